@@ -1,0 +1,74 @@
+"""The messages that make a deal around an intent: quote, acceptance, failure and outcome."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictStr
+
+from remit.protocol.amounts import BaseUnits, Fee, Number, UnixSeconds, add_fees
+from remit.protocol.formats import PublicKey, Uuid
+from remit.protocol.intents import TextContext
+from remit.protocol.wire import Omittable, WireModel
+
+MAX_REASON_CHARS = 2000
+
+_Code = Annotated[StrictStr, Field(pattern=r"^[a-z0-9_]{1,64}$")]
+_Reason = Annotated[StrictStr, Field(max_length=MAX_REASON_CHARS)]
+
+
+class QuoteMetadata(WireModel):
+    estimated_time: Omittable[Number] = None
+
+
+class Quote(WireModel):
+    """An agent's offer. The SDK fills in `id`, `agent_id` and `expires_at`; a swap needs `amount_out`."""
+
+    id: Omittable[Uuid] = None
+    intent_id: Uuid
+    agent_id: Omittable[PublicKey] = None
+    agent_fee: Fee
+    dev_fee: Fee
+    amount_out: Omittable[BaseUnits] = None
+    expires_at: Omittable[UnixSeconds] = None
+    metadata: Omittable[QuoteMetadata] = None
+
+    @property
+    def total_fee(self) -> Decimal:
+        return add_fees(self.agent_fee, self.dev_fee)
+
+    def expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+class Acceptance(WireModel):
+    """The client's choice of one quote. A text intent's context travels here, past the other bidders."""
+
+    intent_id: Uuid
+    quote_id: Uuid
+    agent_id: PublicKey
+    timestamp: UnixSeconds
+    context: Omittable[TextContext] = None
+
+
+class Failure(WireModel):
+    """The winner's word that it has no response, and why."""
+
+    intent_id: Uuid
+    quote_id: Uuid
+    code: _Code
+    message: _Reason
+
+
+class Outcome(WireModel):
+    """The client's word on how an acceptance ended. `refused` and `failed` free it to take another quote."""
+
+    intent_id: Uuid
+    quote_id: Uuid
+    status: Literal["committed", "refused", "failed"]
+    code: Omittable[_Code] = None
+    message: Omittable[_Reason] = None
+    transactions: Omittable[Annotated[tuple[StrictStr, ...], Field(max_length=32)]] = None
+
+
+def parse_quote(text: str | bytes) -> Quote:
+    return Quote.from_json(text)

@@ -1,0 +1,108 @@
+"""Text formats that messages are made of: ids, keys, addresses, hex and base64."""
+
+import base64
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Annotated
+
+import base58
+from pydantic import AfterValidator, StrictStr
+
+NATIVE = "native"
+"""Stands for a chain's own coin (ETH, SOL) wherever a token address is expected."""
+
+_EVM_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_BASE58 = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,88}")
+
+
+def _base58(text: str, size: int, what: str) -> bytes:
+    if not _BASE58.fullmatch(text) or len(raw := base58.b58decode(text)) != size:
+        raise ValueError(f"should be {what}: {size} bytes in base58")
+    return raw
+
+
+@lru_cache(maxsize=4096)
+def key_bytes(text: str) -> bytes:
+    """The 32 bytes of an agent id or a Solana address."""
+    return _base58(text, 32, "a public key")
+
+
+def check_key(text: str) -> str:
+    key_bytes(text)
+    return text
+
+
+def check_evm_address(text: str) -> str:
+    """Accept an address in one letter case, or in mixed case if its EIP-55 checksum holds."""
+    if not _EVM_ADDRESS.fullmatch(text):
+        raise ValueError("should be an Ethereum address: 0x and 40 hex digits")
+    digits = text[2:]
+    if digits not in (digits.lower(), digits.upper()):
+        from Crypto.Hash import keccak  # Loaded late: most agents never see an address.
+
+        mask = keccak.new(digest_bits=256, data=digits.lower().encode()).hexdigest()
+        if any(c.isalpha() and c.isupper() != (m >= "8") for c, m in zip(digits, mask, strict=False)):
+            raise ValueError("fails its checksum, so the address probably has a typo")
+    return text
+
+
+def check_address(text: str, chain: str) -> str:
+    """Check an address for its CAIP-2 chain. Families other than EVM and Solana pass unchecked."""
+    if chain.startswith("eip155:"):
+        return check_evm_address(text)
+    return check_key(text) if chain.startswith("solana:") else text
+
+
+def same_address(first: str, second: str) -> bool:
+    """Letter case matters in base58, and not in hex."""
+    return first == second or (first.startswith("0x") and first.lower() == second.lower())
+
+
+def printable(text: str, limit: int = 500) -> str:
+    """Someone else's text as one bounded line, with control and direction characters spelt out."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    return shown + ("…" if len(text) > limit else "")
+
+
+def _check_signature(text: str) -> str:
+    _base58(text, 64, "a signature")
+    return text
+
+
+def _check_base64(text: str) -> str:
+    try:
+        base64.b64decode(text, validate=True)
+    except ValueError:
+        raise ValueError("should be base64, with padding") from None
+    return text
+
+
+def _matching(pattern: str, what: str) -> Callable[[str], str]:
+    matches = re.compile(pattern).fullmatch
+
+    def check(text: str) -> str:
+        if not matches(text):
+            raise ValueError(f"should be {what}")
+        return text
+
+    return check
+
+
+Uuid = Annotated[
+    StrictStr, AfterValidator(_matching(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a UUID"))
+]
+ChainId = Annotated[
+    StrictStr,
+    AfterValidator(_matching(r"[-a-z0-9]{3,8}:[-_a-zA-Z0-9]{1,32}", "a CAIP-2 chain id like eip155:1")),
+]
+Capability = Annotated[
+    StrictStr, AfterValidator(_matching(r"[-\w.:/]{1,64}", "1 to 64 letters, digits or any of - _ . : /"))
+]
+HexData = Annotated[
+    StrictStr, AfterValidator(_matching(r"0x(?:[0-9a-fA-F]{2})*+", "hex: 0x and an even number of digits"))
+]
+Base64 = Annotated[StrictStr, AfterValidator(_check_base64)]
+PublicKey = Annotated[StrictStr, AfterValidator(check_key)]
+SolanaSignature = Annotated[StrictStr, AfterValidator(_check_signature)]
+EvmAddress = Annotated[StrictStr, AfterValidator(check_evm_address)]

@@ -1,0 +1,146 @@
+"""Ed25519 identities, and messages signed as compact JWS."""
+
+import base64
+import hashlib
+import json
+import re
+import secrets
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+import base58
+from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
+from nacl.exceptions import BadSignatureError
+
+from remit.protocol.deals import Acceptance, Failure, Outcome, Quote
+from remit.protocol.errors import ProtocolError
+from remit.protocol.formats import key_bytes
+from remit.protocol.intents import Intent
+from remit.protocol.responses import BaseResponse
+from remit.protocol.wire import MAX_MESSAGE_BYTES, WireModel, load_json
+
+WIRE_VERSION = 1
+MAX_TOKEN_CHARS = MAX_MESSAGE_BYTES * 4 // 3 + 1024
+
+M = TypeVar("M", bound=WireModel, covariant=True)
+N = TypeVar("N", bound=WireModel)
+
+_KINDS: tuple[tuple[type[WireModel], str], ...] = (
+    (Quote, "quote"),
+    (Intent, "intent"),
+    (Acceptance, "acceptance"),
+    (BaseResponse, "response"),
+    (Outcome, "outcome"),
+    (Failure, "failure"),
+)
+# The last character of a signature has four spare bits. They must be zero, or one message has 16 digests.
+_COMPACT = re.compile(r"([\w-]{1,900})\.([\w-]+)\.([\w-]{85}[AQgw])", re.ASCII)
+
+
+def kind_of(model: type[WireModel]) -> str:
+    """The `kind` in the header of such a message. Other signed models name theirs in `signed_as`."""
+    for base in model.__mro__:
+        for known, kind in _KINDS:
+            if base is known:
+                return kind
+    return str(model.signed_as)  # type: ignore[attr-defined]
+
+
+def digest_of(token: str) -> str:
+    """How one signed message refers to another: SHA-256 of its compact form, in base64url."""
+    return _encode(hashlib.sha256(token.encode()).digest())
+
+
+@dataclass(frozen=True, slots=True)
+class Signed(Generic[M]):
+    """A message with the exact bytes that its signer signed. Pass `token` on; never encode it again."""
+
+    message: M
+    signer: str
+    answers: str | None
+    token: str = field(repr=False)
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.token)
+
+
+class Identity:
+    """The Ed25519 key that a client or an agent signs messages with. It never holds funds."""
+
+    __slots__ = ("_secret", "public_key")
+
+    def __init__(self, seed: bytes) -> None:
+        if len(seed) != 32:
+            raise ProtocolError("an identity's seed is 32 bytes", field="seed")
+        public, self._secret = crypto_sign_seed_keypair(seed)
+        self.public_key = base58.b58encode(public).decode()
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(secrets.token_bytes(32))
+
+    @property
+    def seed(self) -> bytes:
+        """The secret from which `Identity(seed)` makes this identity again."""
+        return self._secret[:32]
+
+    def __repr__(self) -> str:
+        return f"Identity({self.public_key})"
+
+    def sign(self, message: N, *, answers: str | None = None) -> Signed[N]:
+        """Sign a message. `answers` is the digest of the signed message that it replies to."""
+        payload = message.to_json().encode()
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise ProtocolError(f"the message is larger than {MAX_MESSAGE_BYTES} bytes", code="too_large")
+        link = "" if answers is None else f',"re":{json.dumps(answers)}'
+        kind = kind_of(type(message))
+        header = f'{{"alg":"EdDSA","kid":"{self.public_key}","v":{WIRE_VERSION},"kind":"{kind}"{link}}}'
+        signed = f"{_encode(header.encode())}.{_encode(payload)}"
+        signature = crypto_sign(signed.encode(), self._secret)[:64]
+        return Signed(message, self.public_key, answers, f"{signed}.{_encode(signature)}")
+
+
+def verify(token: str, model: type[N]) -> Signed[N]:
+    """Check a token's signature and kind, then read its payload as `model`."""
+    return _open(token, model, check_signature=True)
+
+
+def recall(token: str, model: type[N]) -> Signed[N]:
+    """Read a token from your own store, which was verified on its way in."""
+    return _open(token, model, check_signature=False)
+
+
+def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
+    if isinstance(token, str) and len(token) > MAX_TOKEN_CHARS:
+        raise ProtocolError(f"the message is larger than {MAX_MESSAGE_BYTES} bytes", code="too_large")
+    if not isinstance(token, str) or not (parts := _COMPACT.fullmatch(token)):
+        raise ProtocolError("not signed as a compact JWS with EdDSA", code="bad_signature")
+    header = load_json(_decode(parts[1]))
+    if not isinstance(header, dict) or header.get("alg") != "EdDSA" or "crit" in header:
+        raise ProtocolError("should be EdDSA, with no extensions", field="alg", code="bad_signature")
+    if header.get("v") != WIRE_VERSION:
+        raise ProtocolError(f"only version {WIRE_VERSION} is spoken", field="v", code="unsupported_version")
+    if header.get("kind") != kind_of(model):
+        raise ProtocolError(f"should be {kind_of(model)}", field="kind")
+    signer, answers = str(header.get("kid")), header.get("re")
+    if not isinstance(answers, str | None):
+        raise ProtocolError("should be the digest of a signed message", field="re")
+    if check_signature:
+        try:
+            crypto_sign_open(_decode(parts[3]) + token[: parts.end(2)].encode(), key_bytes(signer))
+        except (BadSignatureError, ValueError):
+            raise ProtocolError(
+                "the signature was not made by this key", field="kid", code="bad_signature"
+            ) from None
+    return Signed(model.from_json(_decode(parts[2])), signer, answers, token)
+
+
+def _encode(raw: bytes) -> str:
+    return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
+
+
+def _decode(text: str) -> bytes:
+    if len(text) % 4 == 1:
+        raise ProtocolError("not signed as a compact JWS with EdDSA", code="bad_signature")
+    return base64.urlsafe_b64decode(text + "==")
