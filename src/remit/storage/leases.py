@@ -1,0 +1,188 @@
+"""One writer at a time for a named thing, across tasks, processes and machines.
+
+A lease lasts as long as its holder. A holder shows that it lives by a heartbeat in the database, and by
+a lock file that the kernel releases when the process dies. So a restart on the same machine carries on
+at once, and only a holder that is frozen or on another machine has to be waited out.
+"""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from remit.protocol import RemitError
+from remit.storage.base import Database, Schema, StorageError, Tx
+from remit.storage.sqlite import MemoryDatabase
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger(__name__)
+
+DEFAULT_TTL_S = 30.0
+_SCHEMA = Schema(
+    "leases",
+    [
+        """
+        CREATE TABLE lease_holders (id TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL);
+        CREATE TABLE leases (name TEXT PRIMARY KEY, holder TEXT NOT NULL, fence BIGINT NOT NULL)
+        """
+    ],
+)
+
+
+class LeaseLost(RemitError):
+    """This process was silent for so long that another took over. It may write no more."""
+
+    code = "lease_lost"
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    name: str
+    holder: str
+    fence: int
+
+    def check(self, tx: Tx) -> None:
+        """Call in each transaction that the lease protects."""
+        if tx.one("SELECT holder, fence FROM leases WHERE name = ?", self.name) != (self.holder, self.fence):
+            raise LeaseLost(f"another process has taken over {self.name}")
+
+    def release(self, tx: Tx) -> None:
+        sql = "DELETE FROM leases WHERE name = ? AND holder = ? AND fence = ?"
+        tx.run(sql, self.name, self.holder, self.fence)
+
+
+class Leases:
+    """This process as a holder of leases in one database, between `open` and `close`."""
+
+    def __init__(self, db: Database, *, ttl_s: float = DEFAULT_TTL_S) -> None:
+        self.holder = ""
+        self._db = db
+        self._ttl_s = ttl_s
+        self._fences = itertools.count(1)
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._proof: BaseFileLock | None = None
+        self._heart: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self._db.migrate(_SCHEMA)
+        self.holder = secrets.token_hex(16)
+        if not isinstance(self._db, MemoryDatabase):
+            self._proof = _lock(self.holder)
+            self._proof.acquire()
+        await self._db.write(self._beat)
+        for holder in await self._db.write(self._bury):
+            _remove_lock_file(holder)
+        self._heart = asyncio.create_task(self._keep_beating())
+
+    async def close(self) -> None:
+        if self._heart is None:
+            return
+        heart, self._heart = self._heart, None
+        heart.cancel()
+        await asyncio.wait([heart])
+        with suppress(StorageError):  # Then the leases run out by themselves.
+            await self._db.write(lambda tx: _forget(tx, self.holder))
+        if self._proof:
+            self._proof.release()
+            _remove_lock_file(self.holder)
+
+    def alive(self, tx: Tx, holder: str) -> bool:
+        """Whether that holder may still be at work."""
+        if holder == self.holder:
+            return True
+        row = tx.one("SELECT expires_at FROM lease_holders WHERE id = ?", holder)
+        return row is not None and row[0] > time.time() and not _died_here(holder)
+
+    def queue(self, name: str) -> asyncio.Lock:
+        """The line in which this holder's own tasks wait for `name`. Hold it around `take`."""
+        return self._queues.setdefault(name, asyncio.Lock())
+
+    def take(self, tx: Tx, name: str) -> Lease | None:
+        """Take a lease within a transaction that you need anyway. None while another holder has it."""
+        row = tx.one("SELECT holder FROM leases WHERE name = ?", name)
+        if row and row[0] != self.holder and self.alive(tx, row[0]):
+            return None
+        lease = Lease(name, self.holder, next(self._fences))
+        tx.run(
+            "INSERT INTO leases VALUES (?, ?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, fence = excluded.fence",
+            *(name, lease.holder, lease.fence),
+        )
+        return lease
+
+    @asynccontextmanager
+    async def hold(self, name: str) -> AsyncIterator[Lease]:
+        """Wait for a lease, and release it afterwards."""
+        async with self.queue(name):
+            try:
+                pause_s = 0.005
+                while (lease := await self._db.write(lambda tx: self.take(tx, name))) is None:
+                    await asyncio.sleep(pause_s := min(2 * pause_s, 0.25))
+                yield lease
+            finally:
+                # By holder, not by fence: a task cancelled while it took the lease never saw its fence.
+                sql = "DELETE FROM leases WHERE name = ? AND holder = ?"
+                with suppress(StorageError):
+                    await self._db.write(lambda tx: tx.run(sql, name, self.holder))
+
+    def _beat(self, tx: Tx) -> None:
+        tx.run(
+            "INSERT INTO lease_holders VALUES (?, ?) "
+            "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
+            *(self.holder, time.time() + self._ttl_s),
+        )
+
+    def _bury(self, tx: Tx) -> list[str]:
+        dead = [holder for (holder,) in tx.all("SELECT id FROM lease_holders") if not self.alive(tx, holder)]
+        for holder in dead:
+            _forget(tx, holder)
+        return [holder for holder in dead if _died_here(holder)]
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await asyncio.sleep(self._ttl_s / 4)
+            try:
+                await self._db.write(self._beat)
+            except StorageError as error:
+                log.warning("could not renew leases: %s", error)
+
+
+def _forget(tx: Tx, holder: str) -> None:
+    tx.run("DELETE FROM leases WHERE holder = ?", holder)
+    tx.run("DELETE FROM lease_holders WHERE id = ?", holder)
+
+
+def _lock_file(holder: str) -> Path:
+    return Path(tempfile.gettempdir(), f"remit-{holder}.lock")
+
+
+def _lock(holder: str) -> "BaseFileLock":
+    from filelock import FileLock
+
+    return FileLock(_lock_file(holder), blocking=False, thread_local=False, mode=0o600)
+
+
+def _remove_lock_file(holder: str) -> None:
+    with suppress(OSError):
+        _lock_file(holder).unlink()
+
+
+def _died_here(holder: str) -> bool:
+    """True only on proof: the holder's lock file is on this machine, and nobody holds it."""
+    if not _lock_file(holder).exists():
+        return False
+    try:
+        with _lock(holder):
+            return True
+    except OSError:
+        return False
