@@ -1,0 +1,84 @@
+"""What the owner says about a chain. Names, addresses and decimals come from here, never from an agent."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from remit.protocol import NATIVE, ConfigError, format_amount, parse_amount
+from remit.protocol.formats import ChainId, check_address, printable, same_address
+
+
+class Settings(BaseModel):
+    """Frozen configuration in which a misspelt name is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
+
+
+class Token(Settings):
+    symbol: Annotated[str, Field(pattern=r"^[\w.$-]{1,24}$")]
+    address: str
+    decimals: Annotated[int, Field(ge=0, le=77)]
+
+    def units(self, amount: str) -> int:
+        """`USDC.units("2.5")` is 2500000."""
+        return parse_amount(amount, self.decimals)
+
+    def show(self, units: int) -> str:
+        """`USDC.show(2500000)` is "2.5 USDC"."""
+        return f"{format_amount(units, self.decimals)} {self.symbol}"
+
+
+class Chain(Settings):
+    """What EvmChain and SolanaChain share. `trusted` names targets that may be called without decoding."""
+
+    id: ChainId
+    name: str
+    rpc: Annotated[str, Field(repr=False, pattern=r"^https?://")]
+    native: Token
+    tokens: tuple[Token, ...] = ()
+    trusted: dict[str, str] = {}
+
+    @field_validator("tokens", mode="before")
+    @classmethod
+    def _tokens_by_symbol(cls, value: Any) -> Any:
+        """Also take `{symbol: {address, decimals}}`, as TOML writes it."""
+        if not isinstance(value, dict):
+            return value
+        return [{"symbol": key, **rest} if isinstance(rest, dict) else rest for key, rest in value.items()]
+
+    @model_validator(mode="after")
+    def _addresses_fit(self) -> Self:
+        symbols = [token.symbol.casefold() for token in (self.native, *self.tokens)]
+        if len(set(symbols)) < len(symbols):
+            raise ValueError(f"two tokens share the symbol {max(symbols, key=symbols.count).upper()}")
+        for name, address in [*((t.symbol, t.address) for t in self.tokens), *self.trusted.items()]:
+            try:
+                check_address(address, self.id)
+            except ValueError as error:
+                raise ValueError(f"the address of {name} {error}") from None
+        return self
+
+    def find_token(self, address: str) -> Token | None:
+        """The listed token at this address, or the chain's own coin for `native`."""
+        if address == NATIVE:
+            return self.native
+        return next((token for token in self.tokens if same_address(token.address, address)), None)
+
+    def token(self, name: str) -> Token:
+        """The listed token with this symbol, in any letter case, or this address."""
+        listed = (self.native, *self.tokens)
+        wanted = name.strip()
+        found = self.find_token(wanted) or next(
+            (t for t in listed if t.symbol.casefold() == wanted.casefold()), None
+        )
+        if found is None:
+            known = ", ".join(token.symbol for token in listed)
+            raise ConfigError(
+                f"{self.name} has no token {printable(name, 60)}; it lists {known}", code="unknown_token"
+            )
+        return found
+
+    def show(self, units: int, address: str) -> str:
+        """An amount in words, also of a token that is not listed."""
+        token = self.find_token(address)
+        return token.show(units) if token else f"{units} base units of {address}"

@@ -1,0 +1,70 @@
+"""Every reason for which the wallet says no."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from remit.protocol import RemitError
+
+
+class RefusalCode(StrEnum):
+    """Stable names. docs/errors.md explains each."""
+
+    # Bound: the response answers this intent, for this wallet.
+    NOT_BOUND = "not_bound"
+    QUOTE_EXPIRED = "quote_expired"
+    WRONG_CHAIN = "wrong_chain"
+    WRONG_ACCOUNT = "wrong_account"
+    UNKNOWN_TOKEN = "unknown_token"
+
+    # Decoded: the bytes say what the intent says.
+    UNKNOWN_TARGET = "unknown_target"
+    UNDECODABLE = "undecodable"
+    FORBIDDEN_CALL = "forbidden_call"
+    WRONG_TOKEN = "wrong_token"
+    WRONG_AMOUNT = "wrong_amount"
+    WRONG_RECIPIENT = "wrong_recipient"
+    WRONG_VALUE = "wrong_value"
+    MINIMUM_TOO_LOW = "minimum_too_low"
+    BAD_DEADLINE = "bad_deadline"
+    MESSAGE_MISMATCH = "message_mismatch"
+    BAD_SIGNATURE = "bad_signature"
+    DURABLE_NONCE = "durable_nonce"
+    TOO_LARGE = "too_large"
+
+    # Simulated: state changes as intended, and no further.
+    NO_CODE = "no_code"
+    SIMULATION_UNSUPPORTED = "simulation_unsupported"
+    SIMULATION_FAILED = "simulation_failed"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    OUTPUT_TOO_LOW = "output_too_low"
+    UNEXPECTED_CHANGE = "unexpected_change"
+    NETWORK_FEE_TOO_HIGH = "network_fee_too_high"
+
+    # Allowed: the owner's limits, which no approval lifts.
+    OVER_TRANSACTION_LIMIT = "over_transaction_limit"
+    OVER_DAILY_LIMIT = "over_daily_limit"
+    SLIPPAGE_TOO_HIGH = "slippage_too_high"
+    BELOW_PRICE_FLOOR = "below_price_floor"
+    TOKEN_NOT_ALLOWED = "token_not_allowed"
+    AGENT_NOT_ALLOWED = "agent_not_allowed"
+    DENIED = "denied"
+
+    # Allowed: what the policy does not cover, and a person may approve.
+    NO_BUDGET = "no_budget"
+    NO_PRICE_FLOOR = "no_price_floor"
+    RECIPIENT_NOT_LISTED = "recipient_not_listed"
+    APPROVAL_REQUIRED = "approval_required"
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: RefusalCode
+    message: str
+
+
+class Refused(RemitError):
+    """The wallet will not sign. `code` is the first reason's."""
+
+    def __init__(self, code: RefusalCode, message: str, *more: Reason) -> None:
+        self.reasons = (Reason(code, message), *more)
+        super().__init__("; ".join(reason.message for reason in self.reasons), code=code)
