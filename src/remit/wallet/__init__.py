@@ -1,1 +1,33 @@
-"""Placeholder."""
+"""Proves that a response does what its intent asked, then carries it out once."""
+
+from remit.chains.signer import Signer
+from remit.wallet.accounts import Account
+from remit.wallet.plans import Allowance, Change, Order, Plan
+from remit.wallet.policy import Limit, Policy, PriceFloor
+from remit.wallet.receipts import Receipt, Transaction
+from remit.wallet.refusals import Reason, RefusalCode, Refused
+from remit.wallet.verdicts import Approval, ApprovalRequired, Bounds, Request, Verdict
+from remit.wallet.wallet import Wallet
+
+__all__ = [
+    "Account",
+    "Allowance",
+    "Approval",
+    "ApprovalRequired",
+    "Bounds",
+    "Change",
+    "Limit",
+    "Order",
+    "Plan",
+    "Policy",
+    "PriceFloor",
+    "Reason",
+    "Receipt",
+    "RefusalCode",
+    "Refused",
+    "Request",
+    "Signer",
+    "Transaction",
+    "Verdict",
+    "Wallet",
+]

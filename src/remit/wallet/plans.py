@@ -1,16 +1,35 @@
 """What the owner asked for, and what a checked response would do about it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic.alias_generators import to_camel
 
 from remit.chains.config import Token
+from remit.protocol import NATIVE
+
+Units = Annotated[int, PlainSerializer(str, when_used="json")]
+"""Base units. JSON carries them as strings, since most of its readers round large numbers."""
 
 
 class Record(BaseModel):
     """A frozen value that the wallet stores. A field added after a release needs a default."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        defer_build=True,
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+    def changed(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON for people and their programs, without the bytes that only a driver reads."""
+        hidden: Any = {"plan": {"call"}, "transactions": {"__all__": {"raw"}}, "delivery": True}
+        return self.model_dump(mode="json", exclude=hidden)
 
 
 class Order(Record):
@@ -23,11 +42,17 @@ class Order(Record):
     kind: Literal["swap", "transfer"]
     account: str
     token_in: Token
-    amount: int
+    amount: Units
     token_out: Token
-    least_out: int
+    least_out: Units
     recipient: str
     dex: str | None = None
+
+    def spending(self, costs: int) -> dict[str, int]:
+        """What leaves the account, by token address, given these costs in the chain's coin."""
+        spent = {NATIVE: costs}
+        spent[self.token_in.address] = spent.get(self.token_in.address, 0) + self.amount
+        return spent
 
 
 class Change(Record):
@@ -35,7 +60,7 @@ class Change(Record):
 
     account: str
     token: Token
-    delta: int
+    delta: Units
 
 
 class Allowance(Record):
@@ -43,18 +68,18 @@ class Allowance(Record):
 
     token: Token
     spender: str
-    amount: int
+    amount: Units
 
 
 class Plan(Record):
     """A response that decoded and simulated well, and all that it can cost."""
 
     changes: tuple[Change, ...]
-    least_out: int
+    least_out: Units
     """The least that arrives, as the chain itself enforces it, after any fee that the token takes."""
-    network_fee: int
+    network_fee: Units
     """The most that all its transactions may cost, in the chain's coin. Never exceeded unasked."""
-    rent: int = 0
+    rent: Units = 0
     """What it pays to open accounts, in the chain's coin."""
     allowances: tuple[Allowance, ...] = ()
     via: str = ""

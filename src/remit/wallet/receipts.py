@@ -1,10 +1,11 @@
 """What became of a commit: its signed transactions and their fate."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
-from remit.wallet.plans import Order, Plan, Record
+from remit.protocol import NATIVE
+from remit.wallet.plans import Order, Plan, Record, Units
 
 Status = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced"]
 """Not knowing is `pending`. Every other status is final, and only `confirmed` moved the funds."""
@@ -17,16 +18,13 @@ class Transaction(Record):
     hash: str
     raw: str = Field(repr=False)
     """As the node takes it: hex on EVM, base64 on Solana."""
-    max_fee: int
+    max_fee: Units
     status: Status = "pending"
-    fee: int | None = None
+    fee: Units | None = None
     """What it paid, once it is in a block."""
     block: int | None = None
     nonce: int | None = None
     last_valid_height: int | None = None
-
-    def changed(self, **fields: object) -> Self:
-        return self.model_copy(update=fields)
 
 
 class Receipt(Record):
@@ -46,8 +44,20 @@ class Receipt(Record):
     detail: str = ""
     """Why it ended as it did, or what it is waiting for."""
     transactions: tuple[Transaction, ...] = ()
-    received: int | None = None
+    received: Units | None = None
     """What the recipient got, where the node's record of the transaction tells."""
 
-    def changed(self, **fields: object) -> Self:
-        return self.model_copy(update=fields)
+    @property
+    def fee(self) -> int:
+        """What its transactions have paid the network so far."""
+        return sum(transaction.fee or 0 for transaction in self.transactions)
+
+    def spending(self) -> dict[str, int]:
+        """What counts against the budget, by token: the most while pending, and then what really left."""
+        moves = self.status in ("pending", "confirmed")
+        fee = self.fee
+        if self.status == "pending":
+            by_cost = sorted(self.transactions, key=lambda transaction: transaction.max_fee)
+            dearest_variants = {transaction.nonce: transaction.max_fee for transaction in by_cost}
+            fee = max(self.plan.network_fee, sum(dearest_variants.values()))
+        return self.order.spending(fee + self.plan.rent) if moves else {NATIVE: fee}

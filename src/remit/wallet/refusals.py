@@ -1,5 +1,6 @@
 """Every reason for which the wallet says no."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -12,6 +13,7 @@ class RefusalCode(StrEnum):
     # Bound: the response answers this intent, for this wallet.
     NOT_BOUND = "not_bound"
     QUOTE_EXPIRED = "quote_expired"
+    DEADLINE_PASSED = "deadline_passed"
     WRONG_CHAIN = "wrong_chain"
     WRONG_ACCOUNT = "wrong_account"
     UNKNOWN_TOKEN = "unknown_token"
@@ -54,6 +56,7 @@ class RefusalCode(StrEnum):
     NO_PRICE_FLOOR = "no_price_floor"
     RECIPIENT_NOT_LISTED = "recipient_not_listed"
     APPROVAL_REQUIRED = "approval_required"
+    OUTSIDE_APPROVAL = "outside_approval"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,3 +71,7 @@ class Refused(RemitError):
     def __init__(self, code: RefusalCode, message: str, *more: Reason) -> None:
         self.reasons = (Reason(code, message), *more)
         super().__init__("; ".join(reason.message for reason in self.reasons), code=code)
+
+    @classmethod
+    def of(cls, reasons: Sequence[Reason]) -> "Refused":
+        return Refused(reasons[0].code, reasons[0].message, *reasons[1:])

@@ -1,0 +1,79 @@
+"""Which key signs on which chain, and the driver for each such pair."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from remit.chains.config import Chain
+from remit.chains.signer import Signer
+from remit.protocol import ConfigError, User
+from remit.protocol.formats import same_address
+from remit.wallet.driver import Driver
+from remit.wallet.refusals import RefusalCode, Refused
+
+if TYPE_CHECKING:
+    from remit.wallet.evm import Decoder
+
+Signers = Sequence[Signer] | Mapping[str, Signer]
+"""Keys for every chain of their family, or one key by each chain's name."""
+
+
+@dataclass(frozen=True)
+class Account:
+    chain: Chain
+    address: str
+    driver: Driver
+
+    @property
+    def user(self) -> User:
+        """What an intent's `user` says to spend from here."""
+        return User(address=self.address, chain=self.chain.id)
+
+    def is_(self, chain_id: str, address: str) -> bool:
+        return self.chain.id == chain_id and same_address(self.address, address)
+
+
+def open_accounts(
+    chains: Sequence[Chain], signers: Signers, decoders: Sequence["Decoder"]
+) -> tuple[Account, ...]:
+    for trait in ([chain.id for chain in chains], [chain.name.casefold() for chain in chains]):
+        if len(set(trait)) < len(trait):
+            raise ConfigError(f"two chains are both {max(trait, key=trait.count)}")
+    accounts = []
+    for chain in chains:
+        evm = chain.id.startswith("eip155:")
+        offered = (
+            [s for name, s in signers.items() if name in (chain.name, chain.id)]
+            if isinstance(signers, Mapping)
+            else signers
+        )
+        if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == evm]):
+            raise ConfigError(f"no signer has an address for {chain.name}")
+        accounts += [Account(chain, signer.address, _driver(chain, signer, decoders)) for signer in fitting]
+    return tuple(accounts)
+
+
+def account_for(accounts: Sequence[Account], chain_id: str, address: str) -> Account:
+    for account in accounts:
+        if account.is_(chain_id, address):
+            return account
+    if all(account.chain.id != chain_id for account in accounts):
+        raise Refused(RefusalCode.WRONG_CHAIN, f"this wallet is not set up for the chain {chain_id}")
+    raise Refused(RefusalCode.WRONG_ACCOUNT, f"this wallet has no key for {address}")
+
+
+def _driver(chain: Chain, signer: Signer, decoders: Sequence["Decoder"]) -> Driver:
+    """Each family's libraries are loaded only by those who use it."""
+    if chain.id.startswith("eip155:"):
+        from remit.chains.evm import EvmChain
+        from remit.wallet.evm import EvmDriver
+
+        if isinstance(chain, EvmChain):
+            return EvmDriver(chain, signer, decoders)
+    else:
+        from remit.chains.solana import SolanaChain
+        from remit.wallet.solana import SolanaDriver
+
+        if isinstance(chain, SolanaChain):
+            return SolanaDriver(chain, signer)
+    raise ConfigError(f"{chain.name} is neither an EvmChain nor a SolanaChain")

@@ -1,0 +1,85 @@
+"""The four checks in order: Bound, Decoded, Simulated, Allowed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from remit.chains.config import Chain
+from remit.protocol import Intent, Quote, Response, SwapIntent, TransferIntent, less_slippage
+from remit.wallet.accounts import Account, account_for
+from remit.wallet.orders import check_bound, order_for
+from remit.wallet.plans import Order, Plan
+from remit.wallet.policy import Policy, Spent
+from remit.wallet.refusals import Reason, RefusalCode, Refused
+from remit.wallet.verdicts import Approval, Bounds, Verdict, describe
+
+
+@dataclass(frozen=True)
+class Checks:
+    chains: Sequence[Chain]
+    accounts: Sequence[Account]
+    policy: Policy
+
+    def screen(
+        self, intent: SwapIntent | TransferIntent, quote: Quote | None, agent_id: str | None, spent: Spent
+    ) -> tuple[Account, Order]:
+        """Refuse what the owner's limits rule out whatever the transaction is. This needs no node."""
+        account = account_for(self.accounts, intent.user.chain, intent.user.address)
+        order = order_for(intent, quote, account.chain, account.address)
+        slippage = intent.data.slippage if isinstance(intent, SwapIntent) else Decimal(0)
+        reasons = [
+            *self.policy.forbidden(account.chain, order, slippage, agent_id),
+            *self.policy.over_limits(self.chains, account.chain, order.spending(0), spent),
+        ]
+        if reasons:
+            raise Refused.of(reasons)
+        return account, order
+
+    async def examine(self, intent: Intent, response: Response, spent: Spent, now: float) -> Verdict:
+        """Every check but whether a person must be asked."""
+        try:
+            check_bound(intent, response, now)
+            if not isinstance(intent, SwapIntent | TransferIntent):
+                return Verdict()
+            account, order = self.screen(intent, response.quote, response.agent_id, spent)
+            plan = await account.driver.examine(order, response)
+            spending = order.spending(plan.network_fee + plan.rent)
+            reasons = [
+                *self.policy.over_limits(self.chains, account.chain, spending, spent),
+                *await self._below_floor(account, order, plan),
+            ]
+        except Refused as refusal:
+            return Verdict(reasons=refusal.reasons)
+        bounds = Bounds.around(account.chain, order, plan)
+        lines = describe(account.chain, order, plan, bounds)
+        return Verdict(reasons=reasons, order=order, plan=plan, bounds=bounds, lines=lines)
+
+    def allow(self, verdict: Verdict, approval: Approval | None) -> Verdict:
+        """Let it pass by a person's approval or by the policy's cover, or else say what is lacking."""
+        order, plan, bounds = verdict.order, verdict.plan, verdict.bounds
+        if not (verdict.ok and order and plan and bounds):
+            return verdict
+        chain = account_for(self.accounts, bounds.chain, order.account).chain
+        lacking: list[Reason] = []
+        if approval is None or self.policy.ask == "never":
+            lacking += self.policy.uncovered(chain, order, order.spending(plan.network_fee + plan.rent))
+        if approval and not approval.bounds.hold(chain, order, plan):
+            lacking.append(
+                Reason(RefusalCode.OUTSIDE_APPROVAL, f"this is outside what {approval.by} approved")
+            )
+        return verdict.changed(
+            reasons=tuple(lacking), needs_approval=bool(lacking) and self.policy.ask != "never"
+        )
+
+    async def _below_floor(self, account: Account, order: Order, plan: Plan) -> list[Reason]:
+        if order.kind != "swap" or (floor := self.policy.price_floor(account.chain, order)) is None:
+            return []
+        least = floor.own_figure(order)
+        if floor.pool:
+            average = await account.driver.average_output(order, floor.pool, floor.window_s)
+            least = max(least, less_slippage(average, floor.tolerance))
+        if plan.least_out >= least:
+            return []
+        show = order.token_out.show
+        why = f"as little as {show(plan.least_out)} could arrive, and the price floor calls for {show(least)}"
+        return [Reason(RefusalCode.BELOW_PRICE_FLOOR, why)]

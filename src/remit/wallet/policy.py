@@ -1,0 +1,186 @@
+"""The fourth check, Allowed: the owner's limits, and what may be signed without asking. Pure."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, Field, model_validator
+
+from remit.chains.config import Chain, Settings, Token
+from remit.protocol import NATIVE, ConfigError
+from remit.protocol.amounts import Fee, Percent
+from remit.protocol.formats import PublicKey, check_evm_address, check_key, same_address
+from remit.wallet.plans import Order
+from remit.wallet.refusals import Reason, RefusalCode
+
+T = TypeVar("T")
+Amount = Fee
+"""Whole tokens, as a person writes them: "2.5"."""
+Address = Annotated[
+    str, AfterValidator(lambda a: check_evm_address(a) if a.startswith("0x") else check_key(a))
+]
+Spent = Mapping[tuple[str, str], int]
+"""Base units that count against today's budget, by chain id and token address."""
+
+
+class Limit(Settings):
+    """Limits on one token. Those on a chain's own coin include network fees and rent."""
+
+    per_transaction: Amount | None = None
+    per_day: Amount | None = None
+    """Over any 24 hours. A token without this has no budget, so a person is always asked."""
+    ask_above: Amount | None = None
+
+
+class PriceFloor(Settings):
+    """The least output for one whole input token: a `price`, or a pool's average less `tolerance` percent."""
+
+    price: Annotated[Amount, Field(gt=0)] | None = None
+    pool: Address | None = None
+    window_s: Annotated[int, Field(ge=60)] = 1800
+    tolerance: Percent = Decimal(2)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_price(cls, value: object) -> object:
+        return value if isinstance(value, dict | PriceFloor) else {"price": value}
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Self:
+        if self.price is None and self.pool is None:
+            raise ValueError("needs a price or a pool")
+        return self
+
+    def own_figure(self, order: Order) -> int:
+        """The least that this order must yield at `price`, in base units."""
+        whole = Fraction(order.amount, 10**order.token_in.decimals) * Fraction(self.price or 0)
+        return math.ceil(whole * Fraction(10) ** order.token_out.decimals)
+
+
+class Policy(Settings):
+    """What the wallet may sign. A stated limit refuses; what is merely not covered asks a person.
+
+    Tokens are named `USDC`, for every chain together, or `base:USDC`, which takes precedence there.
+    Price floors are named `USDC/WETH` or `base:USDC/WETH`, input first.
+    """
+
+    limits: dict[str, Limit] = Field(default_factory=dict)
+    price_floors: dict[str, PriceFloor] = Field(default_factory=dict)
+    recipients: tuple[Address, ...] = ()
+    tokens: tuple[str, ...] | None = None
+    """If given, the only tokens that may be sent or bought."""
+    agents: tuple[PublicKey, ...] | None = None
+    """If given, the only agents whose transactions may be signed."""
+    max_slippage: Percent = Decimal(1)
+    ask: Literal["uncovered", "always", "never"] = "uncovered"
+
+    def verify_names(self, chains: Sequence[Chain]) -> None:
+        """A misspelt symbol would silently limit nothing, so it is an error."""
+        tokens, pairs = set[str](), set[str]()
+        for chain in chains:
+            symbols = [token.symbol for token in (chain.native, *chain.tokens)]
+            tokens.update(*(_names(chain, symbol) for symbol in symbols))
+            pairs.update(*(_names(chain, f"{a}/{b}") for a in symbols for b in symbols))
+        for setting, names, known in (
+            ("limits", list(self.limits), tokens),
+            ("tokens", list(self.tokens or ()), tokens),
+            ("price_floors", list(self.price_floors), pairs),
+        ):
+            for n, name in enumerate(names):
+                if name.casefold() not in known:
+                    raise ConfigError(f"policy.{setting} names {name}, which no configured chain lists")
+                if name.casefold() in map(str.casefold, names[:n]):
+                    raise ConfigError(f"policy.{setting} names {name} twice")
+
+    def limit(self, chain: Chain, token: Token) -> Limit:
+        return _lookup(self.limits, chain, token.symbol) or Limit()
+
+    def price_floor(self, chain: Chain, order: Order) -> PriceFloor | None:
+        return _lookup(self.price_floors, chain, f"{order.token_in.symbol}/{order.token_out.symbol}")
+
+    def left_today(self, chains: Sequence[Chain], chain: Chain, token: Token, spent: Spent) -> int | None:
+        """What remains of this token's budget in base units, or None if it has no budget."""
+        name = _best_name(self.limits, chain, token.symbol)
+        if name is None or (per_day := self.limits[name].per_day) is None:
+            return None
+        used = sum(
+            Fraction(spent.get((other.id, same.address.lower()), 0), 10**same.decimals)
+            for other in chains
+            for same in (other.native, *other.tokens)
+            if _best_name(self.limits, other, same.symbol) == name
+        )
+        return max(0, math.floor((Fraction(per_day) - used) * 10**token.decimals))
+
+    def over_limits(
+        self, chains: Sequence[Chain], chain: Chain, spending: Mapping[str, int], spent: Spent
+    ) -> Iterator[Reason]:
+        for address, units in spending.items():
+            token = chain.token(address)
+            what = token.show(units) + (", network fees included," if address == NATIVE else "")
+            most = self.limit(chain, token).per_transaction
+            if _exceeds(units, token, most):
+                yield Reason(
+                    RefusalCode.OVER_TRANSACTION_LIMIT,
+                    f"{what} is over the limit of {most:f} {token.symbol} per transaction",
+                )
+            elif (left := self.left_today(chains, chain, token, spent)) is not None and units > left:
+                yield Reason(
+                    RefusalCode.OVER_DAILY_LIMIT,
+                    f"{what} is more than the {token.show(left)} left of today's budget",
+                )
+
+    def forbidden(
+        self, chain: Chain, order: Order, slippage: Decimal, agent_id: str | None
+    ) -> Iterator[Reason]:
+        if slippage > self.max_slippage:
+            yield Reason(
+                RefusalCode.SLIPPAGE_TOO_HIGH,
+                f"slippage of {slippage:f}% is over the limit of {self.max_slippage:f}%",
+            )
+        for symbol in dict.fromkeys([order.token_in.symbol, order.token_out.symbol]):
+            if self.tokens is not None and _best_name(self.tokens, chain, symbol) is None:
+                yield Reason(RefusalCode.TOKEN_NOT_ALLOWED, f"{symbol} is not among the policy's tokens")
+        if agent_id and self.agents is not None and agent_id not in self.agents:
+            yield Reason(RefusalCode.AGENT_NOT_ALLOWED, f"{agent_id} is not among the policy's agents")
+
+    def uncovered(self, chain: Chain, order: Order, spending: Mapping[str, int]) -> Iterator[Reason]:
+        """Why a person must be asked, if no limit is broken."""
+        if self.ask == "always":
+            yield Reason(RefusalCode.APPROVAL_REQUIRED, "the policy always asks a person")
+        for address, units in spending.items():
+            limit = self.limit(chain, token := chain.token(address))
+            if limit.per_day is None:
+                use = "" if address == order.token_in.address else ", which pays the network fee"
+                yield Reason(RefusalCode.NO_BUDGET, f"the policy has no daily budget for {token.symbol}{use}")
+            elif _exceeds(units, token, limit.ask_above):
+                yield Reason(
+                    RefusalCode.APPROVAL_REQUIRED,
+                    f"the policy asks a person above {limit.ask_above:f} {token.symbol}",
+                )
+        if not any(same_address(order.recipient, listed) for listed in (order.account, *self.recipients)):
+            yield Reason(RefusalCode.RECIPIENT_NOT_LISTED, f"{order.recipient} is not a listed recipient")
+        if order.kind == "swap" and self.price_floor(chain, order) is None:
+            pair = f"{order.token_in.symbol}/{order.token_out.symbol}"
+            yield Reason(RefusalCode.NO_PRICE_FLOOR, f"the policy has no price floor for {pair}")
+
+
+def _exceeds(units: int, token: Token, most: Decimal | None) -> bool:
+    return most is not None and Fraction(units, 10**token.decimals) > Fraction(most)
+
+
+def _names(chain: Chain, subject: str) -> tuple[str, str]:
+    """The names that a policy may give to a token or a pair on this chain, the more precise first."""
+    return f"{chain.name}:{subject}".casefold(), subject.casefold()
+
+
+def _best_name(written: Sequence[str] | Mapping[str, object], chain: Chain, subject: str) -> str | None:
+    return next(
+        (name for wanted in _names(chain, subject) for name in written if name.casefold() == wanted), None
+    )
+
+
+def _lookup(table: Mapping[str, T], chain: Chain, subject: str) -> T | None:
+    name = _best_name(table, chain, subject)
+    return None if name is None else table[name]
