@@ -1,0 +1,185 @@
+"""A commit action inside a conversation: which journal entry a call means, and what the model is told."""
+
+import json
+import logging
+from typing import Any, NamedTuple
+
+from remit.chat.commit import NO_RESULT, Context
+from remit.chat.conversation import Conversation, Tracked
+from remit.chat.messages import ToolCall
+from remit.chat.team import Limits
+from remit.chat.tools import Action, BadArguments
+from remit.chat.turns import ActionResult
+from remit.journal import ActionFailed
+from remit.journal.calls import quick
+from remit.journal.records import canonical, check_key, clean, digest, scope_of
+from remit.journal.rules import Request, describe
+from remit.journal.runner import Outcome, Runner
+
+log = logging.getLogger("remit.chat")
+
+_REPLAYED = "Already done, and not run again. Its result was: "
+_WAITING = "Not run yet: it waits for a person's approval, and runs once that is given. Do not call it again."
+_UNKNOWN = (
+    "The outcome is unknown: this may or may not have taken effect. Do not call it again. "
+    "Tell the user that it is being checked. Cause: "
+)
+_HELD = (
+    "Not run: the outcome of an earlier call of this action is unknown, and it is held until that is settled."
+)
+
+
+class Report(NamedTuple):
+    result: ActionResult
+    follow_up: str = ""
+
+
+class Actions:
+    """Runs the commit actions of one conversation."""
+
+    def __init__(self, runner: Runner, conversation: Conversation, limits: Limits) -> None:
+        self._runner = runner
+        self._conversation = conversation
+        self._limits = limits
+
+    async def perform(self, action: Action, call: ToolCall, ctx: Context) -> Report:
+        """Answer a call that the model has made."""
+        try:
+            params = action.parse(call)
+            key = check_key(await quick(action.key, params, ctx)) if action.key else None
+            tracked, may_begin = self._track(action, call, canonical(params), key, ctx)
+        except Exception as error:
+            return self._reject(call, ctx, error)
+        outcome = await self._run(action, tracked, params, ctx, may_begin)
+        return await self._report(action, tracked, params, ctx, outcome)
+
+    async def carry_on(self, action: Action, tracked: Tracked, ctx: Context) -> Report | None:
+        """Go on with an action that was left open. None if it stands where the model last saw it."""
+        try:
+            params = action.parse(tracked.call)
+        except Exception:
+            log.exception("the stored arguments of %s %s no longer fit it", ctx.tool_name, tracked.id)
+            return None
+        outcome = await self._run(action, tracked, params, ctx, False)
+        if tracked.result and tracked.result.status == outcome.status:
+            return None
+        return await self._report(action, tracked, params, ctx, outcome)
+
+    def _track(
+        self, action: Action, call: ToolCall, params: str, key: str | None, ctx: Context
+    ) -> tuple[Tracked, bool]:
+        """The action that a call stands for, and whether the call may begin it."""
+        state = self._conversation.state
+        assert state.turn
+        message_id = state.turn.message_id
+        for old in state.actions:
+            if old.result is None and old.call == call:
+                return old, True
+        for old in state.actions:
+            # A user who has not been told how it ended asks again. That is a retry, and not a second wish.
+            if (old.call.name, old.params, old.key) == (call.name, params, key) and _stands(old):
+                if action.repeatable and old.message_id == message_id:
+                    continue
+                old.message_id = message_id
+                return old, False
+        if sum(old.waits for old in state.actions) >= self._limits.max_waiting:
+            raise ActionFailed("Not run: too many actions are waiting for a person already.")
+        occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
+        scope = scope_of(call.name, ctx.client_id, key)
+        id = digest(scope, params) if key else digest(scope, occasion, params)
+        tracked = Tracked(id, key, params, message_id, ctx.agent_name, call)
+        state.actions = [*(old for old in state.actions if old.id != id), tracked]
+        return tracked, True
+
+    async def _run(
+        self, action: Action, tracked: Tracked, params: Any, ctx: Context, may_begin: bool
+    ) -> Outcome:
+        request = Request(
+            id=tracked.id,
+            action=ctx.tool_name,
+            params=tracked.params if tracked.result is None else canonical(params),
+            arguments=lambda approved_by: (params, _with_key(ctx, tracked.id, approved_by)),
+            client_id=ctx.client_id,
+            key=tracked.key,
+            occasion=tracked.message_id,
+            may_begin=may_begin,
+        )
+        outcome = await self._runner.run(request, action.effect, self._conversation.save)
+        if outcome.ran:
+            self._conversation.mark_stored()
+        return outcome
+
+    async def _report(
+        self, action: Action, tracked: Tracked, params: Any, ctx: Context, outcome: Outcome
+    ) -> Report:
+        record = outcome.record
+        ctx = _with_key(ctx, tracked.id, record.approved_by if record else None)
+        output, follow_up = await self._word(action, outcome, params, ctx)
+        replayed = outcome.status == "done" and not outcome.ran
+        result = ActionResult(
+            id=outcome.rival.id if outcome.rival else tracked.id,
+            name=ctx.tool_name,
+            status=outcome.status,
+            params=json.loads(tracked.params),
+            output=clean(_REPLAYED + output if replayed else output, self._limits.max_output_chars),
+            summary=record.summary if record else None,
+            replayed=replayed,
+        )
+        if tracked.result is None or tracked.result.status != "done":
+            tracked.result = result
+        tracked.waits = bool(record and record.status not in ("done", "failed", "denied"))
+        tracked.news = True
+        return Report(result, follow_up)
+
+    async def _word(self, action: Action, outcome: Outcome, params: Any, ctx: Context) -> tuple[str, str]:
+        """The tool's output and its follow-up. Only the app's own messages are ever a follow-up."""
+        status, record, error = outcome.status, outcome.record, outcome.error
+        cause = describe(error) if error else (record and record.error) or ""
+        output = {
+            "done": NO_RESULT,
+            "needs_approval": _WAITING,
+            "unknown": _UNKNOWN + (cause or "it is still running"),
+            "held": _HELD,
+            "denied": f"Not run: a person denied it. {cause}".strip(),
+        }.get(status, cause)
+        if error and not isinstance(error, ActionFailed):
+            log.warning("%s %s raised", ctx.tool_name, ctx.idempotency_key, exc_info=error)
+        try:
+            if status == "done" and record:
+                output = await action.wording.output(json.loads(record.result or "null"), params, ctx)
+                return output, await action.wording.success(params, ctx)
+            if action.fallback and error and outcome.ran:
+                await quick(action.fallback, error, ctx)
+            if status in ("failed", "invalid", "denied"):
+                return output, await action.wording.failure(params, ctx)
+        except Exception:
+            log.exception("a message or the fallback of %s raised; its outcome stands", ctx.tool_name)
+        return output, ""
+
+    def _reject(self, call: ToolCall, ctx: Context, error: Exception) -> Report:
+        """Report a call that never came as far as the journal."""
+        if not isinstance(error, BadArguments | ActionFailed):
+            log.warning("the parameters or the key of %s raised", call.name, exc_info=error)
+        result = ActionResult(
+            id="",
+            name=call.name,
+            status="invalid" if isinstance(error, BadArguments) else "failed",
+            params=call.arguments if isinstance(call.arguments, dict) else {},
+            output=clean(describe(error), self._limits.max_output_chars),
+        )
+        state = self._conversation.state
+        assert state.turn
+        state.actions.append(
+            Tracked("", None, "", state.turn.message_id, ctx.agent_name, call, result, False)
+        )
+        return Report(result)
+
+
+def _stands(tracked: Tracked) -> bool:
+    return tracked.waits or (tracked.result is not None and tracked.result.status in ("done", "denied"))
+
+
+def _with_key(ctx: Context, key: str, approved_by: str | None) -> Context:
+    return Context(
+        ctx.client_id, ctx.agent_name, ctx.tool_name, ctx.tool_id, ctx.tool_calls, ctx.deps, key, approved_by
+    )

@@ -1,0 +1,192 @@
+"""One client's conversation as it is stored: an append-only history, and a small state beside it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from remit.chat.messages import Message, ToolCall, Usage
+from remit.chat.models import NO_USAGE
+from remit.chat.turns import ActionResult, Turn, TurnStatus
+from remit.storage import Lease, Schema, Tx
+
+# The latest turn is part of the state. It moves to `chat_turns` when the next one begins.
+SCHEMA = Schema(
+    "chat",
+    [
+        """
+        CREATE TABLE chat_states (client_id TEXT PRIMARY KEY, state TEXT NOT NULL);
+        CREATE TABLE chat_turns (
+            client_id TEXT NOT NULL, message_id TEXT NOT NULL, turn TEXT NOT NULL,
+            PRIMARY KEY (client_id, message_id)
+        );
+        CREATE TABLE chat_messages (
+            client_id TEXT NOT NULL, position BIGINT NOT NULL, message TEXT NOT NULL,
+            PRIMARY KEY (client_id, position)
+        )
+        """
+    ],
+)
+
+
+@dataclass(slots=True)
+class Tracked:
+    """An action that is kept in view until it has ended and a finished turn has told the user so."""
+
+    id: str
+    key: str | None
+    params: str
+    message_id: str
+    agent: str
+    call: ToolCall
+    result: ActionResult | None = None
+    """What the model was last told. None while the call has no result."""
+    waits: bool = True
+    news: bool = True
+    """Whether the next turn to finish must report it."""
+
+
+@dataclass(slots=True)
+class Progress:
+    """How far a turn has come."""
+
+    message_id: str
+    text_digest: str
+    start: int
+    """Where in the history its work begins."""
+    finished: bool = False
+    steps: int = 0
+    handoffs: int = 0
+    usage: Usage = NO_USAGE
+    running: str | None = None
+    """The call of a plain tool that was started last."""
+    next_agent: str | None = None
+    successes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    """The follow-ups of the present reply's calls. A failure that has none leaves an empty one."""
+    answer: Turn | None = None
+
+
+@dataclass(slots=True)
+class State:
+    agent: str
+    came_from: str | None = None
+    length: int = 0
+    turn: Progress | None = None
+    actions: list[Tracked] = field(default_factory=list)
+
+
+class _Codecs:
+    def __init__(self) -> None:
+        self.state = TypeAdapter(State)
+        self.turn = TypeAdapter(Progress)
+        self.message = TypeAdapter(Message)
+        self.messages = TypeAdapter(list[Message])
+
+
+_codecs = cache(_Codecs)  # Built on first use, to keep the import quick.
+
+
+def load_state(tx: Tx, client_id: str) -> State | None:
+    row = tx.one("SELECT state FROM chat_states WHERE client_id = ?", client_id)
+    return _codecs().state.validate_json(row[0]) if row else None
+
+
+def load_messages(tx: Tx, client_id: str, start: int) -> list[Message]:
+    sql = "SELECT message FROM chat_messages WHERE client_id = ? AND position >= ? ORDER BY position"
+    return _codecs().messages.validate_json(
+        f"[{','.join([row[0] for row in tx.all(sql, client_id, start)])}]"
+    )
+
+
+class Conversation:
+    """A conversation in the hands of its one writer. Changes gather here until `save`."""
+
+    def __init__(self, tx: Tx, client_id: str, lease: Lease, first_agent: str, recent: int) -> None:
+        self.client_id = client_id
+        self.lease = lease
+        self.state = state = load_state(tx, client_id) or State(first_agent)
+        start = state.length - recent
+        if state.turn and not state.turn.finished:
+            start = min(start, state.turn.start)
+        self.messages = load_messages(tx, client_id, start) if state.length else []
+        """The end of the history."""
+        self._stored = len(self.messages)
+        self._retired: list[Progress] = []
+
+    def find_turn(self, tx: Tx, message_id: str) -> Progress | None:
+        if self.state.turn is None or self.state.turn.message_id == message_id:
+            return self.state.turn
+        sql = "SELECT turn FROM chat_turns WHERE client_id = ? AND message_id = ?"
+        row = tx.one(sql, self.client_id, message_id)
+        return _codecs().turn.validate_json(row[0]) if row else None
+
+    def append(self, message: Message) -> None:
+        self.messages.append(message)
+        self.state.length += 1
+
+    def append_exchange(self, agent: str, call: ToolCall, content: str) -> None:
+        """Add a call that no model made. Only as a call's result can news reach a model as tool output."""
+        self.append(Message("assistant", tool_calls=(call,), agent=agent))
+        self.append(Message("tool", content, tool_call_id=call.id))
+
+    def enter(self, turn: Progress) -> None:
+        """Make this the latest turn."""
+        if (last := self.state.turn) and last is not turn:
+            if not last.finished:
+                last.answer = replace(self.answer(last), status="interrupted")
+                last.finished = True
+            self._retired.append(last)
+        self.state.turn = turn
+
+    def answer(self, turn: Progress, text: str = "") -> Turn:
+        """A turn's answer as things stand: what it reported before, and all that is news."""
+        earlier = turn.answer.actions if turn.answer else ()
+        news = [action.result for action in self.state.actions if action.news and action.result]
+        actions = (*(old for old in earlier if not any(_same(old, new) for new in news)), *news)
+        return Turn(turn.message_id, status_of(actions), text, self.state.agent, actions, turn.usage)
+
+    def change_agent(self, agent: str) -> None:
+        if agent != self.state.agent:
+            self.state.came_from, self.state.agent = self.state.agent, agent
+
+    def save(self, tx: Tx) -> None:
+        self.lease.check(tx)
+        self.write(tx)
+
+    def write(self, tx: Tx) -> None:
+        """Store every change. It may be repeated, as after a write whose fate is not known."""
+        codecs, client_id = _codecs(), self.client_id
+        fresh = self.messages[self._stored :]
+        for position, message in enumerate(fresh, self.state.length - len(fresh)):
+            body = codecs.message.dump_json(message, exclude_defaults=True).decode()
+            tx.run(
+                "INSERT INTO chat_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING", client_id, position, body
+            )
+        for turn in self._retired:
+            tx.run(
+                "INSERT INTO chat_turns VALUES (?, ?, ?) "
+                "ON CONFLICT (client_id, message_id) DO UPDATE SET turn = excluded.turn",
+                *(client_id, turn.message_id, codecs.turn.dump_json(turn).decode()),
+            )
+        tx.run(
+            "INSERT INTO chat_states VALUES (?, ?) "
+            "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state",
+            *(client_id, codecs.state.dump_json(self.state).decode()),
+        )
+
+    def mark_stored(self) -> None:
+        """Call once a transaction with `save` in it is known to have committed."""
+        self._stored = len(self.messages)
+        self._retired.clear()
+
+
+def status_of(actions: tuple[ActionResult, ...]) -> TurnStatus:
+    statuses = {action.status for action in actions}
+    if "unknown" in statuses or "held" in statuses:
+        return "unknown"
+    return "needs_approval" if "needs_approval" in statuses else "completed"
+
+
+def _same(one: ActionResult, other: ActionResult) -> bool:
+    return (one.id, one.params) == (other.id, other.params)

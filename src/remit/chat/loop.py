@@ -1,0 +1,254 @@
+"""A turn: ask the model, answer each of its calls, and ask again, until it speaks or meets a limit."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from remit.chat.actions import Actions, Report
+from remit.chat.commit import Context, as_text
+from remit.chat.conversation import Conversation, Progress, Tracked
+from remit.chat.messages import Message, ToolCall, tidy, unanswered, window
+from remit.chat.models import ModelError, Reply
+from remit.chat.team import Limits, Team
+from remit.chat.tools import Action, BadArguments, PlainTool, Tool
+from remit.chat.turns import Event, Handoff, TextDelta, ToolResult, Turn
+from remit.journal.calls import call as call_bounded
+from remit.journal.calls import quick
+from remit.journal.records import clean
+from remit.journal.rules import describe
+from remit.journal.runner import Runner
+
+log = logging.getLogger("remit.chat")
+
+Emit = Callable[[Event], None]
+_MAX_CALLS_KEPT = 256
+_MAY_HAVE_RUN = "Interrupted: the outcome is unknown, and this may or may not have taken effect."
+
+
+class Loop:
+    """Works on one conversation while its lease is held."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        team: Team,
+        limits: Limits,
+        conversation: Conversation,
+        deps: Any,
+        emit: Emit | None,
+    ) -> None:
+        self.conversation = conversation
+        self.committed: dict[str, str | None] = {}
+        """For the plain tool that is running, the output that a bare handler has committed."""
+        self._state = conversation.state
+        self._db = runner.db
+        self._team = team
+        self._limits = limits
+        self._deps = deps
+        self._emit = emit
+        self._actions = Actions(runner, conversation, limits)
+        if self._state.agent not in team.agents:  # The app has dropped it since.
+            self._state.agent = team.first
+
+    @property
+    def turn(self) -> Progress:
+        assert self._state.turn
+        return self._state.turn
+
+    async def settle(self, *, resuming: bool) -> None:
+        """Answer the calls that an interruption left open, then go on with the actions that wait.
+
+        Unless their turn is being resumed, calls that never began stay unrun: the user has moved on.
+        """
+        await self._answer_calls(may_begin=resuming)
+        for tracked in [tracked for tracked in self._state.actions if tracked.waits]:
+            if report := await self._carry_on(tracked):
+                (call,) = tidy([replace(tracked.call, id="")], self.conversation.messages, self._state.length)
+                self.conversation.append_exchange(tracked.agent, call, report.result.output)
+                self._note(report)
+                self._tell(ToolResult(call, report.result.output, report.result))
+
+    async def converse(self) -> Turn:
+        turn, limits = self.turn, self._limits
+        while True:
+            self._follow_up()
+            if turn.steps >= limits.max_steps or turn.usage.total_tokens >= limits.max_tokens:
+                code = "max_steps" if turn.steps >= limits.max_steps else "max_tokens"
+                return self._finish(status="limit", error=f"the turn reached {code}", error_code=code)
+            agent = self._state.agent
+            try:
+                message = await self._ask(agent)
+            except Exception as error:
+                log.warning("the model of %s failed", agent, exc_info=not isinstance(error, ModelError))
+                code = error.code if isinstance(error, ModelError) else ModelError.code
+                answer = self.conversation.answer(turn)
+                return replace(answer, status="error", error=describe(error), error_code=code)
+            self.conversation.append(message)
+            if not message.tool_calls:
+                return self._finish(message.content)
+            await self._answer_calls(may_begin=True)
+
+    def _finish(self, text: str = "", **changes: Any) -> Turn:
+        turn, state = self.turn, self._state
+        answer = self.conversation.answer(turn, text)
+        turn.answer = answer = replace(answer, **changes) if changes else answer
+        turn.finished = True
+        state.actions = [tracked for tracked in state.actions if tracked.waits]
+        for tracked in state.actions:
+            tracked.news = False
+        return answer
+
+    async def _ask(self, name: str) -> Message:
+        agent, limits, history = self._team.agents[name], self._limits, self.conversation.messages
+        ctx = self._context(name)
+        messages = window(history, limits.window_messages, limits.window_chars)
+        if prompt := agent.prompt if isinstance(agent.prompt, str) else await quick(agent.prompt, ctx):
+            messages.insert(0, Message("system", prompt))
+        tools = [tool.spec for tool in self._team.tools[name].values() if await _is_available(tool, ctx)]
+        if self.turn.handoffs < limits.max_handoffs:
+            tools += map(self._team.handoff_spec, self._team.handoffs(name, self._state.came_from).values())
+        on_text = (lambda text: self._tell(TextDelta(text))) if self._emit else None
+        try:
+            async with asyncio.timeout(limits.model_timeout_s):
+                reply: Reply = await agent.model.reply(messages, tools, on_text=on_text)
+        except TimeoutError:
+            raise ModelError("the model did not answer in time", code="model_timeout") from None
+        self.turn.steps += 1
+        self.turn.usage += reply.usage
+        if len(reply.tool_calls) > _MAX_CALLS_KEPT:
+            raise ModelError(f"the model made {len(reply.tool_calls)} calls in one reply")
+        calls = tidy(reply.tool_calls, history, self._state.length) if reply.tool_calls else ()
+        text = clean(reply.text, limits.max_message_chars)
+        return Message("assistant", text, calls, agent=name, opaque=reply.opaque)
+
+    async def _answer_calls(self, *, may_begin: bool) -> None:
+        if not (found := unanswered(self.conversation.messages)):
+            return
+        reply, calls = found
+        for number, call in enumerate(calls, len(reply.tool_calls) - len(calls)):
+            self._tell(call)
+            answer = await self._answer(reply, call, number, may_begin)
+            if isinstance(answer, Report):
+                self._note(answer)
+                content, action = answer.result.output, answer.result
+            else:
+                content, action = clean(answer, self._limits.max_output_chars), None
+            self.conversation.append(Message("tool", content, tool_call_id=call.id))
+            if self.turn.running == call.id:  # Nothing else remembers a plain tool's result.
+                self.turn.running = None
+                await self.save()
+            if self._emit:
+                self._emit(ToolResult(call, content, action))
+        self._hand_over()
+
+    async def _answer(self, reply: Message, call: ToolCall, number: int, may_begin: bool) -> Report | str:
+        for tracked in self._state.actions:
+            if tracked.result is None and tracked.call == call and not may_begin:
+                return await self._carry_on(tracked) or self._refuse(_MAY_HAVE_RUN)
+        begun = any(tracked.result is None and tracked.call == call for tracked in self._state.actions)
+        agent = reply.agent or ""
+        tool, ctx = self._team.tool(agent, call.name), self._context(agent, call, reply.tool_calls)
+        if begun:
+            return await self._actions.perform(tool, call, ctx) if isinstance(tool, Action) else _MAY_HAVE_RUN
+        if self.turn.running == call.id:
+            return self._refuse(_MAY_HAVE_RUN)
+        if not may_begin:
+            return "Not run: the turn was interrupted."
+        if number >= self._limits.max_calls:
+            return self._refuse(f"Not run: one reply may make at most {self._limits.max_calls} calls.")
+        if agent != self._state.agent:
+            return self._refuse("Not run: another agent has taken over the conversation.")
+        if tool is None and (target := self._team.handoffs(agent, self._state.came_from).get(call.name)):
+            return self._plan_handoff(target)
+        if tool is None or not await _is_available(tool, ctx):
+            return self._refuse(f"Not run: there is no tool named {call.name}.")
+        if isinstance(tool, Action):
+            return await self._actions.perform(tool, call, ctx)
+        assert isinstance(tool, PlainTool)
+        return await self._use(tool, call, ctx)
+
+    async def _carry_on(self, tracked: Tracked) -> Report | None:
+        action = self._team.tool(tracked.agent, tracked.call.name)
+        ctx = self._context(tracked.agent, tracked.call, (tracked.call,))
+        if isinstance(action, Action) and await _is_available(action, ctx):
+            return await self._actions.carry_on(action, tracked, ctx)
+        return None
+
+    async def _use(self, tool: PlainTool, call: ToolCall, ctx: Context) -> str:
+        try:
+            params = tool.parse(call)
+        except Exception as error:
+            return self._refuse(
+                str(error) if isinstance(error, BadArguments) else f"Not run: {describe(error)}"
+            )
+        if not tool.read_only:
+            self.turn.running = call.id
+            await self.save()
+        self.committed[call.id] = None
+        try:
+            output = as_text(await call_bounded(tool.function, (params, ctx), tool.timeout_s))
+        except Exception as error:
+            log.warning("the tool %s raised", call.name, exc_info=True)
+            output = self._refuse(f"The tool failed: {describe(error)}")
+        finally:
+            committed = self.committed.pop(call.id)
+        return (output or "The tool returned nothing.") if committed is None else committed
+
+    def _plan_handoff(self, target: str) -> str:
+        """A handoff takes effect after the reply's other calls, so that their order does not matter."""
+        turn = self.turn
+        if turn.next_agent:
+            return self._refuse(f"Not run: the conversation is being passed to {turn.next_agent}.")
+        if turn.handoffs >= self._limits.max_handoffs:
+            return self._refuse("Not run: there have been too many handoffs. Answer the user yourself.")
+        turn.handoffs += 1
+        turn.next_agent = target
+        return f"Passed to {target}."
+
+    def _hand_over(self) -> None:
+        target, self.turn.next_agent = self.turn.next_agent, None
+        if target in self._team.agents and target:
+            self.conversation.change_agent(target)
+            self._tell(Handoff(target))
+
+    def _note(self, report: Report) -> None:
+        turn = self.turn
+        (turn.successes if report.result.status == "done" else turn.failures).append(report.follow_up)
+
+    def _refuse(self, output: str) -> str:
+        self.turn.failures.append("")
+        return output
+
+    def _follow_up(self) -> None:
+        """Prompt the model with the app's messages. A success never talks over a failure."""
+        self._hand_over()
+        turn = self.turn
+        if text := "\n".join(dict.fromkeys(filter(None, turn.failures or turn.successes))):
+            self.conversation.append(
+                Message("user", clean(text, self._limits.max_message_chars), follow_up=True)
+            )
+        turn.successes, turn.failures = [], []
+
+    def _context(self, agent: str, call: ToolCall | None = None, calls: tuple[ToolCall, ...] = ()) -> Context:
+        name, id = (call.name, call.id) if call else ("", "")
+        return Context(self.conversation.client_id, agent, name, id, calls, self._deps)
+
+    def _tell(self, event: Event) -> None:
+        if self._emit:
+            self._emit(event)
+
+    async def save(self) -> None:
+        await self._db.write(self.conversation.save)
+        self.conversation.mark_stored()
+
+
+async def _is_available(tool: Tool, ctx: Context) -> bool:
+    if tool.available is None:
+        return True
+    try:
+        return bool(await quick(tool.available, replace(ctx, tool_name=tool.spec.name)))
+    except Exception:
+        log.exception("`available` of %s raised, so the tool is withheld", tool.spec.name)
+        return False

@@ -1,0 +1,130 @@
+"""What a conversation is made of, and which part of it a model is shown."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic_core import to_json
+
+from remit.journal.records import clean
+from remit.protocol import ProtocolError
+from remit.protocol.wire import JsonNumber, load_json
+
+_CALL_ID = re.compile(r"[-\w]{1,40}", re.ASCII)
+TOOL_NAME = re.compile(r"[-\w]{1,64}", re.ASCII)
+"""What every provider accepts."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`arguments` may be given as JSON text. In a history it is text only if it could not be read."""
+
+    name: str
+    arguments: dict[str, Any] | str = field(default_factory=dict)
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    agent: str | None = None
+    """Who wrote an assistant message."""
+    follow_up: bool = False
+    """A success or failure message: in the user's role, but from the app."""
+    opaque: dict[str, Any] | None = None
+    """What the provider wants back with this message, such as signed reasoning."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+
+
+def tidy(calls: Sequence[ToolCall], history: Sequence[Message], position: int) -> tuple[ToolCall, ...]:
+    """A model's calls, fit to be stored and sent back: ids distinct, names legal, arguments parsed."""
+    taken = {call.id for message in history for call in message.tool_calls}
+    tidied = []
+    for index, call in enumerate(calls):
+        id = call.id if isinstance(call.id, str) and _CALL_ID.fullmatch(call.id) else ""
+        while not id or id in taken:
+            id, index = f"call_{position}_{index}", index + 1
+        taken.add(id)
+        name = call.name if isinstance(call.name, str) and TOOL_NAME.fullmatch(call.name) else "unnamed_tool"
+        tidied.append(ToolCall(name, _read(call.arguments), id))
+    return tuple(tidied)
+
+
+def _read(arguments: object) -> dict[str, Any] | str:
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)
+    try:
+        value = load_json(text) if text.strip() else {}
+    except ProtocolError:
+        return clean(text, 1000)
+    if not isinstance(value, dict):
+        return clean(text, 1000)
+    return _exact(value) if "." in text or "e-" in text.lower() else value
+
+
+def _exact(value: Any) -> Any:
+    """A number that a float would round stays as its digits, which a Decimal field reads exactly."""
+    if isinstance(value, JsonNumber):
+        return float(value) if Decimal(value.digits) == Decimal(repr(float(value))) else value.digits
+    if isinstance(value, dict):
+        return {key: _exact(item) for key, item in value.items()}
+    return [_exact(item) for item in value] if isinstance(value, list) else value
+
+
+def unanswered(history: Sequence[Message]) -> tuple[Message, Sequence[ToolCall]] | None:
+    """The last reply and those of its calls that lack a result. Results are kept in the calls' order."""
+    for answered, message in enumerate(reversed(history)):
+        if message.role != "tool":
+            return (message, calls) if (calls := message.tool_calls[answered:]) else None
+    return None
+
+
+def window(history: Sequence[Message], max_messages: int, max_chars: int) -> list[Message]:
+    """The latest messages within both limits, cut only between a call's results and what follows.
+
+    Two things are kept whatever their size: the user's last message, and the last reply with its results.
+    """
+    start = len(history)
+    chars, asked = 0, None
+    for index in range(len(history) - 1, -1, -1):
+        message = history[index]
+        chars += len(message.content) + (len(to_json(message.tool_calls)) if message.tool_calls else 0)
+        fits = chars <= max_chars and len(history) - index <= max_messages - (asked is None and index > 0)
+        if message.role == "user" and not message.follow_up:
+            if asked is None and not fits and start != index + 1:
+                return [message, *history[start:]]
+            if asked is not None and not fits:
+                break
+            start = asked = index  # From here on, whole turns only.
+        elif asked is not None:
+            if not fits:
+                break
+        elif message.role == "assistant" and (fits or start == len(history)):
+            start = index
+    return list(history[start:])

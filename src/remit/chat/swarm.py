@@ -1,0 +1,186 @@
+"""The swarm: agents, their tools, and the store that holds their conversations and their journal."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Self, TypeVar
+
+from remit.chat.commit import Callback, Fallback, Text, Wording
+from remit.chat.conversation import SCHEMA, load_state
+from remit.chat.loop import Loop
+from remit.chat.messages import Message, ToolCall, tidy, unanswered
+from remit.chat.session import Runtime, Session
+from remit.chat.team import ChatAgent, Limits, Team
+from remit.chat.tools import Action, Available, Params, PlainTool, signature
+from remit.chat.turns import Turn
+from remit.journal.calls import check_seconds
+from remit.journal.desk import Desk
+from remit.journal.records import check_name, clean
+from remit.journal.runner import Effect, Runner
+from remit.protocol import ConfigError
+from remit.storage import Store, open_database
+
+T = TypeVar("T")
+
+
+class Swarm(Desk):
+    """Chat agents that share durable conversations. Each client talks to one of them at a time."""
+
+    def __init__(self, agents: Sequence[ChatAgent], *, store: Store, limits: Limits | None = None) -> None:
+        self._team = Team(agents)
+        self._limits = limits or Limits()
+        self._runtime = Runtime(Runner(open_database(store)), self._team, self._limits)
+
+    def add_commit_action(
+        self,
+        name: str,
+        *,
+        agent: str | Sequence[str],
+        description: str = "",
+        params: Params = None,
+        execute_action: Callback[Any],
+        success_message: Text[Any] = "",
+        failure_message: Text[Any] | None = None,
+        empty_content: Text[Any] | None = None,
+        validate_params: Callback[Any] | None = None,
+        fallback: Fallback | None = None,
+        key: Callback[Any] | None = None,
+        needs_approval: bool | Callback[Any] = False,
+        reconcile: Callback[Any] | None = None,
+        idempotent_for_s: float | None = None,
+        repeatable: bool = False,
+        timeout_s: float | None = None,
+        available: Available | None = None,
+    ) -> None:
+        """Give an agent a tool that changes something, and that the journal lets run only once."""
+        if key is not None and (repeatable or not callable(key)):
+            raise ConfigError(f"key of {name} should be a function, and cannot go with repeatable=True")
+        effect = Effect(
+            execute=execute_action,
+            validate=validate_params,
+            needs_approval=needs_approval,
+            reconcile=reconcile,
+            idempotent_for_s=idempotent_for_s,
+            timeout_s=self._timeout_s(timeout_s),
+        )
+        action = Action(
+            **signature(name, description, params, available),
+            effect=effect,
+            wording=Wording(success_message, failure_message, empty_content),
+            fallback=fallback,
+            key=key,
+            repeatable=repeatable,
+        )
+        self._team.add(action, agent)
+
+    def add_fetch_info(
+        self,
+        name: str,
+        *,
+        agent: str | Sequence[str],
+        description: str = "",
+        params: Params = None,
+        fetch_content: Callback[Any],
+        timeout_s: float | None = None,
+        available: Available | None = None,
+    ) -> None:
+        """Give an agent a tool that only reads. It costs no write, and is run again after a crash."""
+        common = signature(name, description, params, available)
+        timeout_s = self._timeout_s(timeout_s)
+        self._team.add(
+            PlainTool(**common, function=fetch_content, timeout_s=timeout_s, read_only=True), agent
+        )
+
+    def add_tool(
+        self,
+        name: str,
+        *,
+        agent: str | Sequence[str],
+        description: str = "",
+        params: Params = None,
+        execute: Callback[Any],
+        timeout_s: float | None = None,
+        available: Available | None = None,
+    ) -> None:
+        """Give an agent a plain tool. It runs whenever the model calls it, but not again after a crash."""
+        common = signature(name, description, params, available)
+        timeout_s = self._timeout_s(timeout_s)
+        self._team.add(PlainTool(**common, function=execute, timeout_s=timeout_s, read_only=False), agent)
+
+    def session(self, client_id: str, *, deps: Any = None) -> Session:
+        """A client's conversation. Callbacks find `deps` in `ctx.deps`; it is never stored."""
+        return Session(self._runtime, client_id, deps)
+
+    async def get_agent_name(self, client_id: str) -> str:
+        """The agent that this client is talking to."""
+        if loop := self._runtime.loops.get(check_name(client_id, "client_id")):
+            return loop.conversation.state.agent
+        state = await self._runtime.check_open().db.read(lambda tx: load_state(tx, client_id))
+        return state.agent if state and state.agent in self._team.agents else self._team.first
+
+    async def change_agent(self, client_id: str, agent: str) -> None:
+        """Pass a client to another agent, even in mid-turn. An action under way is still recorded."""
+        self._team.check(agent)
+
+        async def change(loop: Loop, _: None = None) -> None:
+            loop.conversation.change_agent(agent)
+
+        if loop := self._runtime.loops.get(check_name(client_id, "client_id")):
+            await change(loop)
+        else:
+            await self._runtime.hold(client_id, lambda *_: None, change)
+
+    async def commit_tool_output(self, tool_id: str, content: str, client_id: str, agent_name: str) -> None:
+        """For a bare handler: answer the call that is running, or outside one, add a call and its result."""
+        content = clean(content, self._limits.max_output_chars)
+        if (
+            loop := self._runtime.loops.get(check_name(client_id, "client_id"))
+        ) and tool_id in loop.committed:
+            loop.committed[tool_id] = content
+            return
+
+        async def record(loop: Loop, _: None) -> None:
+            conversation = loop.conversation
+            if unanswered(conversation.messages):
+                await loop.settle(resuming=False)
+            (call,) = tidy([ToolCall("action", id=tool_id)], conversation.messages, conversation.state.length)
+            conversation.append_exchange(clean(agent_name), call, content)
+
+        await self._runtime.hold(client_id, lambda *_: None, record)
+
+    async def execute_force(self, message: str, client_id: str) -> Turn | None:
+        """For a bare handler: prompt the model. Inside a tool, that waits for the reply's other calls."""
+        if (loop := self._runtime.loops.get(check_name(client_id, "client_id"))) and loop.committed:
+            loop.turn.successes.append(clean(message))
+            return None
+        follow_up = Message("user", clean(message, self._limits.max_message_chars), follow_up=True)
+        return await self.session(client_id)._complete(follow_up, None, None)
+
+    async def __aenter__(self) -> Self:
+        runtime = self._runtime
+        if runtime.is_open:
+            raise ConfigError("the swarm is open already")
+        try:
+            await runtime.runner.db.migrate(SCHEMA)
+            await runtime.runner.open()
+        except BaseException:
+            await runtime.runner.close()
+            raise
+        runtime.is_open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Take no more messages, let the turns under way end, and close the store."""
+        runtime = self._runtime
+        runtime.is_open = False
+        try:
+            while runtime.holders:
+                await asyncio.sleep(0.01)
+        finally:
+            await runtime.runner.close()
+
+    async def _with_runner(self, work: Callable[[Runner], Awaitable[T]]) -> T:
+        return await work(self._runtime.check_open())
+
+    def _timeout_s(self, timeout_s: float | None) -> float:
+        check_seconds(timeout_s, "timeout_s")
+        return timeout_s or self._limits.tool_timeout_s

@@ -1,0 +1,78 @@
+"""Calling users' functions, sync or async, without letting them stall the event loop."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeAlias, TypeVar
+
+from remit.protocol import ConfigError
+
+T = TypeVar("T")
+MaybeAsync: TypeAlias = T | Awaitable[T]
+
+
+class TimedOut(TimeoutError):
+    """Remit's own limit on a call, as against a timeout that the call raised."""
+
+
+async def quick(function: Callable[..., MaybeAsync[T]], *arguments: object) -> T:
+    """Call something that does not block, on the loop."""
+    value = function(*arguments)
+    return await value if inspect.isawaitable(value) else value
+
+
+async def call(
+    function: Callable[..., Any],
+    arguments: tuple[object, ...],
+    timeout_s: float | None,
+    threads: list[Future[Any]] | None = None,
+) -> Any:
+    """Call something that may block. A sync function gets a thread, which a timeout leaves running.
+
+    That thread is added to `threads`, for a caller who must know when it really ends.
+    """
+    limit = asyncio.timeout(timeout_s)
+    try:
+        async with limit:
+            if inspect.iscoroutinefunction(function):
+                return await function(*arguments)
+            thread = _start_thread(function, arguments)
+            if threads is not None:
+                threads.append(thread)
+            value = await asyncio.wrap_future(thread)
+            if not inspect.isawaitable(value):
+                return value
+            if threads is not None:
+                threads.remove(thread)
+            return await value
+    except TimeoutError:
+        if limit.expired():
+            raise TimedOut(f"timed out after {timeout_s:g} s") from None
+        raise
+
+
+def _start_thread(function: Callable[..., T], arguments: tuple[object, ...]) -> Future[T]:
+    # Not a pool: there, calls that hang would starve the others, and keep the process from exiting.
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except StopIteration as error:  # An asyncio future cannot carry this one.
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(
+        target=contextvars.copy_context().run, args=(work,), name="remit-call", daemon=True
+    ).start()
+    return future
+
+
+def check_seconds(value: float | None, what: str) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
+        raise ConfigError(f"{what} should be a number of seconds above zero")

@@ -1,0 +1,81 @@
+"""What a person does with the journal. None of it needs the code of the actions."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from remit.journal import records, rules
+from remit.journal.entries import Entry, JournalError
+from remit.journal.records import Record, check_name
+from remit.journal.runner import Runner
+from remit.protocol import ConfigError
+from remit.protocol.formats import printable
+from remit.storage import Tx
+
+T = TypeVar("T")
+
+
+class Desk(ABC):
+    """The methods that `Journal` and `Swarm` share. Each may be repeated without harm."""
+
+    @abstractmethod
+    async def _with_runner(self, work: Callable[[Runner], Awaitable[T]]) -> T: ...
+
+    async def pending(self) -> list[Entry]:
+        """What waits for a person, oldest first: entries whose status is `needs_approval` or `unknown`."""
+
+        def look(runner: Runner, tx: Tx) -> list[Entry]:
+            known = (rules.as_known(record, runner.is_live(tx, record)) for record in records.still_open(tx))
+            return [record.entry() for record in known if record.status != "running"]
+
+        return await self._with_runner(lambda runner: runner.db.read(lambda tx: look(runner, tx)))
+
+    async def entry(self, id: str) -> Entry:
+        """One entry, whatever its status."""
+
+        def look(runner: Runner, tx: Tx) -> Entry:
+            record = _find(tx, id)
+            return rules.as_known(record, runner.is_live(tx, record)).entry()
+
+        return await self._with_runner(lambda runner: runner.db.read(lambda tx: look(runner, tx)))
+
+    async def approve(self, id: str, *, by: str) -> Entry:
+        """Allow one run with exactly the entry's parameters. It runs when the app next carries on."""
+        check_name(by, "by")
+        return await self._change(id, lambda record, _: rules.approved(record, by, time.time()))
+
+    async def deny(self, id: str, *, by: str | None = None, reason: str | None = None) -> Entry:
+        """Refuse an entry that has not begun to run. The model is shown `reason`."""
+        who = _optional_name(by)
+        return await self._change(id, lambda record, _: rules.denied(record, who, reason, time.time()))
+
+    async def resolve(
+        self, id: str, *, happened: bool, result: object = None, by: str | None = None
+    ) -> Entry:
+        """Say what became of an entry whose outcome is unknown, which lifts its hold."""
+        if not isinstance(happened, bool):
+            raise ConfigError("happened should be True or False")
+        who = _optional_name(by)
+        return await self._change(
+            id, lambda record, live: rules.resolved(record, live, happened, result, who, time.time())
+        )
+
+    async def _change(self, id: str, rule: Callable[[Record, bool], Record]) -> Entry:
+        def change(runner: Runner, tx: Tx) -> Entry:
+            old = _find(tx, id)
+            if (new := rule(old, runner.is_live(tx, old))) != old:
+                records.save(tx, new)
+            return new.entry()
+
+        return await self._with_runner(lambda runner: runner.db.write(lambda tx: change(runner, tx)))
+
+
+def _optional_name(by: str | None) -> str | None:
+    return None if by is None else check_name(by, "by")
+
+
+def _find(tx: Tx, id: str) -> Record:
+    if record := records.get(tx, records.clean(str(id))):
+        return record
+    raise JournalError(f"the journal has no entry {printable(str(id), 64)}", code="not_found")

@@ -1,0 +1,165 @@
+"""The journal's table, and the canonical form in which parameters are compared."""
+
+import hashlib
+import json
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from remit.journal.entries import Entry, Status
+from remit.protocol import ConfigError
+from remit.storage import Schema, Tx
+
+MAX_NAME_CHARS = 256
+MAX_NOTE_CHARS = 16_000
+_OPEN = "status IN ('needs_approval', 'running', 'unknown')"
+
+# `holds` names what an entry keeps others from starting. Its unique index has the database itself
+# refuse a second run, whatever the rules may have missed.
+SCHEMA = Schema(
+    "journal",
+    [
+        f"""
+        CREATE TABLE journal (
+            id TEXT PRIMARY KEY, action TEXT NOT NULL, client_id TEXT, key TEXT, params TEXT NOT NULL,
+            occasion TEXT, status TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
+            updated_at DOUBLE PRECISION NOT NULL, started_at DOUBLE PRECISION NOT NULL,
+            attempts INTEGER NOT NULL, holder TEXT, summary TEXT, result TEXT, error TEXT,
+            approved_by TEXT, closed_by TEXT, holds TEXT
+        );
+        CREATE UNIQUE INDEX journal_holds ON journal (holds) WHERE holds IS NOT NULL;
+        CREATE INDEX journal_open ON journal (created_at) WHERE {_OPEN}
+        """
+    ],
+)
+
+
+class Record(NamedTuple):
+    """An entry as it is stored. `params` and `result` are JSON."""
+
+    id: str
+    action: str
+    client_id: str | None
+    key: str | None
+    params: str
+    occasion: str | None
+    status: Status
+    created_at: float
+    updated_at: float
+    started_at: float = 0.0
+    """When the first of the runs that are in doubt began."""
+    attempts: int = 0
+    """Only grows, so it fences off a run that was taken for dead."""
+    holder: str | None = None
+    """The process in which the action's code may be running."""
+    summary: str | None = None
+    result: str | None = None
+    error: str | None = None
+    approved_by: str | None = None
+    closed_by: str | None = None
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.status in ("running", "unknown")
+
+    @property
+    def holds(self) -> str | None:
+        if self.in_doubt or (self.status == "done" and self.key is not None):
+            return scope_of(self.action, self.client_id, self.key)
+        return None
+
+    def entry(self) -> Entry:
+        shown = {name: getattr(self, name) for name in Entry.__dataclass_fields__}
+        return Entry(
+            **shown | {"params": json.loads(self.params), "result": json.loads(self.result or "null")}
+        )
+
+
+_SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "
+_SAVE = (
+    f"INSERT INTO journal VALUES ({', '.join('?' * (len(Record._fields) + 1))}) "
+    "ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in (*Record._fields[2:], "holds"))
+)
+
+
+def get(tx: Tx, entry_id: str) -> Record | None:
+    row = tx.one(_SELECT + "id = ?", entry_id)
+    return Record._make(row) if row else None
+
+
+def get_with_rival(tx: Tx, entry_id: str, scope: str) -> tuple[Record | None, Record | None]:
+    """An entry, and the other entry that holds its scope."""
+    own = rival = None
+    for row in tx.all(_SELECT + "id = ? OR holds = ?", entry_id, scope):
+        if row[0] == entry_id:
+            own = Record._make(row)
+        else:
+            rival = Record._make(row)
+    return own, rival
+
+
+def still_open(tx: Tx) -> list[Record]:
+    return [Record._make(row) for row in tx.all(_SELECT + _OPEN + " ORDER BY created_at, id")]
+
+
+def save(tx: Tx, record: Record) -> None:
+    tx.run(_SAVE, *record, record.holds)
+
+
+def scope_of(action: str, client_id: str | None, key: str | None) -> str:
+    """What a run in doubt holds up: the action for its key, or without one, for its client."""
+    return f"{action}\nclient\n{client_id}" if key is None else f"{action}\nkey\n{key}"
+
+
+def digest(*parts: str) -> str:
+    """An id for these parts, of which only the last may hold a line break."""
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        # A default that is made anew each time, like a UUID, would make every repeat look different.
+        fields, given = type(value).model_fields, value.model_fields_set
+        return {k: v for k, v in value if k in given or k not in fields or not fields[k].default_factory}
+    if isinstance(value, Decimal):
+        digits = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits and "E" not in digits else digits
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=canonical)
+    if isinstance(value, bytes):
+        return value.hex()
+    return to_jsonable_python(value)
+
+
+canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
+"""Parameters as JSON in which equal values read the same: 1.50 as 1.5, and keys in any order."""
+
+
+def encode_result(value: object) -> str:
+    """Never raises: the effect has happened, and must be recorded whatever it returned."""
+    try:
+        return json.dumps(value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
+    except Exception:
+        return json.dumps(f"<{type(value).__name__}>")
+
+
+def clean(text: str, max_chars: int = MAX_NOTE_CHARS) -> str:
+    """Bounded text that any database and any model takes: no NUL, and no half of a surrogate pair."""
+    if len(text) > max_chars:
+        note = f"… [cut from {len(text)} characters]"
+        text = text[: max(max_chars - len(note), 0)] + note
+    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
+
+
+def check_name(value: object, what: str) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_CHARS or not value.isprintable():
+        raise ConfigError(f"{what} should be a string of 1 to {MAX_NAME_CHARS} printable characters")
+    return value
+
+
+def check_key(value: object) -> str:
+    """An order number may well be an integer."""
+    return check_name(str(value) if type(value) is int else value, "what `key` returns")

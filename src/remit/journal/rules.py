@@ -1,0 +1,168 @@
+"""Every transition of a journal entry, as pure functions.
+
+(new) -> needs_approval -> approved -> running -> done
+  |            |              |         ^  |  \\-> failed      (may be asked for afresh)
+  |            +--> denied <--+         |  v
+  +-------------------------------------+ unknown -> done | failed, by `reconcile` or a person
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from remit.journal.entries import ActionFailed, JournalError
+from remit.journal.records import Record, clean, encode_result
+
+ABANDONED = "abandoned"
+"""The holder of a run whose thread outlived its journal. Nobody can tell when it ends."""
+
+
+@dataclass(slots=True)
+class Request:
+    """One wish to have an action carried out."""
+
+    id: str
+    action: str
+    params: str
+    arguments: Callable[[str | None], tuple[Any, ...]]
+    """The arguments of the action's callbacks, given who approved it."""
+    client_id: str | None = None
+    key: str | None = None
+    occasion: str | None = None
+    """The user's message. A failure or a denial stands until another occasion."""
+    may_begin: bool = True
+    """False only carries on with what was begun before."""
+
+
+class Seen(NamedTuple):
+    """What the journal holds for a request. `live` tells whether the code of either may be running."""
+
+    own: Record | None
+    rival: Record | None
+    live: bool
+
+
+class Step(Enum):
+    BEGIN = auto()
+    REPORT = auto()
+    WAIT = auto()
+    RECOVER = auto()
+    HOLD = auto()
+    REFUSE = auto()
+
+
+def next_step(request: Request, seen: Seen) -> Step:
+    own, rival, live = seen
+    if own is None:
+        if not request.may_begin:
+            return Step.REFUSE
+    elif own.in_doubt:
+        if live:
+            return Step.WAIT if own.status == "running" else Step.REPORT
+        return Step.REPORT if own.holder == ABANDONED or own.params != request.params else Step.RECOVER
+    elif own.status != "approved" and not _may_ask_afresh(own, request):
+        return Step.REPORT
+    if rival:
+        if rival.status == "done":
+            return Step.REFUSE
+        return Step.WAIT if live and rival.status == "running" else Step.HOLD
+    if own and own.status == "approved":  # For these very parameters, and for this client.
+        if own.client_id != request.client_id:
+            return Step.HOLD
+        if own.params != request.params:
+            return Step.REFUSE
+    return Step.BEGIN
+
+
+def _may_ask_afresh(own: Record, request: Request) -> bool:
+    if not request.may_begin:
+        return False
+    if own.status == "failed":
+        return own.occasion is None or own.occasion != request.occasion
+    return own.status == "denied" and own.occasion != request.occasion
+
+
+def refusal(seen: Seen) -> ActionFailed:
+    """Why `next_step` said REFUSE."""
+    if seen.rival and seen.rival.status == "done":
+        return ActionFailed("Not run: it was done before with other parameters.", code="key_conflict")
+    if seen.own:
+        return ActionFailed("Not run: the parameters are not those that were approved.")
+    return ActionFailed("Not run: the turn was interrupted before this began.")
+
+
+def asked(request: Request, before: Record | None, now: float) -> Record:
+    return Record(
+        *(request.id, request.action, request.client_id, request.key, request.params, request.occasion),
+        *("needs_approval", now, now, 0.0, before.attempts if before else 0),
+    )
+
+
+def started(record: Record, holder: str, now: float) -> Record:
+    since = record.started_at if record.in_doubt else now
+    return record._replace(
+        status="running", holder=holder, attempts=record.attempts + 1, started_at=since, updated_at=now
+    )
+
+
+def done(record: Record, result: object, now: float) -> Record:
+    return record._replace(
+        status="done", holder=None, result=encode_result(result), error=None, updated_at=now
+    )
+
+
+def ended_by(record: Record, error: BaseException, now: float) -> Record:
+    """Only ActionFailed says that nothing happened."""
+    status: Any = "failed" if isinstance(error, ActionFailed) else "unknown"
+    return record._replace(status=status, holder=None, error=describe(error), updated_at=now)
+
+
+def may_repeat(record: Record, idempotent_for_s: float | None, now: float) -> bool:
+    return idempotent_for_s is not None and now - record.started_at < idempotent_for_s
+
+
+def as_known(record: Record, live: bool) -> Record:
+    """A run whose process is gone is no longer running."""
+    if record.status == "running" and not live:
+        return record._replace(status="unknown", error="the process stopped while the action ran")
+    return record
+
+
+def approved(record: Record, by: str, now: float) -> Record:
+    if record.status == "needs_approval":
+        return record._replace(status="approved", approved_by=by, updated_at=now)
+    if record.approved_by is None or record.status == "denied":
+        raise _wrong_status(record, "approved")
+    return record
+
+
+def denied(record: Record, by: str | None, reason: str | None, now: float) -> Record:
+    if record.status == "denied":
+        return record
+    if record.status not in ("needs_approval", "approved"):
+        raise _wrong_status(record, "denied")
+    return record._replace(status="denied", closed_by=by, error=reason and clean(reason), updated_at=now)
+
+
+def resolved(
+    record: Record, live: bool, happened: bool, result: object, by: str | None, now: float
+) -> Record:
+    if record.status == ("done" if happened else "failed"):
+        return record
+    if not record.in_doubt:
+        raise _wrong_status(record, "resolved")
+    if live and (record.status == "running" or not happened):
+        raise JournalError(f"{record.id} is still running", record.entry(), code="still_running")
+    if happened:
+        return done(record, result, now)._replace(closed_by=by)
+    verdict = ActionFailed("A person checked: it did not happen, and may be tried again.")
+    return ended_by(record, verdict, now)._replace(closed_by=by, occasion=None)
+
+
+def describe(error: BaseException) -> str:
+    return clean(str(error) or type(error).__name__)
+
+
+def _wrong_status(record: Record, verb: str) -> JournalError:
+    return JournalError(f"{record.id} cannot be {verb}: its status is {record.status}", record.entry())
