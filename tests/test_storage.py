@@ -74,7 +74,8 @@ async def test_migrations_keep_data_and_a_newer_store_is_refused(store):
 async def test_a_sqlite_file_is_private_and_synced(tmp_path):
     path = tmp_path / "new" / "store.db"
     async with open_database(path) as db:
-        assert await db.write(lambda tx: tx.one("PRAGMA synchronous")) == (2,)
+        for sync, level in ((True, 2), (False, 1), (True, 2), (False, 1)):
+            assert await db.write(lambda tx: tx.one("PRAGMA synchronous"), sync=sync) == (level,)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert sqlite3.connect(path).execute("PRAGMA journal_mode").fetchone() == ("wal",)
 

@@ -45,11 +45,15 @@ class Database(ABC):
     _serial_key: str
 
     @abstractmethod
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
         """Run `work` in a serializable transaction, and return once that is on disk.
 
         If `work` raises, nothing of it is stored. It may be run again after a conflict, so it must be
-        quick and touch nothing but `tx`. Cancelling the caller does not call the transaction off.
+        quick and touch nothing but `tx`. Cancelling the caller does not call the transaction off,
+        and the caller's next write comes after it.
+
+        With `sync=False`, a power cut may lose it until a later write is synced. Use that only for
+        what promises nothing to anyone.
         """
 
     @abstractmethod

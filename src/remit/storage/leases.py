@@ -126,14 +126,14 @@ class Leases:
         async with self.queue(name):
             try:
                 pause_s = 0.005
-                while (lease := await self._db.write(lambda tx: self.take(tx, name))) is None:
+                while (lease := await self._db.write(lambda tx: self.take(tx, name), sync=False)) is None:
                     await asyncio.sleep(pause_s := min(2 * pause_s, 0.25))
                 yield lease
             finally:
                 # By holder, not by fence: a task cancelled while it took the lease never saw its fence.
                 sql = "DELETE FROM leases WHERE name = ? AND holder = ?"
                 with suppress(StorageError):
-                    await self._db.write(lambda tx: tx.run(sql, name, self.holder))
+                    await self._db.write(lambda tx: tx.run(sql, name, self.holder), sync=False)
 
     def _beat(self, tx: Tx) -> None:
         tx.run(

@@ -42,8 +42,9 @@ class PostgresDatabase(Database):
         self._idle: LifoQueue[_Connection] = LifoQueue()
         self._threads: ThreadPoolExecutor | None = None
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
-        return await self._submit("BEGIN ISOLATION LEVEL SERIALIZABLE", work)
+    async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
+        unsynced = "" if sync else "; SET LOCAL synchronous_commit = off"
+        return await self._submit(f"BEGIN ISOLATION LEVEL SERIALIZABLE{unsynced}", work)
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         return await self._submit("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", work)
@@ -62,7 +63,12 @@ class PostgresDatabase(Database):
 
     async def _submit(self, begin: str, work: Callable[[Tx], T]) -> T:
         self._threads = self._threads or ThreadPoolExecutor(_CONNECTIONS, "remit-postgres")
-        return await asyncio.shield(asyncio.wrap_future(self._threads.submit(self._transact, begin, work)))
+        done = asyncio.wrap_future(self._threads.submit(self._transact, begin, work))
+        try:
+            return await asyncio.shield(done)
+        except asyncio.CancelledError:
+            await asyncio.gather(done, return_exceptions=True)  # Or the caller's undo could overtake it.
+            raise
 
     def _transact(self, begin: str, work: Callable[[Tx], T]) -> T:
         deadline, pause_s = time.monotonic() + _CONFLICT_TIMEOUT_S, 0.002

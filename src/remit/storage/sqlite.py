@@ -20,10 +20,12 @@ MEMORY = ":memory:"
 _MAX_BATCH = 256
 _LOCK_TIMEOUT_S = 30
 
-_Write = tuple[Callable[[Tx], Any], asyncio.Future[Any]]
+_Write = tuple[Callable[[Tx], Any], bool, asyncio.Future[Any]]
 
 
 class _Connection(sqlite3.Connection):
+    synced = False
+
     def run(self, sql: str, *values: object) -> int:
         return self.execute(sql, values).rowcount
 
@@ -74,10 +76,11 @@ class MemoryDatabase(Database):
     def __init__(self) -> None:
         self._connection = _connect(MEMORY, 0)
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
         return self._connection.attempt(work)
 
-    read = write
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        return self._connection.attempt(work)
 
     async def close(self) -> None:
         pass
@@ -97,10 +100,10 @@ class SqliteDatabase(Database):
         self._waiting: list[_Write] = []
         self._flusher: asyncio.Task[None] | None = None
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
         loop = asyncio.get_running_loop()
         done: asyncio.Future[T] = loop.create_future()
-        self._waiting.append((work, done))
+        self._waiting.append((work, sync, done))
         if self._flusher is None or self._flusher.done():
             self._flusher = loop.create_task(self._flush())
         return await done
@@ -128,7 +131,7 @@ class SqliteDatabase(Database):
                 os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
             writer = _connect(self._path, 0)
             writer.insist("PRAGMA journal_mode=WAL")
-            writer.insist("PRAGMA synchronous=FULL")
+            writer.insist("PRAGMA synchronous=NORMAL")
             writer.insist("PRAGMA fullfsync=ON")  # On macOS, a plain fsync stops at the drive's cache.
             self._open = writer, _connect(self._path, _LOCK_TIMEOUT_S), ThreadPoolExecutor(1, "remit-sqlite")
         return self._open
@@ -140,7 +143,7 @@ class SqliteDatabase(Database):
                 results = await self._commit(batch)
             except (sqlite3.Error, OSError) as error:
                 results = [(None, self._unavailable(error))] * len(batch)
-            for (_, done), (value, failure) in zip(batch, results, strict=True):
+            for (_, _, done), (value, failure) in zip(batch, results, strict=True):
                 if done.cancelled():
                     continue
                 if failure is None:
@@ -151,20 +154,26 @@ class SqliteDatabase(Database):
     async def _commit(self, batch: list[_Write]) -> list[tuple[Any, Exception | None]]:
         writer, _, thread = self._connections()
         loop = asyncio.get_running_loop()
+        if (sync := any(sync for _, sync, _ in batch)) != writer.synced:
+            writer.execute(f"PRAGMA synchronous={'FULL' if sync else 'NORMAL'}")
+            writer.synced = sync
         try:
             writer.execute("BEGIN IMMEDIATE")
         except sqlite3.OperationalError:
             await loop.run_in_executor(thread, writer.insist, "BEGIN IMMEDIATE")
         results: list[tuple[Any, Exception | None]] = []
         try:
-            for work, _done in batch:
+            for work, _sync, _done in batch:
                 try:
                     results.append((writer.attempt(work), None))
                 except Exception as error:
                     if not writer.in_transaction:
                         raise
                     results.append((None, error))
-            await loop.run_in_executor(thread, writer.commit)
+            if sync:
+                await loop.run_in_executor(thread, writer.commit)
+            else:
+                writer.commit()
         except sqlite3.Error:
             writer.rollback()
             raise
