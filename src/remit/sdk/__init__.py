@@ -1,1 +1,10 @@
-"""Placeholder."""
+"""Agent and Client: the two ends of a deal, each over one connection that mends itself."""
+
+from remit.protocol.frames import AgentInfo
+from remit.sdk.agent import Agent
+from remit.sdk.client import Client
+from remit.sdk.events import Event, FailedAttempt, IntentFailed
+from remit.sdk.job import Job
+from remit.sdk.link import HubError
+
+__all__ = ["Agent", "AgentInfo", "Client", "Event", "FailedAttempt", "HubError", "IntentFailed", "Job"]

@@ -1,0 +1,139 @@
+"""Who may use the hub, and how much of it."""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from remit.hub.settings import Limits, TryLater
+from remit.protocol import ProtocolError, RemitError, Signed, verify
+from remit.protocol.frames import Pass, Registration
+from remit.storage.recent import Recent
+
+MAX_PASS_S = 600
+_ACCOUNTS = 50_000
+_REQUEST_OVERHEAD_BYTES = 4096
+
+
+@dataclass(slots=True)
+class _Account:
+    requests_left: float
+    counted_at: float
+    openings_left: int = 0
+
+
+class Access:
+    """`hosts` are the names that peers may sign for. With none, any name that they asked for will do."""
+
+    def __init__(
+        self,
+        limits: Limits,
+        *,
+        hosts: Collection[str],
+        agents: Collection[str] | None,
+        clients: Collection[str] | None,
+        operator_token: str | None,
+    ) -> None:
+        self.banned: frozenset[str] = frozenset()
+        self.pending_bytes = 0
+        self._limits = limits
+        self._hosts = hosts
+        self._agents = agents
+        self._clients = clients
+        self._operator_token = operator_token
+        self._accounts: Recent[str, _Account] = Recent(_ACCOUNTS)
+        self._opening: Counter[str] = Counter()
+        self._pending: Counter[str] = Counter()
+
+    def register(self, token: str, nonce: str, asked_host: str | None) -> Signed[Registration]:
+        signed = verify(token, Registration)
+        if signed.message.nonce != nonce:
+            raise ProtocolError("is not this connection's", field="nonce", code="unauthorized")
+        self._require_host(signed.message.hub, asked_host)
+        self.admit(signed.signer, as_agent=signed.message.agent is not None)
+        return signed
+
+    def read_pass(self, token: str, asked_host: str | None) -> str:
+        """The key that an HTTP bearer token stands for."""
+        try:
+            signed = verify(token, Pass)
+        except ProtocolError as error:
+            raise RemitError(f"the bearer token is not a signed pass: {error}", code="unauthorized") from None
+        if not 0 < signed.message.expires_at - time.time() <= MAX_PASS_S:
+            raise RemitError(f"a pass must expire within the next {MAX_PASS_S} seconds", code="unauthorized")
+        self._require_host(signed.message.hub, asked_host)
+        return signed.signer
+
+    def _require_host(self, signed_for: str, asked_host: str | None) -> None:
+        """Otherwise another hub could pass this one's challenge on to its own peers, and pose as them."""
+        if signed_for.lower() not in (self._hosts or [asked_host]):
+            raise RemitError(
+                "this hub does not go by the name in your URL; its operator can add it with --public-host",
+                code="wrong_hub",
+            )
+
+    def admit(self, identity: str, *, as_agent: bool) -> None:
+        if identity in self.banned:
+            raise RemitError(f"{identity} is banned from this hub", code="forbidden")
+        allowed, role = (self._agents, "agents") if as_agent else (self._clients, "clients")
+        if allowed is not None and identity not in allowed:
+            raise RemitError(f"{identity} is not on this hub's list of {role}", code="forbidden")
+
+    def require_operator(self, token: str) -> None:
+        if self._operator_token is None:
+            raise RemitError("this hub was started without an operator token", code="unauthorized")
+        if not secrets.compare_digest(token.encode(), self._operator_token.encode()):
+            raise RemitError("this route needs the operator's token", code="unauthorized")
+
+    def charge(self, identity: str) -> None:
+        """Count one request against the identity's rate. A second's worth may come at once."""
+        account, now, rate = self._account(identity), time.monotonic(), self._limits.requests_per_s
+        left = min(max(rate, 1), account.requests_left + (now - account.counted_at) * rate)
+        if left < 1:
+            raise TryLater(
+                f"more than {rate:g} requests a second", code="rate_limited", after_s=(1 - left) / rate
+            )
+        account.requests_left, account.counted_at = left - 1, now
+
+    def reserve(self, identity: str, size_bytes: int) -> Callable[[], None]:
+        """Count a request as under way, until the result is called. One identity gets a quarter of the room."""
+        size_bytes += _REQUEST_OVERHEAD_BYTES
+        limit = self._limits.pending_bytes
+        if self.pending_bytes >= limit or self._pending[identity] >= limit / 4:
+            raise TryLater("too many requests are under way", code="overloaded")
+        self.pending_bytes += size_bytes
+        self._pending[identity] += size_bytes
+
+        def release() -> None:
+            self.pending_bytes -= size_bytes
+            _subtract(self._pending, identity, size_bytes)
+
+        return release
+
+    @asynccontextmanager
+    async def opening(self, owner: str, count_open: Callable[[str], Awaitable[int]]) -> AsyncIterator[bool]:
+        """Whether the owner may open one more intent. The database is asked only when the last count is spent."""
+        account = self._account(owner)
+        if account.openings_left <= 0:
+            stored = await count_open(owner)
+            account.openings_left = self._limits.open_intents - stored - self._opening[owner]
+        account.openings_left -= 1
+        self._opening[owner] += 1
+        try:
+            yield account.openings_left >= 0
+        finally:
+            _subtract(self._opening, owner, 1)
+
+    def _account(self, identity: str) -> _Account:
+        if (account := self._accounts.get(identity)) is None:
+            account = _Account(max(self._limits.requests_per_s, 1), time.monotonic())
+            self._accounts.put(identity, account)
+        return account
+
+
+def _subtract(counter: Counter[str], key: str, amount: int) -> None:
+    counter[key] -= amount
+    if not counter[key]:
+        del counter[key]

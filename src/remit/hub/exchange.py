@@ -1,0 +1,261 @@
+"""The life of an intent on the hub: verify a message, apply its rule on disk, then tell whoever is waiting.
+
+Every request may be repeated, on any replica. A request that waits also drives its job: it looks at the
+database each second, so a lost note or a dead replica costs time and nothing else.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from remit.hub.access import Access
+from remit.hub.auction import Auction
+from remit.hub.auctioneer import Auctioneer
+from remit.hub.bus import Note
+from remit.hub.directory import Directory, Line
+from remit.hub.jobs import Attempt, Bid, Job
+from remit.hub.records import Records
+from remit.hub.rules import Rules, not_found
+from remit.hub.settings import Limits, TryLater
+from remit.hub.telemetry import Telemetry
+from remit.protocol import (
+    Acceptance,
+    BaseResponse,
+    Failure,
+    Intent,
+    Outcome,
+    ProtocolError,
+    RemitError,
+    Signed,
+    verify,
+)
+from remit.protocol.formats import printable
+from remit.protocol.frames import AgentInfo, Execute, Offer
+from remit.protocol.ranking import falls_back
+from remit.protocol.wire import WireModel
+from remit.storage.tasks import wake, within
+
+M = TypeVar("M", bound=WireModel)
+Watcher = Callable[[Bid | None], None]
+
+_POLL_S = 1.0
+
+
+class Exchange:
+    def __init__(
+        self,
+        rules: Rules,
+        limits: Limits,
+        records: Records,
+        directory: Directory,
+        access: Access,
+        telemetry: Telemetry,
+    ) -> None:
+        self.rules = rules
+        self.limits = limits
+        self.records = records
+        self.directory = directory
+        self.access = access
+        self.telemetry = telemetry
+        self.auctioneer = Auctioneer(directory, limits, rules.quote_window_s, self._close)
+        self.draining = False
+        self._waiters: dict[str, list[asyncio.Future[Job | None]]] = {}
+
+    # What clients ask.
+
+    async def submit(
+        self,
+        sender: str,
+        token: str,
+        only_agents: Sequence[str] | None = None,
+        *,
+        wait: bool = True,
+        watcher: Watcher | None = None,
+    ) -> Job:
+        """Store an intent, or join its job, and wait until its quoting has closed."""
+        intent = _verify_own(sender, token, Intent)
+        only = None if only_agents is None else tuple(only_agents)
+        async with self.access.opening(sender, self.records.count_open) as has_room:
+            refusal = self._why_not_open(has_room)
+
+            def rule(job: Job | None) -> Job:
+                if job is None and refusal:
+                    raise refusal
+                return self.rules.submit(job, intent, only, time.time())
+
+            job = self._announce(*await self.records.change(intent.message.id, rule))
+        if watcher:
+            watcher(None)
+        while wait and job.state == "quoting":
+            self.auctioneer.hold(job, resumed=True, watcher=watcher)
+            job = await self._next(job)
+        return job
+
+    def _why_not_open(self, has_room: bool) -> RemitError | None:
+        if self.draining:
+            return TryLater("the hub is shutting down", code="draining")
+        if self.auctioneer.queued >= self.limits.queued_intents:
+            return TryLater("the hub's queue of intents is full", code="overloaded")
+        if not has_room:
+            limit = self.limits.open_intents
+            return RemitError(f"you have {limit} open intents, which is the limit", code="too_many_intents")
+        return None
+
+    async def accept(self, sender: str, token: str, *, wait: bool = True) -> Attempt:
+        """Send the job to the winner, and wait until this acceptance has a response or has come to nothing."""
+        acceptance = _verify_own(sender, token, Acceptance)
+        winner = acceptance.message.agent_id
+        job = await self._apply(
+            acceptance.message.intent_id, lambda j, now: self.rules.accept(j, acceptance, now)
+        )
+        while (attempt := next(a for a in job.attempts if a.bid.agent_id == winner)).running and wait:
+            job = await self._next(job)
+            if job.state == "executing" and winner not in self.directory.lines:
+                self._dispatch(job)
+        return attempt
+
+    async def report(self, sender: str, token: str) -> None:
+        outcome = _verify_own(sender, token, Outcome)
+        await self._apply(outcome.message.intent_id, lambda job, now: self.rules.report(job, outcome, now))
+
+    # What agents say.
+
+    async def arrive(self, agent: AgentInfo, line: Line) -> None:
+        """List an agent, and send it the calls and the jobs that it has missed."""
+        self.directory.arrive(agent, line)
+        self.auctioneer.arrived(agent)
+        for job in await self.records.won_by(agent.id):
+            self._dispatch(job)
+
+    async def depart(self, agent_id: str, *, for_good: bool) -> None:
+        self.directory.depart(agent_id, for_good=for_good)
+        self.auctioneer.departed(agent_id)
+        if not self.draining:  # Whoever starts next should expect these agents back.
+            await self.records.depart(agent_id, self.directory.replica)
+
+    def offer(self, agent_id: str, offer: Offer) -> None:
+        if not self.auctioneer.offer(agent_id, offer):
+            self.directory.tell({"note": "offer", "agentId": agent_id, "offer": offer})
+
+    async def finish(self, agent_id: str, intent_id: str, token: str, *, failed: bool) -> None:
+        try:
+            if failed:
+                failure = verify(token, Failure)
+                await self._apply(intent_id, lambda job, now: self.rules.fail(job, failure, now))
+            else:
+                response = verify(token, BaseResponse)
+                await self._apply(intent_id, lambda job, now: self.rules.respond(job, response, now))
+        except ProtocolError as error:
+            if error.code != "bad_signature":  # If the winner sent this rubbish, nothing better is coming.
+                await self._abandon(intent_id, agent_id, "invalid_response", printable(error.message))
+            raise
+
+    # What other replicas say, and what the clock does.
+
+    def hear(self, note: Note) -> None:
+        match note["note"]:
+            case "forward":
+                self.directory.send([a for a in note["agents"] if a in self.directory.lines], note["frame"])
+            case "offer":
+                self.auctioneer.offer(note["agentId"], note["offer"])
+            case "changed":
+                self._wake(note["intentId"], None)
+            case "arrived":
+                self.directory.arrived(agent := AgentInfo.from_dict(note["agent"]), note["replica"])
+                self.auctioneer.arrived(agent)
+            case "departed":
+                self.directory.departed(note["agentId"], note["replica"], for_good=note["forGood"])
+                self.auctioneer.departed(note["agentId"])
+
+    async def sweep(self) -> None:
+        """Fire the timers of jobs that nobody is waiting on."""
+        due = [
+            intent_id for intent_id in await self.records.due(time.time()) if intent_id not in self._waiters
+        ]
+        for start in range(0, len(due), 64):
+            for job in await asyncio.gather(*map(self._review, due[start : start + 64])):
+                if job.state == "quoting":
+                    self.auctioneer.hold(job, resumed=True)
+
+    async def _review(self, intent_id: str) -> Job:
+        """The job as it stands, after any timer that is due."""
+        if (job := await self.records.job(intent_id)) is None:
+            raise not_found()
+        if job.state == "executing":
+            winner = job.attempts[-1].bid.agent_id
+            if self.directory.reconnecting(job):
+                return job  # The hub was down, and the winner may be holding the response.
+            if falls_back(job.intent.message) and not self.directory.expected(winner):
+                return await self._abandon(intent_id, winner, "agent_gone", "the agent has disconnected")
+        if self.rules.expire(job, time.time()) is job:
+            return job
+        return await self._apply(intent_id, self.rules.expire)
+
+    async def _close(self, auction: Auction) -> None:
+        await self._apply(auction.job.id, lambda job, now: auction.close(self.rules, job, now))
+
+    async def _abandon(self, intent_id: str, agent_id: str, code: str, why: str) -> Job:
+        return await self._apply(
+            intent_id, lambda job, now: self.rules.abandon(job, agent_id, code, why, now)
+        )
+
+    # The one way in which a job changes, and the one way to wait for that.
+
+    async def _apply(self, intent_id: str, rule: Callable[[Job, float], Job]) -> Job:
+        def checked(job: Job | None) -> Job:
+            if job is None:
+                raise not_found()
+            return rule(job, time.time())
+
+        return self._announce(*await self.records.change(intent_id, checked))
+
+    def _announce(self, old: Job | None, job: Job) -> Job:
+        if old is None or old.state != job.state:
+            self.telemetry.moved(old, job)
+            if job.state == "quoting":
+                self.auctioneer.hold(job, resumed=False)
+            elif job.state == "executing":
+                self._dispatch(job)
+            if old and old.state in ("quoting", "executing") and not self._wake(job.id, job):
+                self.directory.tell({"note": "changed", "intentId": job.id})
+        return job
+
+    def _dispatch(self, job: Job) -> None:
+        attempt = job.attempts[-1]
+        order: Execute = {
+            "type": "execute",
+            "intent": job.intent.token,
+            "quote": attempt.bid.quote.token,
+            "acceptance": attempt.acceptance.token,
+            "withinSeconds": round((job.due_at or 0) - time.time(), 3),
+        }
+        self.directory.send([attempt.bid.agent_id], order)
+
+    def _wake(self, intent_id: str, job: Job | None) -> bool:
+        waiters = self._waiters.get(intent_id, ())
+        for waiter in waiters:
+            wake(waiter, job)
+        return bool(waiters)
+
+    async def _next(self, job: Job) -> Job:
+        """The job after its next change, or as it stands after a second."""
+        left_s = (job.due_at or 0) - time.time()
+        changed: asyncio.Future[Job | None] = asyncio.get_running_loop().create_future()
+        waiters = self._waiters.setdefault(job.id, [])
+        waiters.append(changed)
+        try:
+            news: Job | None = await within(min(left_s + 0.002, _POLL_S) if left_s > 0 else _POLL_S, changed)
+        finally:
+            waiters.remove(changed)
+            if not waiters:
+                del self._waiters[job.id]
+        return news or await self._review(job.id)
+
+
+def _verify_own(sender: str, token: str, model: type[M]) -> Signed[M]:
+    """Every bidder holds a copy of an intent, so its signature alone does not show who is asking."""
+    signed = verify(token, model)
+    if signed.signer != sender:
+        raise RemitError("the message is signed by another key than yours", code="not_yours")
+    return signed

@@ -1,0 +1,137 @@
+"""All that the hub knows of one intent, as a frozen value, and the plain form in which it is shown and stored."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from remit.protocol import Acceptance, BaseResponse, Failure, Intent, Outcome, Quote, Signed
+from remit.protocol.frames import AttemptView, BidView, JobView, State
+from remit.protocol.signing import recall
+from remit.protocol.wire import WireModel
+
+M = TypeVar("M", bound=WireModel)
+
+
+@dataclass(frozen=True, slots=True)
+class Bid:
+    quote: Signed[Quote]
+    agent_name: str
+
+    @property
+    def agent_id(self) -> str:
+        return self.quote.signer
+
+    def view(self) -> BidView:
+        return {"quote": self.quote.token, "agentName": self.agent_name}
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One acceptance. It has a `code` once it has come to nothing, with or without a response."""
+
+    bid: Bid
+    acceptance: Signed[Acceptance]
+    response: Signed[BaseResponse] | None = None
+    failure: Signed[Failure] | None = None
+    outcome: Signed[Outcome] | None = None
+    code: str | None = None
+    message: str | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.response is None and self.code is None
+
+    def view(self) -> AttemptView:
+        view: AttemptView = {**self.bid.view(), "acceptance": self.acceptance.token}
+        if self.response:
+            view["response"] = self.response.token
+        if self.failure:
+            view["failure"] = self.failure.token
+        if self.outcome:
+            view["outcome"] = self.outcome.token
+        if self.code:
+            view["code"], view["message"] = self.code, self.message or ""
+        return view
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """`due_at` is the job's one timer, and is set exactly while the job is open."""
+
+    intent: Signed[Intent]
+    state: State
+    created_at: float
+    updated_at: float
+    due_at: float | None
+    only_agents: tuple[str, ...] | None = None
+    bids: tuple[Bid, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    code: str | None = None
+    message: str | None = None
+    version: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.intent.message.id
+
+    def may_ask(self, agent_id: str) -> bool:
+        """An agent wins an intent once at most, and only if its owner would have it."""
+        wanted = self.only_agents is None or agent_id in self.only_agents
+        return wanted and all(attempt.bid.agent_id != agent_id for attempt in self.attempts)
+
+    def view(self) -> JobView:
+        view: JobView = {
+            "state": self.state,
+            "quotes": [bid.view() for bid in self.bids],
+            "attempts": [attempt.view() for attempt in self.attempts],
+        }
+        if self.code:
+            view["code"], view["message"] = self.code, self.message or ""
+        return view
+
+    def view_for(self, reader: str) -> JobView | None:
+        """Everything for the owner, its own part for a bidder, and nothing for anyone else."""
+        if reader == self.intent.signer:
+            return self.view()
+        quotes = [bid.view() for bid in self.bids if bid.agent_id == reader]
+        attempts = [attempt.view() for attempt in self.attempts if attempt.bid.agent_id == reader]
+        return {"state": self.state, "quotes": quotes, "attempts": attempts} if quotes or attempts else None
+
+    def to_record(self) -> dict[str, Any]:
+        times = {"createdAt": self.created_at, "updatedAt": self.updated_at, "dueAt": self.due_at}
+        return {**self.view(), **times, "intent": self.intent.token, "onlyAgents": self.only_agents}
+
+    @staticmethod
+    def from_record(record: dict[str, Any], version: int) -> "Job":
+        return Job(
+            recall(record["intent"], Intent),
+            record["state"],
+            record["createdAt"],
+            record["updatedAt"],
+            record["dueAt"],
+            None if record["onlyAgents"] is None else tuple(record["onlyAgents"]),
+            tuple(map(_bid, record["quotes"])),
+            tuple(map(_attempt, record["attempts"])),
+            record.get("code"),
+            record.get("message"),
+            version,
+        )
+
+
+def _bid(view: BidView) -> Bid:
+    return Bid(recall(view["quote"], Quote), view["agentName"])
+
+
+def _attempt(view: AttemptView) -> Attempt:
+    return Attempt(
+        _bid(view),
+        recall(view["acceptance"], Acceptance),
+        _recall(view.get("response"), BaseResponse),
+        _recall(view.get("failure"), Failure),
+        _recall(view.get("outcome"), Outcome),
+        view.get("code"),
+        view.get("message"),
+    )
+
+
+def _recall(token: str | None, model: type[M]) -> Signed[M] | None:
+    return recall(token, model) if token else None

@@ -1,0 +1,272 @@
+"""What the hub keeps on disk. Each change to a job is one transaction around one pure rule."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from remit.hub.jobs import Attempt, Job
+from remit.protocol import RemitError
+from remit.protocol.amounts import add_fees
+from remit.protocol.frames import AgentInfo
+from remit.storage import Database, Row, Schema, Tx
+from remit.storage.recent import Recent
+
+SCHEMA = Schema(
+    "hub",
+    [
+        """
+        CREATE TABLE hub_jobs (
+            seq SERIAL_KEY, id TEXT NOT NULL UNIQUE, owner TEXT NOT NULL, signed_at DOUBLE PRECISION NOT NULL,
+            version INTEGER NOT NULL, state TEXT NOT NULL, code TEXT, agent_id TEXT,
+            created_at DOUBLE PRECISION NOT NULL, updated_at DOUBLE PRECISION NOT NULL,
+            due_at DOUBLE PRECISION, record TEXT NOT NULL);
+        CREATE INDEX hub_jobs_by_owner ON hub_jobs (owner, seq);
+        CREATE INDEX hub_jobs_open ON hub_jobs (owner) WHERE state IN ('quoting', 'quoted', 'executing');
+        CREATE TABLE hub_meta (cluster TEXT, pruned_before DOUBLE PRECISION NOT NULL);
+        INSERT INTO hub_meta VALUES (NULL, 0);
+        CREATE TABLE hub_ledger (
+            seq SERIAL_KEY, agent_id TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL,
+            agent_fee TEXT NOT NULL, dev_fee TEXT NOT NULL);
+        CREATE TABLE hub_totals (
+            agent_id TEXT PRIMARY KEY, name TEXT NOT NULL, deliveries BIGINT NOT NULL, failures BIGINT NOT NULL,
+            timeouts BIGINT NOT NULL, refusals BIGINT NOT NULL, agent_fees TEXT NOT NULL, dev_fees TEXT NOT NULL);
+        CREATE TABLE hub_replicas (id TEXT PRIMARY KEY, seen_at DOUBLE PRECISION NOT NULL);
+        CREATE TABLE hub_presence (agent_id TEXT PRIMARY KEY, replica TEXT NOT NULL, info TEXT NOT NULL);
+        CREATE TABLE hub_bans (identity TEXT PRIMARY KEY)
+        """
+    ],
+)
+_OPEN = "state IN ('quoting', 'quoted', 'executing')"
+_BATCH = 1000
+_CACHE_CHARS = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRecord:
+    """An agent's running totals. Fees are owed for each delivery that its client has not turned down."""
+
+    agent_id: str
+    name: str
+    deliveries: int = 0
+    failures: int = 0
+    timeouts: int = 0
+    refusals: int = 0
+    agent_fees: Decimal = Decimal(0)
+    dev_fees: Decimal = Decimal(0)
+
+    def to_dict(self) -> dict[str, Any]:
+        counts = {kind: getattr(self, kind) for kind in ("deliveries", "failures", "timeouts", "refusals")}
+        fees = {"agentFees": f"{self.agent_fees:f}", "devFees": f"{self.dev_fees:f}"}
+        return {"agentId": self.agent_id, "name": self.name, **counts, **fees}
+
+
+class Records:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        # Saves parsing an open job again. An entry is used only while its version is the stored one.
+        self._open_jobs: Recent[str, Job] = Recent(_CACHE_CHARS)
+
+    async def open(self, replica: str) -> str:
+        """Make or upgrade the tables. Returns the cluster's name: the id of the first replica that it had."""
+        await self.db.migrate(SCHEMA)
+        await self._run("UPDATE hub_meta SET cluster = ? WHERE cluster IS NULL", replica)
+        return str((await self._rows("SELECT cluster FROM hub_meta"))[0][0])
+
+    async def change(self, intent_id: str, rule: Callable[[Job | None], Job]) -> tuple[Job | None, Job]:
+        """Apply a rule. Returns the job before and after, once the change is on disk."""
+
+        def work(tx: Tx) -> tuple[Job | None, Job, int]:
+            old = self._load(tx, intent_id)
+            if (new := rule(old)) is old:
+                return old, new, 0
+            new = replace(new, version=new.version + 1)
+            return old, new, _store(tx, old, new)
+
+        old, new, size = await self.db.write(work)
+        if new.due_at is None:
+            self._open_jobs.drop(intent_id)
+        elif size:
+            self._open_jobs.put(intent_id, new, size)
+        return old, new
+
+    async def job(self, intent_id: str) -> Job | None:
+        return await self.db.read(lambda tx: self._load(tx, intent_id))
+
+    def _load(self, tx: Tx, intent_id: str) -> Job | None:
+        cached = self._open_jobs.get(intent_id)
+        sql = "SELECT version, CASE WHEN version <> ? THEN record END FROM hub_jobs WHERE id = ?"
+        if not (row := tx.one(sql, cached.version if cached else 0, intent_id)):
+            return None
+        return cached if row[1] is None else Job.from_record(from_json(row[1]), row[0])
+
+    async def count_open(self, owner: str) -> int:
+        rows = await self._rows(f"SELECT count(*) FROM hub_jobs WHERE owner = ? AND {_OPEN}", owner)
+        return int(rows[0][0])
+
+    async def due(self, now: float) -> list[str]:
+        sql = f"SELECT id FROM hub_jobs WHERE {_OPEN} AND due_at <= ? ORDER BY due_at LIMIT {_BATCH}"
+        return [intent_id for (intent_id,) in await self._rows(sql, now)]
+
+    async def won_by(self, agent_id: str) -> list[Job]:
+        """The jobs that wait for this agent's response."""
+        sql = f"SELECT record, version FROM hub_jobs WHERE {_OPEN} AND state = 'executing' AND agent_id = ?"
+        return [
+            Job.from_record(from_json(text), version) for text, version in await self._rows(sql, agent_id)
+        ]
+
+    async def history(self, owner: str | None, before: int | None, limit: int) -> list[Row]:
+        """Newest first: (seq, id, owner, state, code, agent_id, created_at, updated_at)."""
+        whose, values = ("AND owner = ?", (owner,)) if owner else ("", ())
+        return await self._rows(
+            "SELECT seq, id, owner, state, code, agent_id, created_at, updated_at FROM hub_jobs "
+            f"WHERE seq < ? {whose} ORDER BY seq DESC LIMIT ?",
+            *(before or 2**62, *values, limit),
+        )
+
+    async def prune(self, before: float) -> int:
+        """Delete a batch of the jobs that were signed, and came to rest, before a time.
+
+        From then on no intent signed before that time is taken, so none of them can be played again.
+        """
+
+        def work(tx: Tx) -> int:
+            # Jobs are numbered in the order of their arrival, so this reads only the old end of the table.
+            young = tx.one("SELECT seq FROM hub_jobs WHERE created_at >= ? ORDER BY seq LIMIT 1", before)
+            deleted = tx.run(
+                "DELETE FROM hub_jobs WHERE seq IN (SELECT seq FROM hub_jobs WHERE seq < ? AND due_at IS NULL "
+                f"AND updated_at < ? AND signed_at < ? ORDER BY seq LIMIT {_BATCH})",
+                *(young[0] if young else 2**62, before, before),
+            )
+            if deleted:
+                tx.run("UPDATE hub_meta SET pruned_before = ? WHERE pruned_before < ?", before, before)
+            return deleted
+
+        return await self.db.write(work)
+
+    async def totals(self) -> list[AgentRecord]:
+        def work(tx: Tx) -> list[AgentRecord]:
+            totals = {row[0]: _total(row) for row in tx.all("SELECT * FROM hub_totals")}
+            for entry in tx.all("SELECT * FROM hub_ledger ORDER BY seq"):
+                totals[entry[1]] = _post(totals.get(entry[1]), entry)
+            return sorted(totals.values(), key=lambda total: (-total.deliveries, total.agent_id))
+
+        return await self.db.read(work)
+
+    async def fold_ledger(self) -> bool:
+        """Move a batch of entries into the totals, and say if more are left. Rounds never wait for a total."""
+
+        def work(tx: Tx) -> bool:
+            entries = tx.all(f"SELECT * FROM hub_ledger ORDER BY seq LIMIT {_BATCH}")
+            totals: dict[str, AgentRecord] = {}
+            for entry in entries:
+                if (total := totals.get(entry[1])) is None:
+                    row = tx.one("DELETE FROM hub_totals WHERE agent_id = ? RETURNING *", entry[1])
+                    total = _total(row) if row else None
+                totals[entry[1]] = _post(total, entry)
+            for total in totals.values():
+                tx.run("INSERT INTO hub_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *total.to_dict().values())
+            tx.run("DELETE FROM hub_ledger WHERE seq <= ?", entries[-1][0] if entries else 0)
+            return len(entries) == _BATCH
+
+        return bool(await self._rows("SELECT 1 FROM hub_ledger LIMIT 1")) and await self.db.write(work)
+
+    async def arrive(self, agent: AgentInfo, replica: str) -> None:
+        await self._run(
+            "INSERT INTO hub_presence VALUES (?, ?, ?) "
+            "ON CONFLICT (agent_id) DO UPDATE SET replica = excluded.replica, info = excluded.info",
+            *(agent.id, replica, agent.to_json()),
+        )
+
+    async def depart(self, agent_id: str, replica: str) -> None:
+        await self._run("DELETE FROM hub_presence WHERE agent_id = ? AND replica = ?", agent_id, replica)
+
+    async def presence(self) -> list[Row]:
+        """(agent_id, replica, info, when that replica was last seen) for each agent that has not left."""
+        return await self._rows(
+            "SELECT agent_id, replica, info, coalesce(seen_at, 0) FROM hub_presence "
+            "LEFT JOIN hub_replicas ON id = replica"
+        )
+
+    async def beat(self, replica: str, now: float) -> None:
+        sql = (
+            "INSERT INTO hub_replicas VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at"
+        )
+        await self._run(sql, replica, now)
+
+    async def forget_replicas(self, before: float) -> None:
+        def work(tx: Tx) -> None:
+            tx.run("DELETE FROM hub_replicas WHERE seen_at < ?", before)
+            tx.run("DELETE FROM hub_presence WHERE replica NOT IN (SELECT id FROM hub_replicas)")
+
+        await self.db.write(work)
+
+    async def bans(self) -> frozenset[str]:
+        return frozenset(identity for (identity,) in await self._rows("SELECT identity FROM hub_bans"))
+
+    async def set_banned(self, identity: str, banned: bool) -> None:
+        add = "INSERT INTO hub_bans VALUES (?) ON CONFLICT DO NOTHING"
+        await self._run(add if banned else "DELETE FROM hub_bans WHERE identity = ?", identity)
+
+    async def _rows(self, sql: str, *values: object) -> list[Row]:
+        return await self.db.read(lambda tx: tx.all(sql, *values))
+
+    async def _run(self, sql: str, *values: object) -> None:
+        await self.db.write(lambda tx: tx.run(sql, *values))
+
+
+def _store(tx: Tx, old: Job | None, job: Job) -> int:
+    record = to_json(job.to_record()).decode()
+    winner = job.attempts[-1].bid.agent_id if job.attempts else None
+    values = (job.version, job.state, job.code, winner, job.updated_at, job.due_at, record, job.id)
+    if old is None:
+        signed_at = float(job.intent.message.metadata.timestamp)
+        if not tx.run(
+            "INSERT INTO hub_jobs (version, state, code, agent_id, updated_at, due_at, record, id, owner, "
+            "created_at, signed_at) SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? "
+            "FROM hub_meta WHERE pruned_before <= ?",
+            *(*values, job.intent.signer, job.created_at, signed_at, signed_at),
+        ):
+            raise RemitError("the intent is older than the history that this hub keeps", code="too_old")
+        return len(record)
+    tx.run(
+        "UPDATE hub_jobs SET version = ?, state = ?, code = ?, agent_id = ?, updated_at = ?, due_at = ?, "
+        "record = ? WHERE id = ?",
+        *values,
+    )
+    for before, after in zip(old.attempts, job.attempts, strict=False):
+        for kind in _news(before, after):
+            bid, quote = after.bid, after.bid.quote.message
+            tx.run(
+                "INSERT INTO hub_ledger (agent_id, name, kind, agent_fee, dev_fee) VALUES (?, ?, ?, ?, ?)",
+                *(bid.agent_id, bid.agent_name, kind, str(quote.agent_fee), str(quote.dev_fee)),
+            )
+    return len(record)
+
+
+def _news(before: Attempt, after: Attempt) -> Iterator[str]:
+    """The counts of an AgentRecord that this change adds one to."""
+    if after.response and not before.response:
+        yield "deliveries"
+    if after.code and not before.code:
+        if after.response:
+            yield "refusals"
+        else:
+            yield "timeouts" if after.code in ("timeout", "agent_gone") else "failures"
+
+
+def _total(row: Row) -> AgentRecord:
+    return AgentRecord(row[0], row[1], row[2], row[3], row[4], row[5], Decimal(row[6]), Decimal(row[7]))
+
+
+def _post(total: AgentRecord | None, entry: Row) -> AgentRecord:
+    _, agent_id, name, kind, agent_fee, dev_fee = entry
+    total = total or AgentRecord(agent_id, name)
+    changes = {"name": name, kind: getattr(total, kind) + 1}
+    if kind in ("deliveries", "refusals"):
+        sign = "-" if kind == "refusals" else ""
+        changes["agent_fees"] = add_fees(total.agent_fees, Decimal(sign + agent_fee))
+        changes["dev_fees"] = add_fees(total.dev_fees, Decimal(sign + dev_fee))
+    return replace(total, **changes)

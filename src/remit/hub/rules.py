@@ -1,0 +1,207 @@
+"""Every transition of a job, as a pure function of the job, a verified message and the time.
+
+    quoting -> quoted -> executing -> delivered -> committed
+       ^          ^          |            |
+       +----------+----------+------------+   an attempt came to nothing: on to the next quote
+                                              (and to `failed`, from any of these, when none is left)
+
+A rule returns the job itself when a message is repeated, and raises when it is refused.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from remit.hub.jobs import Attempt, Bid, Job
+from remit.protocol import (
+    Acceptance,
+    BaseResponse,
+    Failure,
+    Intent,
+    Outcome,
+    ProtocolError,
+    RemitError,
+    Signed,
+    TextIntent,
+)
+from remit.protocol.delivery import check_acceptance, check_response
+from remit.protocol.frames import State
+from remit.protocol.ranking import falls_back, rank
+
+MAX_BIDS = 100
+MAX_CLOCK_LEAD_S = 300
+MAX_CHOOSING_S = 600
+"""How long quotes wait for an acceptance, however far off they expire."""
+
+
+def not_found() -> RemitError:
+    """Said alike of a job that does not exist and of one that is someone else's."""
+    return RemitError("you have no part in an intent with this id", code="not_found")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    quote_window_s: float
+    execute_timeout_s: float
+    max_attempts: int
+
+    def submit(
+        self, job: Job | None, intent: Signed[Intent], only_agents: tuple[str, ...] | None, now: float
+    ) -> Job:
+        if job:
+            if (job.intent.signer, job.intent.message) != (intent.signer, intent.message):
+                raise RemitError("another intent has this id already", code="id_conflict")
+            if job.intent.token != intent.token:  # Its quotes would answer a digest that the sender lacks.
+                raise RemitError("this intent was first sent as other bytes; send those", code="id_conflict")
+            return job
+        request = intent.message
+        if isinstance(request, TextIntent) and request.data.context is not None:
+            raise ProtocolError("belongs in the acceptance, past the other bidders", field="data.context")
+        if request.metadata.timestamp > now + MAX_CLOCK_LEAD_S:
+            raise ProtocolError(
+                "is ahead of the hub's clock; check yours", field="metadata.timestamp", code="clock_skew"
+            )
+        job = Job(intent, "quoting", now, now, None, only_agents)
+        return self._enter(job, "quoting", now, now + self.quote_window_s)
+
+    def close(self, job: Job, bids: Iterable[Bid], code: str, why: str, now: float) -> Job:
+        """End the quoting. `code` and `why` are the job's if no bid stands."""
+        if job.state != "quoting":
+            return job
+        standing = sorted(_live(job, bids, now), key=lambda bid: rank(job.intent.message, bid.quote.message))
+        if standing:
+            return self._offer(replace(job, bids=tuple(standing[:MAX_BIDS])), now)
+        return _fail(job, "all_failed" if job.attempts else code, why, now)
+
+    def accept(self, job: Job, acceptance: Signed[Acceptance], now: float) -> Job:
+        if acceptance.signer != job.intent.signer:
+            raise not_found()
+        bids = (*(attempt.bid for attempt in job.attempts), *job.bids)
+        bid = next((bid for bid in bids if bid.agent_id == acceptance.message.agent_id), None)
+        if bid is None:
+            raise ProtocolError("is not a quote for this intent", field="quoteId", code="not_bound")
+        check_acceptance(job.intent, bid.quote, acceptance)
+        if not job.may_ask(bid.agent_id):
+            return job
+        if job.state in ("executing", "delivered", "committed"):
+            raise RemitError("another quote has been accepted, and stands", code="already_accepted")
+        if _past_deadline(job, now):
+            raise RemitError("the intent's deadline has passed", code="deadline")
+        if bid.quote.message.expired(now):
+            raise RemitError("the quote has expired", code="quote_expired")
+        if job.state != "quoted":
+            raise RemitError(f"the intent is {job.state}, and takes no acceptance", code="intent_closed")
+        job = replace(job, attempts=(*job.attempts, Attempt(bid, acceptance)))
+        return self._enter(job, "executing", now, now + self.execute_timeout_s)
+
+    def respond(self, job: Job, response: Signed[BaseResponse], now: float) -> Job:
+        attempt = _answered(job, response)
+        check_response(job.intent.message, attempt.bid.quote, attempt.acceptance, response)
+        if attempt.response and attempt.response.token == response.token:
+            return job
+        _require_running(job, attempt, now)
+        return _rest(_with(job, replace(attempt, response=response)), "delivered", now)
+
+    def fail(self, job: Job, failure: Signed[Failure], now: float) -> Job:
+        attempt = _answered(job, failure)
+        if failure.signer != attempt.bid.agent_id:
+            raise ProtocolError("is not the accepted agent", field="kid", code="not_bound")
+        if attempt.failure and attempt.failure.token == failure.token:
+            return job
+        _require_running(job, attempt, now)
+        why = failure.message
+        return self._move_on(job, replace(attempt, failure=failure, code=why.code, message=why.message), now)
+
+    def report(self, job: Job, outcome: Signed[Outcome], now: float) -> Job:
+        if outcome.signer != job.intent.signer:
+            raise not_found()
+        attempt, said = _answered(job, outcome), outcome.message
+        if attempt.outcome:
+            if (before := attempt.outcome.message.status) != said.status:
+                raise RemitError(f"this was reported as {before} already", code="outcome_conflict")
+            return job
+        attempt = replace(attempt, outcome=outcome)
+        if said.status == "committed":
+            if attempt.response is None:
+                raise RemitError("there is no response to commit", code="outcome_conflict")
+            return _rest(_with(job, attempt), "committed", now)
+        if attempt.code:
+            return _with(job, attempt)
+        return self._move_on(job, replace(attempt, code=said.code or said.status, message=said.message), now)
+
+    def abandon(self, job: Job, agent_id: str, code: str, why: str, now: float) -> Job:
+        """Stop waiting for this agent, if the job is waiting for it."""
+        if job.state != "executing" or (attempt := job.attempts[-1]).bid.agent_id != agent_id:
+            return job
+        return self._move_on(job, replace(attempt, code=code, message=why), now)
+
+    def expire(self, job: Job, now: float) -> Job:
+        """Fire the job's timer, if it is due. Quoting is ended by `close`, unless the deadline comes first."""
+        if job.due_at is None or now < job.due_at:
+            return job
+        if job.state == "executing":
+            return self.abandon(
+                job, job.attempts[-1].bid.agent_id, "timeout", "no response came in time", now
+            )
+        if job.state == "quoted" or _past_deadline(job, now):
+            return _fail(job, "expired", "no quote was accepted in time", now)
+        return job
+
+    def _move_on(self, job: Job, ended: Attempt, now: float) -> Job:
+        job = _with(job, ended)
+        if len(job.attempts) < self.max_attempts:
+            if _live(job, job.bids, now):
+                return self._offer(job, now)
+            if falls_back(job.intent.message) and any(job.may_ask(bid.agent_id) for bid in job.bids):
+                # The other quotes ran out during the attempt, so their agents are asked again.
+                return self._enter(job, "quoting", now, now + self.quote_window_s)
+        return _fail(job, "all_failed", "every quote that was accepted came to nothing", now)
+
+    def _offer(self, job: Job, now: float) -> Job:
+        last_expiry = max(bid.quote.message.expires_at or 0 for bid in _live(job, job.bids, now))
+        return self._enter(job, "quoted", now, min(last_expiry, now + MAX_CHOOSING_S))
+
+    def _enter(self, job: Job, state: State, now: float, due_at: float) -> Job:
+        if _past_deadline(job, now):
+            return _fail(job, "deadline", "", now)
+        deadline = job.intent.message.metadata.deadline
+        return replace(job, state=state, updated_at=now, due_at=min(due_at, deadline or due_at))
+
+
+def _past_deadline(job: Job, now: float) -> bool:
+    deadline = job.intent.message.metadata.deadline
+    return deadline is not None and now >= deadline
+
+
+def _live(job: Job, bids: Iterable[Bid], now: float) -> list[Bid]:
+    return [bid for bid in bids if job.may_ask(bid.agent_id) and not bid.quote.message.expired(now)]
+
+
+def _answered(job: Job, signed: Signed[Any]) -> Attempt:
+    for attempt in job.attempts:
+        named = (signed.message.intent_id, signed.message.quote_id) == (job.id, attempt.bid.quote.message.id)
+        if named and signed.answers == attempt.acceptance.digest:
+            return attempt
+    raise ProtocolError("answers no acceptance of this intent", field="re", code="not_bound")
+
+
+def _require_running(job: Job, attempt: Attempt, now: float) -> None:
+    if attempt.response or attempt.failure:
+        raise RemitError("this acceptance has another answer already", code="already_answered")
+    if attempt.code or _past_deadline(job, now):
+        raise RemitError("the hub has stopped waiting for this answer", code="too_late")
+
+
+def _with(job: Job, changed: Attempt) -> Job:
+    attempts = (changed if old.bid.agent_id == changed.bid.agent_id else old for old in job.attempts)
+    return replace(job, attempts=tuple(attempts))
+
+
+def _rest(job: Job, state: State, now: float) -> Job:
+    return replace(job, state=state, updated_at=now, due_at=None)
+
+
+def _fail(job: Job, code: str, why: str, now: float) -> Job:
+    if _past_deadline(job, now):
+        code, why = "deadline", "the intent's deadline has passed"
+    return replace(_rest(job, "failed", now), code=code, message=why)

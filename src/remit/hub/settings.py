@@ -1,0 +1,47 @@
+"""A hub's limits, and the error for a request that should simply come again."""
+
+from dataclasses import dataclass, fields
+
+from remit.protocol import ConfigError, RemitError
+from remit.protocol.frames import Problem
+from remit.storage import StorageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one replica takes on. docs/hub.md says what happens past each."""
+
+    requests_per_s: float = 10_000
+    open_intents: int = 10_000
+    connections: int = 10_000
+    auctions: int = 1024
+    queued_intents: int = 10_000
+    pending_bytes: int = 256 * 2**20
+    backlog_bytes: int = 16 * 2**20
+
+    def __post_init__(self) -> None:
+        require_positive(**{field.name: getattr(self, field.name) for field in fields(self)})
+
+
+def require_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | float) or not 0 < value < float("inf"):
+            raise ConfigError(f"{name} should be a number above zero, not {value!r}")
+
+
+class TryLater(RemitError):
+    """Nothing is wrong with the request, and nothing has come of it."""
+
+    def __init__(self, message: str, *, code: str, after_s: float = 0.25) -> None:
+        super().__init__(message, code=code)
+        self.after_s = after_s
+
+
+def problem(error: RemitError) -> Problem:
+    """An error as a peer is told it. Where the database lives is not the peer's business."""
+    if isinstance(error, StorageError):
+        error = TryLater("the hub cannot reach its database", code="hub_unavailable")
+    told: Problem = {"code": error.code, "message": error.message}
+    if isinstance(error, TryLater):
+        told["retryAfterSeconds"] = error.after_s
+    return told

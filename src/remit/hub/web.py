@@ -1,0 +1,91 @@
+"""The listening socket: uvicorn, with WebSockets handed straight to a Connection and the rest to the HTTP API."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+from remit.hub.connection import Connection
+from remit.hub.exchange import Exchange
+from remit.protocol import ConfigError
+from remit.protocol.frames import MAX_BATCH_BYTES, SOCKET_PATH
+from remit.storage.tasks import Tasks
+
+_HTTP_CONNECTIONS = 1024
+
+
+class _WebSocketProtocol(WebSocketsSansIOProtocol):
+    def connection_made(self, transport: Any) -> None:
+        # ASGI can only close politely, which never ends if the peer has stopped reading.
+        self.app_state = {"transport": transport}
+        super().connection_made(transport)
+
+
+class WebServer(uvicorn.Server):
+    def __init__(
+        self, exchange: Exchange, make_api: Callable[[], ASGIApp], tls_cert: str | None, tls_key: str | None
+    ) -> None:
+        self.peers: set[Connection] = set()
+        self.requests = Tasks()
+        self.listening = asyncio.Event()
+        self._exchange = exchange
+        self._make_api = make_api
+        self._api: ASGIApp | None = None
+        config = uvicorn.Config(
+            self._route,
+            interface="asgi3",
+            lifespan="off",
+            ws=_WebSocketProtocol,
+            ws_max_size=MAX_BATCH_BYTES,
+            ws_per_message_deflate=False,
+            limit_concurrency=exchange.limits.connections + _HTTP_CONNECTIONS,
+            timeout_graceful_shutdown=2,
+            proxy_headers=False,
+            server_header=False,
+            access_log=False,
+            log_config=None,
+            ssl_certfile=tls_cert,
+            ssl_keyfile=tls_key,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise ConfigError(f"cannot use the TLS certificate {tls_cert} and its key: {error}") from None
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # Signals belong to the program that the hub is part of.
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.listening.set()
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "websocket" or scope["path"] != SOCKET_PATH:
+            self._api = self._api or self._make_api()
+            return await self._api(scope, receive, send)
+        has_room = len(self.peers) < self._exchange.limits.connections
+        peer = Connection(self._exchange, self.requests, scope, receive, send)
+        if has_room:
+            self.peers.add(peer)
+        try:
+            return await peer.serve(has_room=has_room)
+        finally:
+            self.peers.discard(peer)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"cannot listen on {host} port {port}: {error}", code="cannot_listen") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted sockets inherit it.
+    return listener

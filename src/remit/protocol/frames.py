@@ -1,0 +1,272 @@
+"""What carries signed messages between a hub and its peers. A WebSocket message is a JSON array of frames.
+
+Frames are not signed, and nobody acts on one without verifying the tokens inside it.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, NotRequired
+
+from pydantic import AfterValidator, Field, StrictStr, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+from typing_extensions import TypedDict
+
+from remit.protocol.amounts import UnixSeconds
+from remit.protocol.errors import ConfigError, ProtocolError
+from remit.protocol.formats import Capability, ChainId, PublicKey, Uuid, check_key, printable
+from remit.protocol.intents import Intent
+from remit.protocol.wire import Omittable, WireModel, explain
+
+SOCKET_PATH = "/v1/socket"
+MAX_BATCH_BYTES = 1024 * 1024
+"""The largest WebSocket message or HTTP body that a hub reads."""
+MAX_QUOTE_CHARS = 32 * 1024
+
+State = Literal["quoting", "quoted", "executing", "delivered", "committed", "failed"]
+
+
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("should be one line, with no control characters")
+    return text
+
+
+def key_set(keys: Iterable[str] | None, setting: str) -> frozenset[str] | None:
+    """A list of identities from a setting. A typo in one would otherwise shut its owner out in silence."""
+    if keys is None:
+        return None
+    listed = frozenset([keys] if isinstance(keys, str) else keys)
+    for key in listed:
+        try:
+            check_key(key)
+        except (ValueError, TypeError):
+            raise ConfigError(f"{setting}: {printable(str(key), 60)} is not a public key in base58") from None
+    return listed
+
+
+class AgentProfile(WireModel):
+    """What an agent says of itself. Names are not unique; no `chains` means any chain."""
+
+    name: Annotated[StrictStr, Field(min_length=1, max_length=100), AfterValidator(_one_line)]
+    capabilities: Annotated[tuple[Capability, ...], Field(min_length=1, max_length=64)]
+    chains: Annotated[tuple[ChainId, ...], Field(max_length=64)] = ()
+
+    def serves(self, intent: Intent) -> bool:
+        on_chain = not self.chains or intent.user is None or intent.user.chain in self.chains
+        return on_chain and all(capability in self.capabilities for capability in intent.capabilities)
+
+
+class AgentInfo(AgentProfile):
+    """A connected agent, as the hub lists it."""
+
+    id: PublicKey
+
+
+class Registration(WireModel):
+    """Proves a key to one hub, on one connection. Without `agent`, the peer is a client."""
+
+    signed_as: ClassVar[str] = "registration"
+
+    hub: StrictStr
+    nonce: StrictStr
+    agent: Omittable[AgentProfile] = None
+
+
+class Pass(WireModel):
+    """Proves a key to one hub over HTTP, as a bearer token, for a few minutes."""
+
+    signed_as: ClassVar[str] = "pass"
+
+    hub: StrictStr
+    expires_at: UnixSeconds
+
+
+class BidView(TypedDict):
+    quote: str
+    agentName: str
+
+
+class AttemptView(BidView):
+    """An acceptance and what came of it. `code` is there once it has come to nothing."""
+
+    acceptance: str
+    response: NotRequired[str]
+    failure: NotRequired[str]
+    outcome: NotRequired[str]
+    code: NotRequired[str]
+    message: NotRequired[str]
+
+
+class JobView(TypedDict):
+    """Where an intent stands. `code` says why it has failed."""
+
+    state: State
+    quotes: list[BidView]
+    attempts: list[AttemptView]
+    code: NotRequired[str]
+    message: NotRequired[str]
+
+
+RequestId = Annotated[int, Field(ge=0, lt=2**53)]
+AgentIds = Annotated[list[PublicKey], Field(max_length=1024)]
+
+
+class Register(TypedDict):
+    type: Literal["register"]
+    registration: str
+
+
+class Submit(TypedDict):
+    """Answered with a JobView, once quoting has closed. `agents` narrows who is asked."""
+
+    type: Literal["submit"]
+    id: RequestId
+    intent: str
+    agents: NotRequired[AgentIds]
+    watch: NotRequired[bool]
+
+
+class Accept(TypedDict):
+    """Answered with an AttemptView, once it has a response or a code."""
+
+    type: Literal["accept"]
+    id: RequestId
+    acceptance: str
+
+
+class Report(TypedDict):
+    type: Literal["report"]
+    id: RequestId
+    outcome: str
+
+
+class ListAgents(TypedDict):
+    type: Literal["agents"]
+    id: RequestId
+
+
+class Offer(TypedDict):
+    """An agent's answer to a call. Without a quote, it declines."""
+
+    type: Literal["offer"]
+    intentId: Uuid
+    quote: NotRequired[Annotated[str, Field(max_length=MAX_QUOTE_CHARS)]]
+    reason: NotRequired[Annotated[str, Field(max_length=2000)]]
+
+
+class Finish(TypedDict):
+    """The winner's signed response, or its signed failure."""
+
+    type: Literal["respond", "fail"]
+    id: RequestId
+    intentId: Uuid
+    token: str
+
+
+class Challenge(TypedDict):
+    type: Literal["challenge"]
+    nonce: str
+
+
+class Welcome(TypedDict):
+    type: Literal["welcome"]
+
+
+class Call(TypedDict):
+    """A call for quotes. An answer after `withinSeconds` is too late."""
+
+    type: Literal["call"]
+    intent: str
+    withinSeconds: float
+
+
+class Execute(TypedDict):
+    type: Literal["execute"]
+    intent: str
+    quote: str
+    acceptance: str
+    withinSeconds: float
+
+
+class Progress(TypedDict):
+    """For a submit with `watch`: first with no `bid`, when the intent is on disk, then once for each bid."""
+
+    type: Literal["progress"]
+    id: RequestId
+    bid: NotRequired[BidView]
+
+
+class Result(TypedDict):
+    type: Literal["result"]
+    id: RequestId
+    job: NotRequired[JobView]
+    attempt: NotRequired[AttemptView]
+    agents: NotRequired[list[dict[str, Any]]]
+
+
+class Problem(TypedDict):
+    """With `retryAfterSeconds`, the same request may succeed if it is sent again."""
+
+    code: str
+    message: str
+    retryAfterSeconds: NotRequired[float]
+
+
+class Error(Problem):
+    """Answers the request `id`, or an offer for `intentId`. With `fatal`, the hub hangs up next."""
+
+    type: Literal["error"]
+    id: NotRequired[RequestId]
+    intentId: NotRequired[str]
+    fatal: NotRequired[bool]
+
+
+ToHub = Register | Submit | Accept | Report | ListAgents | Offer | Finish
+FromHub = Challenge | Welcome | Call | Execute | Progress | Result | Error
+
+
+@cache
+def reader(frames: object) -> TypeAdapter[Any]:
+    """What validates `ToHub` or `FromHub`."""
+    return TypeAdapter(Annotated[frames, Field(discriminator="type")])
+
+
+def split_batch(text: str | bytes) -> list[dict[str, Any]]:
+    """The frames in one WebSocket message, not yet checked."""
+    try:
+        batch = from_json(text, allow_inf_nan=False, cache_strings="keys")
+    except ValueError as error:
+        raise ProtocolError(f"not valid JSON: {error}") from None
+    if not isinstance(batch, list) or not all(isinstance(frame, dict) for frame in batch):
+        raise ProtocolError("a WebSocket message should be a JSON array of objects")
+    return batch
+
+
+def check_frame(frame: dict[str, Any], frames: object) -> Any:
+    try:
+        return reader(frames).validate_python(frame, strict=True)
+    except ValidationError as error:
+        raise explain(error) from None
+
+
+class Outbox:
+    """Frames that wait for a socket. Those queued in one turn of the event loop leave in one message."""
+
+    def __init__(self) -> None:
+        self._frames: deque[bytes] = deque()
+        self.size_bytes = 0
+
+    def add(self, frame: ToHub | FromHub) -> None:
+        self._frames.append(encoded := to_json(frame))
+        self.size_bytes += len(encoded)
+
+    def take(self) -> bytes:
+        """The next message: as many frames as fit, and at least one."""
+        batch = [self._frames.popleft()]
+        size = len(batch[0])
+        while self._frames and size + len(self._frames[0]) < MAX_BATCH_BYTES // 4:
+            batch.append(self._frames.popleft())
+            size += len(batch[-1])
+        self.size_bytes -= size
+        return b"[%b]" % b",".join(batch)

@@ -1,0 +1,230 @@
+"""The Client: it sends intents to a hub, and returns responses with the proof of who made them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+
+from remit.protocol import ConfigError, Delivery, Identity, Intent, Outcome, ProtocolError, Quote, RemitError
+from remit.protocol.formats import printable
+from remit.protocol.frames import AgentInfo, Progress, Result, key_set
+from remit.sdk.events import IntentFailed
+from remit.sdk.identities import kept_identity
+from remit.sdk.link import HubError, Link, socket_url
+from remit.sdk.orders import Orders
+from remit.sdk.round import Check, Desk, OnEvent, Round
+from remit.storage import MEMORY, Store, open_database
+from remit.storage.recent import Recent
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+T = TypeVar("T")
+
+_RECENT_ROUNDS_CHARS = 16 * 2**20
+_DEADLINE_GRACE_S = 2
+
+
+class Client:
+    """Connects in `async with`, or on first use. docs/agents.md explains each setting."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        identity: Identity | None = None,
+        store: Store = MEMORY,
+        allowed_agents: Iterable[str] | None = None,
+        max_attempts: int = 5,
+        reconnect_s: float = 30,
+        timeout_s: float = 300,
+        ssl: "SSLContext | None" = None,
+    ) -> None:
+        socket_url(url)
+        if min(max_attempts, reconnect_s, timeout_s) <= 0:
+            raise ConfigError("max_attempts, reconnect_s and timeout_s should be above zero")
+        self._url = url
+        self._identity = identity or Identity.generate()
+        self._identity_is_kept = identity is None and store != MEMORY
+        self._db = open_database(store)
+        self._allowed_agents = key_set(allowed_agents, "allowed_agents")
+        self._max_attempts = max_attempts
+        self._reconnect_s = reconnect_s
+        self._timeout_s = timeout_s
+        self._ssl = ssl
+        self._desk: Desk | None = None
+        self._link: Link | None = None
+        self._opening = asyncio.Lock()
+        self._quoted: Recent[str, Round] = Recent(_RECENT_ROUNDS_CHARS)
+
+    @property
+    def public_key(self) -> str:
+        """The client's id. One that is kept in a `store` is known once the client has been used."""
+        return self._identity.public_key
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._connect()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        link, self._link, self._opening = self._link, None, asyncio.Lock()
+        if link:
+            await link.close()
+        await self._db.close()
+
+    async def submit(
+        self,
+        intent: Intent,
+        *,
+        key: str | None = None,
+        check: Check | None = None,
+        on_event: OnEvent | None = None,
+    ) -> Delivery:
+        """Take the best quote and return its response, or raise IntentFailed.
+
+        A `key` names the request's purpose: the same key resumes the same intent, after any crash.
+        `check` refuses a delivery by raising a RemitError, and then the next quote is taken.
+        """
+        return await self._place(intent, key, on_event, lambda round: round.run(check))
+
+    async def quotes(
+        self, intent: Intent, *, key: str | None = None, on_event: OnEvent | None = None
+    ) -> list[Quote]:
+        """The quotes that can be accepted, best first. If one stands accepted already, it comes first."""
+
+        async def gather(round: Round) -> list[Quote]:
+            await round.gather()
+            order = round.order
+            size = len(order.intent.token) + sum(len(offer.quote.token) for offer in round.offers)
+            self._quoted.put(order.intent.message.id, round, size + (2**16 if order.context else 0))
+            standing = [order.standing.quote.message] if order.standing else []
+            return standing + [offer.quote.message for offer in round.usable() if offer.is_genuine()]
+
+        try:
+            return await self._place(intent, key, on_event, gather)
+        except IntentFailed as error:
+            if error.code in ("no_agents", "no_quotes"):
+                return []
+            raise
+
+    async def accept(self, quote: Quote, *, check: Check | None = None) -> Delivery:
+        """Accept one of `quotes`, and return its response. If this raises IntentFailed, another may be taken."""
+        round = self._quoted.get(quote.intent_id)
+        if round is None:
+            raise RemitError("this client has no such quote; call quotes() first", code="unknown_quote")
+        order = round.order
+        await round.desk.orders.reload(order)
+        if not order.standing and not order.has_tried(quote.agent_id or ""):
+            offer = next((each for each in round.offers if each.quote.message == quote), None)
+            if offer is None or not offer.is_genuine():
+                raise RemitError("this is not one of the quotes that came", code="unknown_quote")
+            if quote.expired(time.time()):
+                raise RemitError("the quote has expired", code="quote_expired")
+            await round.accept(offer)
+        if order.standing and order.standing.quote.message != quote:
+            raise RemitError("another quote has been accepted, and stands", code="already_accepted")
+        if order.standing and (delivery := await round.collect(check)):
+            return delivery
+        raise round.failed("agent_failed", "the accepted quote came to nothing")
+
+    async def report(
+        self,
+        delivery: Delivery,
+        status: Literal["committed", "refused", "failed"],
+        *,
+        code: str | None = None,
+        message: str | None = None,
+        transactions: Sequence[str] = (),
+    ) -> None:
+        """Sign how a delivery ended. After `refused` or `failed`, the intent goes on to its next quote."""
+        desk, quote = await self._open(), delivery.quote
+        if delivery.signed_intent.signer != self.public_key:
+            raise RemitError("the delivery belongs to another identity than this client's", code="not_yours")
+        outcome = Outcome(
+            intent_id=quote.intent_id,
+            quote_id=quote.id,
+            status=status,
+            code=code,
+            message=printable(message, 1000)[:1999] if message else None,
+            transactions=transactions or None,
+        )
+        signed = desk.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
+        await self._ask({"type": "report", "outcome": await desk.orders.report(delivery, signed)})
+        for attempt in round.order.attempts if (round := self._quoted.get(quote.intent_id)) else ():
+            if attempt.quote.message == quote:
+                attempt.outcome = attempt.outcome or signed
+
+    async def agents(self) -> list[AgentInfo]:
+        """The agents that are connected, on the hub's word."""
+        return [
+            AgentInfo.from_dict(agent) for agent in (await self._ask({"type": "agents"})).get("agents", [])
+        ]
+
+    async def _place(
+        self, intent: Intent, key: str | None, on_event: OnEvent | None, work: Callable[[Round], Awaitable[T]]
+    ) -> T:
+        if not isinstance(intent, Intent):
+            raise ProtocolError(
+                f"should be an intent, such as TextIntent.of(...), not {type(intent).__name__}"
+            )
+        desk = await self._open()
+        while True:
+            order = await desk.orders.place(intent, key)
+            try:
+                return await work(Round(desk, order, on_event))
+            except IntentFailed:
+                # An intent from before a crash may simply have run out. Then the caller's is the one to try.
+                if not (await desk.orders.release(order) and order.resumed):
+                    raise
+            except HubError as error:
+                if error.code in (
+                    "id_conflict",
+                    "clock_skew",
+                    "invalid_message",
+                    "too_deep",
+                    "too_many_intents",
+                ):
+                    await desk.orders.release(order)
+                raise
+
+    async def _ask(
+        self,
+        frame: dict[str, Any],
+        *,
+        deadline: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Result:
+        link = self._link if self._link and self._link.alive else await self._connect()
+        # The hub enforces the deadline. This is for a hub that does not.
+        left_s = self._timeout_s if deadline is None else max(deadline - time.time(), 0) + _DEADLINE_GRACE_S
+        try:
+            return await link.request(frame, timeout_s=min(left_s, self._timeout_s), on_progress=on_progress)
+        except HubError as error:
+            if error.code == "timeout" and left_s < self._timeout_s:
+                raise HubError("the intent's deadline has passed", code="deadline") from None
+            raise
+
+    async def _open(self) -> Desk:
+        if self._desk is None:
+            async with self._opening:
+                if self._identity_is_kept:
+                    self._identity = await kept_identity(self._db, "client", self._identity)
+                orders = Orders(self._db, self._identity)
+                await orders.open()
+                self._desk = Desk(self._identity, orders, self._ask, self._allowed_agents, self._max_attempts)
+        return self._desk
+
+    async def _connect(self) -> Link:
+        desk = await self._open()
+        async with self._opening:
+            if not (self._link and self._link.alive):
+                self._link = Link(self._url, desk.identity, ssl=self._ssl, patience_s=self._reconnect_s)
+                await self._link.open()
+            return self._link

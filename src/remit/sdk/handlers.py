@@ -1,0 +1,47 @@
+"""Calling an agent's own code, which may be sync or async, and may raise or hang."""
+
+import asyncio
+import contextvars
+import inspect
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from remit.protocol import RemitError
+from remit.protocol.formats import printable
+from remit.sdk.link import plain_code
+
+Handler = Callable[..., Any]
+
+_URL = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://\S+", re.IGNORECASE)
+
+
+async def call(handler: Handler, *arguments: object) -> Any:
+    if inspect.iscoroutinefunction(handler):
+        return await handler(*arguments)
+    done: Future[Any] = Future()
+
+    def work() -> None:
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(handler(*arguments))
+            except Exception as error:
+                done.set_exception(error)
+
+    # Not a pool: calls that hang would use up its workers, and keep the process from exiting.
+    threading.Thread(
+        target=contextvars.copy_context().run, args=(work,), name="remit-handler", daemon=True
+    ).start()
+    result = await asyncio.wrap_future(done)
+    return await result if inspect.isawaitable(result) else result
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """The code and the message that a client is told. URLs are cut out, since they often hold a key."""
+    if isinstance(error, RemitError):
+        code, text = plain_code(error.code), error.message
+    else:
+        code, text = "handler_error", f"{type(error).__name__}: {error}"
+    return code, printable(_URL.sub("<url>", text[:2000]), 300)[:1000]

@@ -1,0 +1,288 @@
+"""One intent, from the client's side: quotes, an acceptance, a response, and on to the next quote if need be.
+
+Nothing that the hub says is taken on trust. It can hide a quote or hold a response back, and no more.
+"""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from remit.protocol import (
+    Acceptance,
+    BaseResponse,
+    Delivery,
+    Failure,
+    Identity,
+    Outcome,
+    ProtocolError,
+    Quote,
+    RemitError,
+    Signed,
+    verify,
+)
+from remit.protocol.delivery import check_acceptance, check_quote
+from remit.protocol.formats import printable
+from remit.protocol.frames import AttemptView, BidView, JobView, Progress, Result
+from remit.protocol.ranking import falls_back, rank
+from remit.protocol.signing import recall
+from remit.sdk.events import Event, EventKind, FailedAttempt, IntentFailed
+from remit.sdk.link import HubError, plain_code
+from remit.sdk.orders import Attempt, Order, Orders
+from remit.storage import StorageError
+
+log = logging.getLogger("remit.sdk")
+
+Check = Callable[[Delivery], Awaitable[object]]
+OnEvent = Callable[[Event], object]
+
+# With these the hub says that it has not passed an acceptance on.
+_NOT_TAKEN = ("quote_expired", "deadline", "intent_closed", "not_found", "not_bound", "already_accepted")
+
+
+@dataclass(frozen=True, slots=True)
+class Desk:
+    """What all the rounds of one client share."""
+
+    identity: Identity
+    orders: Orders
+    ask: Callable[..., Awaitable[Result]]
+    allowed_agents: frozenset[str] | None
+    max_attempts: int
+
+
+@dataclass(slots=True)
+class Offer:
+    """A quote whose signature is checked only when it is shown or taken, since most are neither."""
+
+    quote: Signed[Quote]
+    agent_name: str
+    genuine: bool | None = None
+
+    def is_genuine(self) -> bool:
+        if self.genuine is None:
+            self.genuine = False
+            with suppress(ProtocolError):
+                self.genuine = bool(verify(self.quote.token, Quote))
+        return self.genuine
+
+
+@dataclass(slots=True)
+class Round:
+    desk: Desk
+    order: Order
+    on_event: OnEvent | None
+    offers: list[Offer] = field(default_factory=list)
+    """The last quotes that the hub gave, best first."""
+    _seen: dict[str, Offer | None] = field(default_factory=dict)
+    _submitted: bool = False
+
+    async def run(self, check: Check | None) -> Delivery:
+        """Take the best quote, and then the next, until a response stands."""
+        order = self.order
+        while True:
+            if not order.standing:
+                if order.attempts and not falls_back(order.intent.message):
+                    raise self.failed("agent_failed", "the agent may have acted, so no other was tried")
+                if len(order.attempts) >= self.desk.max_attempts:
+                    raise self.failed("all_failed", "every quote that was accepted came to nothing")
+                tried = len(order.attempts)
+                await self.gather()
+                if len(order.attempts) > tried:
+                    continue
+                if not (best := next((offer for offer in self.usable() if offer.is_genuine()), None)):
+                    raise self.failed("no_quotes", "no quote is acceptable to this client")
+                await self.accept(best)
+            elif delivery := await self.collect(check):
+                return delivery
+
+    async def gather(self) -> None:
+        """Send the intent, or send it again, and learn where it stands. Raises if it has failed."""
+        order, allowed = self.order, self.desk.allowed_agents
+        if order.attempts and (outcome := order.attempts[-1].outcome):
+            await self._tell(outcome)
+        frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
+        if allowed is not None and len(allowed) <= 1024:
+            frame["agents"] = sorted(allowed)
+        try:
+            job: JobView | None = (await self._ask(frame, on_progress=self._progress)).get("job")
+        except HubError as error:
+            if error.code in ("too_old", "deadline"):
+                raise self.failed(
+                    "expired" if error.code == "too_old" else "deadline", error.message
+                ) from None
+            raise
+        if job is None:
+            raise HubError("the hub's answer has no job", code="invalid_message")
+        self._acknowledged()
+        offers = filter(None, map(self._offer, job["quotes"]))
+        self.offers = sorted(offers, key=lambda offer: rank(order.intent.message, offer.quote.message))
+        for view in job["attempts"]:
+            await self._adopt(view)
+        if job["state"] == "failed" and not order.standing:
+            raise self.failed(plain_code(job.get("code", "")), printable(job.get("message", ""), 1500))
+
+    def usable(self) -> list[Offer]:
+        now, order = time.time(), self.order
+        return [
+            o for o in self.offers if not o.quote.message.expired(now) and not order.has_tried(o.quote.signer)
+        ]
+
+    async def accept(self, offer: Offer) -> None:
+        quote, deadline = offer.quote, self.order.intent.message.metadata.deadline
+        if deadline is not None and time.time() >= deadline:
+            raise self.failed("deadline", "the intent's deadline has passed")
+        acceptance = Acceptance(
+            intent_id=quote.message.intent_id,
+            quote_id=quote.message.id,
+            agent_id=quote.signer,
+            timestamp=int(time.time()),
+            context=self.order.context,
+        )
+        signed = self.desk.identity.sign(acceptance, answers=quote.digest)
+        await self.desk.orders.add(self.order, Attempt(offer.agent_name, quote, signed))
+
+    async def collect(self, check: Check | None) -> Delivery | None:
+        """See the standing attempt through. None if it came to nothing."""
+        order, attempt = self.order, self.order.attempts[-1]
+        if attempt.response:
+            # The caller has had this delivery, and may have acted on it. It is not judged again.
+            self._emit("delivered", attempt)
+            return Delivery(order.intent, attempt.quote, attempt.acceptance, attempt.response)
+        self._emit("accepted", attempt)
+        if not (delivery := await self._response(attempt)):
+            return None
+        try:
+            if check:
+                await check(delivery)
+        except RemitError as error:
+            if isinstance(error, StorageError) or error.code.startswith("rpc_"):
+                raise
+            return await self._end(attempt, "refused", error.code, error.message)
+        if not await self.desk.orders.hand_over(order, delivery):
+            return await self.desk.orders.reload(order)
+        self._emit("delivered", attempt)
+        return delivery
+
+    def failed(self, code: str, why: str) -> IntentFailed:
+        attempts = [
+            FailedAttempt(
+                each.quote.signer, each.agent_name, said.status, said.code or said.status, said.message or ""
+            )
+            for each in self.order.attempts
+            if each.outcome and (said := each.outcome.message).status != "committed"
+        ]
+        if attempts and code == "no_quotes":
+            code, why = "all_failed", "every quote that was accepted came to nothing"
+        return IntentFailed(why, code=code, intent_id=self.order.intent.message.id, attempts=attempts)
+
+    async def _response(self, attempt: Attempt) -> Delivery | None:
+        try:
+            view = (await self._ask({"type": "accept", "acceptance": attempt.acceptance.token})).get(
+                "attempt"
+            )
+        except HubError as error:
+            if error.code not in _NOT_TAKEN:
+                raise
+            return await self._end(attempt, "failed", error.code, error.message)
+        if view is None:
+            raise HubError("the hub's answer has no attempt", code="invalid_message")
+        try:
+            if view["acceptance"] != attempt.acceptance.token:  # The same quote was accepted twice.
+                first = verify(view["acceptance"], Acceptance)
+                check_acceptance(self.order.intent, attempt.quote, first)
+                attempt.acceptance = first
+            if "response" in view and "code" not in view:
+                response = verify(view["response"], BaseResponse)
+                return Delivery(self.order.intent, attempt.quote, attempt.acceptance, response)
+            code, why = view.get("code", "error"), view.get("message", "")
+            if "failure" in view:
+                failure = verify(view["failure"], Failure)
+                if (failure.signer, failure.answers) != (attempt.quote.signer, attempt.acceptance.digest):
+                    raise ProtocolError("the failure is not the accepted agent's")
+                code, why = failure.message.code, failure.message.message
+        except ProtocolError as error:
+            return await self._end(attempt, "refused", "invalid_response", error.message)
+        return await self._end(attempt, "failed", code, why)
+
+    async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> Any:
+        code, why, quote = plain_code(code), printable(why, 1000)[:1999], attempt.quote.message
+        outcome = Outcome(intent_id=quote.intent_id, quote_id=quote.id, status=status, code=code, message=why)
+        await self.desk.orders.end(
+            self.order, self.desk.identity.sign(outcome, answers=attempt.acceptance.digest)
+        )
+        if (last := self.order.attempts[-1]).ended and last.outcome:
+            self._emit(status, attempt, code, why)
+            await self._tell(last.outcome)
+
+    async def _tell(self, outcome: Signed[Outcome]) -> None:
+        try:
+            await self.desk.ask({"type": "report", "outcome": outcome.token})
+        except HubError as error:
+            if error.code not in ("not_found", "not_bound", "outcome_conflict"):
+                raise
+
+    async def _ask(self, frame: dict[str, Any], **options: Any) -> Result:
+        return await self.desk.ask(frame, deadline=self.order.intent.message.metadata.deadline, **options)
+
+    async def _adopt(self, view: AttemptView) -> None:
+        """Take up an attempt that this identity signed in another call, and that only the hub remembers."""
+        order = self.order
+        with suppress(ProtocolError):
+            if order.standing or order.has_tried(recall(view["quote"], Quote).signer):
+                return
+            quote, acceptance = verify(view["quote"], Quote), verify(view["acceptance"], Acceptance)
+            check_quote(order.intent, quote)
+            check_acceptance(order.intent, quote, acceptance)
+            outcome = verify(view["outcome"], Outcome) if "outcome" in view else None
+            if outcome and (outcome.signer, outcome.answers) != (order.intent.signer, acceptance.digest):
+                outcome = None
+            attempt = Attempt(printable(view["agentName"], 100), quote, acceptance, None, outcome)
+            if outcome and not attempt.ended:
+                attempt.response = verify(view.get("response", ""), BaseResponse)
+            await self.desk.orders.add(order, attempt)
+
+    def _progress(self, frame: Progress) -> None:
+        self._acknowledged()
+        if "bid" in frame:
+            self._offer(frame["bid"])
+
+    def _acknowledged(self) -> None:
+        if not self._submitted:
+            self._submitted = True
+            self._emit("submitted")
+
+    def _offer(self, view: BidView) -> Offer | None:
+        """The bid, if it is on this intent's terms and from an agent that this client will deal with."""
+        token, allowed = view["quote"], self.desk.allowed_agents
+        if token not in self._seen:
+            self._seen[token] = None
+            with suppress(ProtocolError):
+                offer = Offer(recall(token, Quote), printable(view["agentName"], 100))
+                check_quote(self.order.intent, offer.quote)
+                if allowed is None or offer.quote.signer in allowed:
+                    self._seen[token] = offer
+                    if self.on_event and offer.is_genuine():
+                        self._emit("quote", offer)
+        return self._seen[token]
+
+    def _emit(
+        self,
+        kind: EventKind,
+        about: Offer | Attempt | None = None,
+        code: str | None = None,
+        why: str | None = None,
+    ) -> None:
+        if self.on_event:
+            intent_id = self.order.intent.message.id
+            event = Event(kind, intent_id)
+            if about:
+                event = Event(
+                    kind, intent_id, about.quote.signer, about.agent_name, about.quote.message, code, why
+                )
+            try:
+                self.on_event(event)
+            except Exception:
+                log.exception("on_event raised")

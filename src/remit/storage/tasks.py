@@ -1,0 +1,53 @@
+"""Background work that has an owner, and a signal to wait on."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+log = logging.getLogger("remit")
+
+
+class Tasks:
+    """Unlike a TaskGroup's, these fail one by one: an error is logged, and the rest go on."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, work: Coroutine[Any, Any, object]) -> None:
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a background task failed", exc_info=error)
+
+    async def stop(self, *, wait_s: float = 0) -> None:
+        """Give the tasks some time to finish, then cancel them."""
+        try:
+            if wait_s and self._running:
+                await asyncio.wait(self._running, timeout=wait_s)
+        finally:
+            while self._running:
+                for task in self._running:
+                    task.cancel()
+                await asyncio.wait(self._running)
+
+
+def wake(future: "asyncio.Future[Any]", value: object = None) -> None:
+    if not future.done():
+        future.set_result(value)
+
+
+async def within(timeout_s: float, future: "asyncio.Future[Any]") -> Any:
+    """The future's result, or None when the time is up. Cheaper than raising and catching a timeout."""
+    timer = asyncio.get_running_loop().call_later(timeout_s, wake, future)
+    try:
+        return await future
+    finally:
+        timer.cancel()
