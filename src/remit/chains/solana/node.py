@@ -1,0 +1,145 @@
+"""The questions that the wallet and agents put to a Solana node, and how its answers are read."""
+
+import base64
+import statistics
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from solders import sysvar
+from solders.account import Account
+from solders.address_lookup_table_account import AddressLookupTableAccount
+from solders.compute_budget import set_compute_unit_limit, set_compute_unit_price
+from solders.hash import Hash
+from solders.instruction import Instruction
+from solders.pubkey import Pubkey
+
+from remit.chains.config import Token
+from remit.chains.rpc import Call, Rpc
+from remit.chains.solana import messages
+from remit.chains.solana.accounts import Asset, read_table
+from remit.chains.solana.config import SolanaChain
+from remit.chains.solana.programs import SIGNATURE_LAMPORTS, priority_lamports
+from remit.protocol import NATIVE, ConfigError
+from remit.protocol.formats import printable
+
+State = dict[Pubkey, Account | None]
+
+CONFIRMED = {"commitment": "confirmed"}
+HEAD_BYTES = 1024
+"""How much is read of an account that someone else names, and that may hold megabytes."""
+
+_MAX_KEYS_PER_CALL = 100
+
+
+def ask_accounts(keys: Iterable[Pubkey], *, whole: bool = False, commitment: str = "confirmed") -> Call:
+    part = {} if whole else {"dataSlice": {"offset": 0, "length": HEAD_BYTES}}
+    return "getMultipleAccounts", [[*map(str, keys)], {"encoding": "base64", "commitment": commitment} | part]
+
+
+def ask_assets(tokens: Sequence[Token]) -> Call:
+    mints = [Pubkey.from_string(token.address) for token in tokens if token.address != NATIVE]
+    return ask_accounts([sysvar.CLOCK, *mints], whole=True)
+
+
+def ask_tables(keys: Iterable[Pubkey]) -> Call:
+    """Finalised, so that no fork can put another address at an index."""
+    return ask_accounts([sysvar.CLOCK, *keys], whole=True, commitment="finalized")
+
+
+def ask_simulation(message: messages.AnyMessage, watched: Iterable[Pubkey] = ()) -> Call:
+    wanted = {"accounts": {"encoding": "base64", "addresses": [*map(str, watched)]}}
+    options = {"encoding": "base64", "sigVerify": False, **CONFIRMED, **wanted}
+    return "simulateTransaction", [messages.encode_transaction(message, {}), options]
+
+
+def read_account(value: Any, limit_bytes: int | None = None) -> Account | None:
+    """An account without lamports is gone, though a simulation may still show it."""
+    if not value or not value["lamports"]:
+        return None
+    data = base64.b64decode(value["data"][0])[:limit_bytes]
+    return Account(value["lamports"], data, Pubkey.from_string(value["owner"]), value["executable"])
+
+
+def read_state(keys: Iterable[Pubkey], values: Sequence[Any]) -> State:
+    return {key: read_account(value, HEAD_BYTES) for key, value in zip(keys, values, strict=True)}
+
+
+def read_assets(chain: SolanaChain, tokens: Sequence[Token], reply: Any) -> list[Asset]:
+    """Raises ConfigError for a token that is not what the settings say."""
+    clock, *mints = map(read_account, reply["value"])
+    epoch = int.from_bytes(clock.data[16:24], "little") if clock else 0
+    assets = []
+    for token in tokens:
+        asset = Asset(token) if token.address == NATIVE else Asset.read(token, mints.pop(0), epoch)
+        if asset is None:
+            problem = f"{token.address} is not a mint on {chain.name}; correct the address of {token.symbol}"
+            raise ConfigError(problem, code="no_code")
+        if asset.decimals != token.decimals:
+            problem = f"{token.symbol} has {asset.decimals} decimals on {chain.name}, not {token.decimals}"
+            raise ConfigError(f"{problem}; correct its settings", code="wrong_token")
+        assets.append(asset)
+    return assets
+
+
+def read_tables(keys: Sequence[Pubkey], reply: Any) -> list[AddressLookupTableAccount]:
+    """Those of the keys that are usable tables."""
+    found = (
+        read_table(key, read_account(value)) for key, value in zip(keys, reply["value"][1:], strict=True)
+    )
+    return [table for table in found if table]
+
+
+def check_genesis(chain: SolanaChain, genesis: object) -> None:
+    if (found := f"solana:{str(genesis)[:32]}") != chain.id:
+        problem = f"the node of {chain.name} is on {printable(found)}, not {chain.id}; correct its rpc"
+        raise ConfigError(problem, code="wrong_chain")
+
+
+def describe_failure(simulation: Any) -> str:
+    """Why a simulation failed, with the last thing that a program had to say."""
+    logs = [line for line in simulation.get("logs") or () if "custom program error" not in line]
+    said = [line for line in logs if "error" in line.lower() or "insufficient" in line]
+    return printable(" ".join([str(simulation["err"]), *(f"({line})" for line in said[-1:])]), 300)
+
+
+class Node(Rpc):
+    """A cluster's node, for those who ask one thing at a time."""
+
+    def __init__(self, chain: SolanaChain) -> None:
+        super().__init__(chain.rpc)
+        self._chain = chain
+
+    async def assets(self, *tokens: Token) -> list[Asset]:
+        """Raises ConfigError if the node is on another cluster, or a token is not as the settings say."""
+        step = _MAX_KEYS_PER_CALL - 1
+        parts = [tokens[at : at + step] for at in range(0, len(tokens), step)]
+        genesis, *replies = await self.gather(("getGenesisHash", []), *map(ask_assets, parts))
+        check_genesis(self._chain, genesis)
+        pairs = zip(parts, replies, strict=True)
+        return [asset for part, reply in pairs for asset in read_assets(self._chain, part, reply)]
+
+    async def balances(self, owner: Pubkey, assets: Sequence[Asset]) -> list[int]:
+        homes = [asset.home(owner) for asset in assets]
+        parts = [homes[at : at + _MAX_KEYS_PER_CALL] for at in range(0, len(homes), _MAX_KEYS_PER_CALL)]
+        values = [value for reply in await self.gather(*map(ask_accounts, parts)) for value in reply["value"]]
+        return [
+            asset.balance(owner, read_account(value)) for asset, value in zip(assets, values, strict=True)
+        ]
+
+    async def blockhash(self) -> Hash:
+        return Hash.from_string((await self.call("getLatestBlockhash", CONFIRMED))["value"]["blockhash"])
+
+    async def budget(
+        self, instructions: Sequence[Instruction], *, units: int, signatures: int = 1
+    ) -> tuple[list[Instruction], float]:
+        """The instructions behind a compute budget, and what they will then cost in SOL.
+
+        The price is the median of what recent blocks asked for the same accounts, within `max_network_fee`.
+        """
+        written = {str(meta.pubkey) for each in instructions for meta in each.accounts if meta.is_writable}
+        recent = await self.call("getRecentPrioritizationFees", sorted(written))
+        base_lamports = signatures * SIGNATURE_LAMPORTS
+        most = max(self._chain.max_fee_lamports - base_lamports, 0) * 10**6 // units
+        price = min(statistics.median_high([block["prioritizationFee"] for block in recent] or [0]), most)
+        budget = [set_compute_unit_limit(units), set_compute_unit_price(price)]
+        return [*budget, *instructions], (base_lamports + priority_lamports(units, price)) / 10**9

@@ -1,0 +1,5 @@
+"""An embedded Solana cluster behind the standard JSON-RPC."""
+
+from remit.devnet.solana.devnet import SolanaDevnet
+
+__all__ = ["SolanaDevnet"]
