@@ -1,1 +1,7 @@
-"""Placeholder."""
+"""Ethereum and the chains like it. Importing this package loads no Ethereum library."""
+
+from remit.chains.evm.config import EvmChain, Router
+from remit.chains.evm.key import EvmKey
+from remit.chains.evm.presets import PRESETS
+
+__all__ = ["PRESETS", "EvmChain", "EvmKey", "Router"]

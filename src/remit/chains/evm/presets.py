@@ -1,0 +1,90 @@
+"""Public chains, complete but for `rpc`. docs/ethereum.md names the source of each address."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from remit.chains.evm.config import UNISWAP_V2, UNISWAP_V3
+
+_DECIMALS = {"WETH": 18, "USDC": 6, "USDT": 6, "DAI": 18, "WBTC": 8, "cbBTC": 8}
+
+
+def _preset(
+    name: str, number: int, *, tokens: dict[str, str], v2: str, v3: str, quoter: str, **settings: object
+) -> dict[str, Any]:
+    return {
+        "id": f"eip155:{number}",
+        "name": name,
+        "tokens": {symbol: {"address": at, "decimals": _DECIMALS[symbol]} for symbol, at in tokens.items()},
+        "wrapped_native": tokens["WETH"],
+        "routers": {
+            UNISWAP_V2: {"kind": UNISWAP_V2, "address": v2},
+            UNISWAP_V3: {"kind": UNISWAP_V3, "address": v3, "quoter": quoter},
+        },
+        **settings,
+    }
+
+
+_CHAINS = (
+    _preset(
+        "ethereum",
+        1,
+        tokens={
+            "WETH": "0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2",
+            "USDC": "0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48",
+            "USDT": "0xdAC17F958D2ee523a2206206994597C13D831ec7",
+            "DAI": "0x6B175474E89094C44Da98b954EedeAC495271d0F",
+            "WBTC": "0x2260FAC5E5542a773Aa44fBCfeDf7C193bc2C599",
+        },
+        v2="0x7a250d5630B4cF539739dF2C5dAcb4c659F2488D",
+        v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
+        quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
+    ),
+    _preset(
+        "base",
+        8453,
+        tokens={
+            "WETH": "0x4200000000000000000000000000000000000006",
+            "USDC": "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913",
+            "DAI": "0x50c5725949A6F0c72E6C4a641F24049A917DB0Cb",
+            "cbBTC": "0xcbB7C0000aB88B473b1f5aFd9ef808440eed33Bf",
+        },
+        v2="0x4752ba5DBc23f44D87826276BF6Fd6b1C372aD24",
+        v3="0x2626664c2603336E57B271c5C0b26F421741e481",
+        quoter="0x3d4e44Eb1374240CE5F1B871ab261CD16335B76a",
+        rollup="op-stack",
+        finality="safe",
+        max_network_fee="0.002",
+    ),
+    _preset(
+        "arbitrum",
+        42161,
+        tokens={
+            "WETH": "0x82aF49447D8a07e3bd95BD0d56f35241523fBab1",
+            "USDC": "0xaf88d065e77c8cC2239327C5EDb3A432268e5831",
+            "DAI": "0xDA10009cBd5D07dd0CeCc66161FC93D7c9000da1",
+            "WBTC": "0x2f2a2543B76A4166549F7aaB2e75Bef0aefC5B0f",
+        },
+        v2="0x4752ba5DBc23f44D87826276BF6Fd6b1C372aD24",
+        v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
+        quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
+        rollup="arbitrum",
+        finality="safe",
+        max_network_fee="0.002",
+    ),
+    _preset(
+        "sepolia",
+        11155111,
+        tokens={
+            "WETH": "0xfFf9976782d46CC05630D1f6eBAb18b2324d6B14",
+            "USDC": "0x1c7D4B196Cb0C7B01d743Fbc6116a902379C7238",
+        },
+        v2="0xeE567Fe1712Faf6149d80dA1E6934E354124CfE3",
+        v3="0x3bFA4769FB09eefC5a80d6E87c3B9C650f7Ae48E",
+        quoter="0xEd1f6473345F45b75F8179591dd5bA1888cf2FB3",
+        finality=3,
+    ),
+)
+
+PRESETS: Mapping[str, dict[str, Any]] = MappingProxyType({chain["name"]: chain for chain in _CHAINS})
+"""`EvmChain(**PRESETS["base"], rpc=url)`."""

@@ -1,0 +1,101 @@
+"""Run calls on throwaway state with eth_simulateV1, and read that state before and after them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from importlib.resources import files
+from typing import Any, NamedTuple, Self
+
+from remit.chains.evm.abi import ERROR, ZERO_ADDRESS, Call, Function, unhex, words
+from remit.chains.rpc import Call as RpcCall
+from remit.chains.rpc import RpcUnavailable
+from remit.protocol import NATIVE
+from remit.protocol.formats import printable
+
+MAX_GAS = 3_000_000
+
+_PROBE = "0x" + b"remit balance probe.".hex()
+_PROBE_CODE = files(__package__).joinpath("probe.hex").read_text().strip()
+_ASK = Function("ask", "(uint256,address,address,address)[]")
+
+
+class _Kind(IntEnum):
+    CODE_SIZE = 0
+    COIN_BALANCE = 1
+    TOKEN_BALANCE = 2
+    ALLOWANCE = 3
+
+
+class Question(NamedTuple):
+    """One number in the chain's state, as probe.vy reads it."""
+
+    kind: _Kind
+    contract: str = ZERO_ADDRESS
+    holder: str = ZERO_ADDRESS
+    spender: str = ZERO_ADDRESS
+
+
+def code_size(contract: str) -> Question:
+    return Question(_Kind.CODE_SIZE, contract.lower())
+
+
+def balance(token: str, holder: str) -> Question:
+    if token == NATIVE:
+        return Question(_Kind.COIN_BALANCE, holder=holder.lower())
+    return Question(_Kind.TOKEN_BALANCE, token.lower(), holder.lower())
+
+
+def allowance(token: str, holder: str, spender: str) -> Question:
+    return Question(_Kind.ALLOWANCE, token.lower(), holder.lower(), spender.lower())
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """How one call ended. `failure` is None if it succeeded."""
+
+    failure: str | None
+    gas_used: int
+    output: bytes
+
+    @classmethod
+    def read(cls, call: dict[str, Any]) -> Self:
+        output, failure = unhex(call["returnData"]), None
+        if int(call["status"], 16) != 1:
+            error = call.get("error") or {}
+            try:
+                (reason,) = ERROR.decode(output or unhex(error.get("data") or ""))
+            except ValueError:
+                reason = error.get("message", "no reason given")
+            failure = printable(reason, 200)
+        return cls(failure, int(call["gasUsed"], 16), output)
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    timestamp: int
+    results: list[Result]
+    before: dict[Question, int]
+    after: dict[Question, int]
+
+    @staticmethod
+    def request(calls: Sequence[Call], questions: Sequence[Question], block: str = "latest") -> RpcCall:
+        """No gas price is named, so no fee blurs the balances."""
+        # Packed by hand: eth-abi would take longer over this than a node takes over the simulation.
+        packed = "".join(f"{q[0]:064x}{q[1][2:]:0>64}{q[2][2:]:0>64}{q[3][2:]:0>64}" for q in questions)
+        data = f"0x{_ASK.selector.hex()}{32:064x}{len(questions):064x}{packed}"
+        ask = {"from": ZERO_ADDRESS, "to": _PROBE, "data": data}
+        steps = [ask, *(call.to_rpc() | {"gas": hex(MAX_GAS)} for call in calls), ask]
+        bundle = {"stateOverrides": {_PROBE: {"code": _PROBE_CODE}}, "calls": steps}
+        return "eth_simulateV1", [{"blockStateCalls": [bundle], "validation": False}, block]
+
+    @classmethod
+    def read(cls, reply: Any, questions: Sequence[Question]) -> Self:
+        try:
+            first, *results, last = map(Result.read, reply[0]["calls"])
+            before, after = (dict(zip(questions, words(r.output)[2:], strict=True)) for r in (first, last))
+            return cls(int(reply[0]["timestamp"], 16), results, before, after)
+        except (LookupError, TypeError, ValueError):
+            raise RpcUnavailable("the node's answer to eth_simulateV1 is not of the standard form") from None
+
+    def change(self, question: Question) -> int:
+        return self.after[question] - self.before[question]

@@ -1,0 +1,7 @@
+"""The wallet's work on EVM chains, and what you need to teach it another exchange."""
+
+from remit.chains.evm.abi import Call, Function
+from remit.wallet.evm.decoding import Decoder, Swap
+from remit.wallet.evm.driver import EvmDriver
+
+__all__ = ["Call", "Decoder", "EvmDriver", "Function", "Swap"]

@@ -1,0 +1,121 @@
+"""The third check, Simulated: did the state change as the order says, and no further? Pure."""
+
+from dataclasses import dataclass
+
+from remit.chains.evm.abi import Call
+from remit.chains.evm.config import EvmChain
+from remit.chains.evm.simulation import Question, Simulation, allowance, balance, code_size
+from remit.protocol import NATIVE
+from remit.protocol.formats import same_address
+from remit.wallet.evm.decoding import Promise
+from remit.wallet.plans import Change, Order
+from remit.wallet.refusals import RefusalCode, Refused
+
+MIN_DEADLINE_S = 30
+_LONG_DEADLINE_S = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    changes: tuple[Change, ...]
+    least_out: int
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    """What to read around a call, and how to judge it."""
+
+    chain: EvmChain
+    order: Order
+    call: Call
+    promise: Promise
+
+    @property
+    def allowance(self) -> Question:
+        return allowance(self.order.token_in.address, self.order.account, self.call.to)
+
+    def questions(self) -> list[Question]:
+        order = self.order
+        asked = [
+            *map(code_size, self._contracts()),
+            *(balance(token.address, order.account) for token in (self.chain.native, *self.chain.tokens)),
+            balance(order.token_out.address, order.recipient),
+            *([self.allowance] if self.promise.spender else []),
+        ]
+        return list(dict.fromkeys(asked))
+
+    def judge(self, run: Simulation, now: float) -> Effects:
+        """The call is the simulation's last. Any before it are the wallet's own approvals."""
+        for address, name in self._contracts().items():
+            if not run.before[code_size(address)]:
+                raise Refused(RefusalCode.NO_CODE, f"{name} has no code at {address} on {self.chain.name}")
+        order, token = self.order, self.order.token_in
+        if (held := run.before[balance(token.address, order.account)]) < order.amount:
+            why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
+            raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+        warnings = self._check_deadline(max(now, run.timestamp))
+        if (failure := run.results[-1].failure) is not None:
+            raise Refused(RefusalCode.SIMULATION_FAILED, f"the transaction reverts in simulation: {failure}")
+
+        changes = self._check_balances(run)
+        if self.promise.spender:
+            may_remain = 0 if len(run.results) > 1 else run.before[self.allowance]
+            if (left := run.after[self.allowance]) > may_remain:
+                why = f"{self.promise.via} would be left with an allowance of {token.show(left)}"
+                raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
+        least_out = self._least_out(run)
+        if least_out < self.promise.least_out:
+            warnings.append(f"{order.token_out.symbol} takes a fee on each transfer")
+        return Effects(changes, least_out, tuple(warnings))
+
+    def _contracts(self) -> dict[str, str]:
+        tokens = (self.order.token_in, self.order.token_out)
+        named = {token.address: token.symbol for token in tokens if token.address != NATIVE}
+        return named | ({self.call.to: self.promise.via} if self.promise.via else {})
+
+    def _check_deadline(self, now: float) -> list[str]:
+        if (swap := self.promise.swap) is None:
+            return []
+        if swap.deadline is None or swap.deadline > now + _LONG_DEADLINE_S:
+            return ["the swap does not expire within an hour, so cancel it if it hangs"]
+        if swap.deadline < now + MIN_DEADLINE_S:
+            why = f"the swap's deadline has passed, or is less than {MIN_DEADLINE_S} s away"
+            raise Refused(RefusalCode.BAD_DEADLINE, why)
+        return []
+
+    def _check_balances(self, run: Simulation) -> tuple[Change, ...]:
+        order, changes = self.order, []
+        to_self = same_address(order.recipient, order.account)
+        moves = not (to_self and order.kind == "transfer")
+        for token in (self.chain.native, *self.chain.tokens):
+            if order.kind == "swap" and token == order.token_out:
+                continue
+            delta = run.change(balance(token.address, order.account))
+            due = -order.amount if moves and token == order.token_in else 0
+            if delta != due:
+                why = f"the wallet's balance changes by {token.show(delta)}, not by {token.show(due)}"
+                raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
+            if delta:
+                changes.append(Change(account=order.account, token=token, delta=delta))
+        if moves:
+            if (received := self._received(run)) < order.least_out:
+                show = order.token_out.show
+                why = f"{show(received)} arrives in simulation, below the minimum of {show(order.least_out)}"
+                raise Refused(RefusalCode.OUTPUT_TOO_LOW, why)
+            changes.append(Change(account=order.recipient, token=order.token_out, delta=received))
+        return tuple(changes)
+
+    def _received(self, run: Simulation) -> int:
+        return run.change(balance(self.order.token_out.address, self.order.recipient))
+
+    def _least_out(self, run: Simulation) -> int:
+        """A router that compares its minimum with what it sends does not see the fee that a token takes."""
+        swap, least = self.promise.swap, self.promise.least_out
+        if swap and swap.paid_out and (sent := swap.paid_out(run.results[-1].output)) > self._received(run):
+            least = least * self._received(run) // sent
+        if least < self.order.least_out:
+            show = self.order.token_out.show
+            why = f"after the token's fee, {show(least)} could arrive, below {show(self.order.least_out)}"
+            raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
+        return least
