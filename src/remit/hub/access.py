@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.types import Scope
 
 from remit.hub.settings import Limits, TryLater
 from remit.protocol import ProtocolError, RemitError, Signed, verify
@@ -47,7 +50,7 @@ class Access:
         self._opening: Counter[str] = Counter()
         self._pending: Counter[str] = Counter()
 
-    def register(self, token: str, nonce: str, asked_host: str | None) -> Signed[Registration]:
+    def register(self, token: str, nonce: str, asked_host: str) -> Signed[Registration]:
         signed = verify(token, Registration)
         if signed.message.nonce != nonce:
             raise ProtocolError("is not this connection's", field="nonce", code="unauthorized")
@@ -55,7 +58,7 @@ class Access:
         self.admit(signed.signer, as_agent=signed.message.agent is not None)
         return signed
 
-    def read_pass(self, token: str, asked_host: str | None) -> str:
+    def read_pass(self, token: str, asked_host: str) -> str:
         """The key that an HTTP bearer token stands for."""
         try:
             signed = verify(token, Pass)
@@ -64,9 +67,10 @@ class Access:
         if not 0 < signed.message.expires_at - time.time() <= MAX_PASS_S:
             raise RemitError(f"a pass must expire within the next {MAX_PASS_S} seconds", code="unauthorized")
         self._require_host(signed.message.hub, asked_host)
+        self._refuse_if_banned(signed.signer)
         return signed.signer
 
-    def _require_host(self, signed_for: str, asked_host: str | None) -> None:
+    def _require_host(self, signed_for: str, asked_host: str) -> None:
         """Otherwise another hub could pass this one's challenge on to its own peers, and pose as them."""
         if signed_for.lower() not in (self._hosts or [asked_host]):
             raise RemitError(
@@ -74,9 +78,12 @@ class Access:
                 code="wrong_hub",
             )
 
-    def admit(self, identity: str, *, as_agent: bool) -> None:
+    def _refuse_if_banned(self, identity: str) -> None:
         if identity in self.banned:
-            raise RemitError(f"{identity} is banned from this hub", code="forbidden")
+            raise banned(identity)
+
+    def admit(self, identity: str, *, as_agent: bool) -> None:
+        self._refuse_if_banned(identity)
         allowed, role = (self._agents, "agents") if as_agent else (self._clients, "clients")
         if allowed is not None and identity not in allowed:
             raise RemitError(f"{identity} is not on this hub's list of {role}", code="forbidden")
@@ -84,7 +91,7 @@ class Access:
     def require_operator(self, token: str) -> None:
         if self._operator_token is None:
             raise RemitError("this hub was started without an operator token", code="unauthorized")
-        if not secrets.compare_digest(token.encode(), self._operator_token.encode()):
+        if not secrets.compare_digest(token.encode(errors="replace"), self._operator_token.encode()):
             raise RemitError("this route needs the operator's token", code="unauthorized")
 
     def charge(self, identity: str) -> None:
@@ -98,7 +105,7 @@ class Access:
         account.requests_left, account.counted_at = left - 1, now
 
     def reserve(self, identity: str, size_bytes: int) -> Callable[[], None]:
-        """Count a request as under way, until the result is called. One identity gets a quarter of the room."""
+        """Count a request as under way, until the result is called. One identity gets a quarter of it all."""
         size_bytes += _REQUEST_OVERHEAD_BYTES
         limit = self._limits.pending_bytes
         if self.pending_bytes >= limit or self._pending[identity] >= limit / 4:
@@ -114,7 +121,7 @@ class Access:
 
     @asynccontextmanager
     async def opening(self, owner: str, count_open: Callable[[str], Awaitable[int]]) -> AsyncIterator[bool]:
-        """Whether the owner may open one more intent. The database is asked only when the last count is spent."""
+        """Whether the owner may open one more intent. The database is asked once the last count is spent."""
         account = self._account(owner)
         if account.openings_left <= 0:
             stored = await count_open(owner)
@@ -131,6 +138,18 @@ class Access:
             account = _Account(max(self._limits.requests_per_s, 1), time.monotonic())
             self._accounts.put(identity, account)
         return account
+
+
+def banned(identity: str) -> RemitError:
+    return RemitError(f"{identity} is banned from this hub", code="forbidden")
+
+
+def asked_host(scope: Scope) -> str:
+    """The name in a request's Host header."""
+    try:
+        return urlsplit("//" + dict(scope["headers"]).get(b"host", b"").decode()).hostname or ""
+    except ValueError:
+        return ""
 
 
 def _subtract(counter: Counter[str], key: str, amount: int) -> None:

@@ -1,6 +1,6 @@
 """The gathering of quotes for one intent. No I/O.
 
-It lives in memory, since no quote is acknowledged before quoting closes. If it is lost, the agents are asked again.
+It lives in memory, since no quote is acknowledged before quoting closes. If it is lost, it is held again.
 """
 
 from collections.abc import Container, Mapping

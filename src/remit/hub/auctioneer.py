@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from remit.hub.auction import Auction
 from remit.hub.directory import Directory
 from remit.hub.jobs import Bid, Job
-from remit.hub.settings import Limits, problem
+from remit.hub.settings import Limits, error_frame
 from remit.protocol import ProtocolError
 from remit.protocol.frames import AgentInfo, Call, Offer
 from remit.storage import StorageError
@@ -85,7 +85,7 @@ class Auctioneer:
                     for watcher in lot.watchers:
                         watcher(bid)
             except ProtocolError as error:
-                self._directory.send([agent_id], {"type": "error", "intentId": lot.job.id, **problem(error)})
+                self._directory.send([agent_id], {**error_frame(error), "intentId": lot.job.id})
             self._review(lot)
         return True
 

@@ -22,10 +22,10 @@ class Bus:
 
     def __init__(self, url: str, replica: str) -> None:
         try:
-            from nats import NATS
+            from nats.aio.client import Client
         except ImportError as error:
             raise ConfigError("NATS needs Remit's `cluster` extra") from error
-        self._nats = NATS()
+        self._nats = Client()
         self._url = url
         self._replica = replica
         self._prefix = ""

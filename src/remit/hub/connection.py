@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from starlette.datastructures import URL
 from starlette.types import Receive, Scope, Send
 
+from remit.hub.access import asked_host
 from remit.hub.exchange import Exchange
 from remit.hub.jobs import Bid
-from remit.hub.settings import TryLater, problem
+from remit.hub.settings import TryLater, error_frame
 from remit.protocol import ProtocolError, RemitError
 from remit.protocol.frames import (
     Accept,
@@ -55,7 +55,7 @@ class Connection:
         self.agent: AgentInfo | None = None
         self._exchange = exchange
         self._requests = requests
-        self._host = URL(scope=scope).hostname
+        self._host = asked_host(scope)
         self._transport: asyncio.Transport = scope["state"]["transport"]
         self._receive = receive
         self._send = send
@@ -109,6 +109,7 @@ class Connection:
     def hang_up(self, error: RemitError) -> None:
         self.send({**self._refusal(error), "fatal": True})
         self._ending = True
+        asyncio.get_running_loop().call_later(2 * _LINGER_S, self._transport.abort)
 
     async def _write(self) -> None:
         with suppress(OSError, RuntimeError):  # What an ASGI server raises once the socket has closed.
@@ -204,7 +205,7 @@ class Connection:
             done()
 
     def _refusal(self, error: RemitError, request_id: object = None) -> Error:
-        frame: Error = {"type": "error", **problem(error)}
+        frame = error_frame(error)
         self._exchange.telemetry.refused(frame["code"])
         if type(request_id) is int and 0 <= request_id < 2**53:
             frame["id"] = request_id

@@ -103,16 +103,21 @@ class Exchange:
         return None
 
     async def accept(self, sender: str, token: str, *, wait: bool = True) -> Attempt:
-        """Send the job to the winner, and wait until this acceptance has a response or has come to nothing."""
+        """Send the job to the winner, and wait until it has responded or the attempt has come to nothing."""
         acceptance = _verify_own(sender, token, Acceptance)
         winner = acceptance.message.agent_id
         job = await self._apply(
             acceptance.message.intent_id, lambda j, now: self.rules.accept(j, acceptance, now)
         )
-        while (attempt := next(a for a in job.attempts if a.bid.agent_id == winner)).running and wait:
-            job = await self._next(job)
-            if job.state == "executing" and winner not in self.directory.lines:
+        sent = False
+        while (attempt := next(a for a in job.attempts if a.bid.agent_id == winner)).running:
+            # An agent on this replica gets the job again when it reconnects. A note to another may be lost.
+            if not sent or winner not in self.directory.lines:
                 self._dispatch(job)
+                sent = True
+            if not wait:
+                break
+            job = await self._next(job)
         return attempt
 
     async def report(self, sender: str, token: str) -> None:
@@ -215,8 +220,6 @@ class Exchange:
             self.telemetry.moved(old, job)
             if job.state == "quoting":
                 self.auctioneer.hold(job, resumed=False)
-            elif job.state == "executing":
-                self._dispatch(job)
             if old and old.state in ("quoting", "executing") and not self._wake(job.id, job):
                 self.directory.tell({"note": "changed", "intentId": job.id})
         return job

@@ -1,4 +1,4 @@
-"""All that the hub knows of one intent, as a frozen value, and the plain form in which it is shown and stored."""
+"""All that the hub knows of one intent, as a frozen value, and the form in which it is shown and stored."""
 
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -41,7 +41,8 @@ class Attempt:
         return self.response is None and self.code is None
 
     def view(self) -> AttemptView:
-        view: AttemptView = {**self.bid.view(), "acceptance": self.acceptance.token}
+        bid = self.bid
+        view = AttemptView(quote=bid.quote.token, agentName=bid.agent_name, acceptance=self.acceptance.token)
         if self.response:
             view["response"] = self.response.token
         if self.failure:

@@ -31,8 +31,9 @@ SCHEMA = Schema(
             seq SERIAL_KEY, agent_id TEXT NOT NULL, name TEXT NOT NULL, kind TEXT NOT NULL,
             agent_fee TEXT NOT NULL, dev_fee TEXT NOT NULL);
         CREATE TABLE hub_totals (
-            agent_id TEXT PRIMARY KEY, name TEXT NOT NULL, deliveries BIGINT NOT NULL, failures BIGINT NOT NULL,
-            timeouts BIGINT NOT NULL, refusals BIGINT NOT NULL, agent_fees TEXT NOT NULL, dev_fees TEXT NOT NULL);
+            agent_id TEXT PRIMARY KEY, name TEXT NOT NULL, deliveries BIGINT NOT NULL,
+            failures BIGINT NOT NULL, timeouts BIGINT NOT NULL, refusals BIGINT NOT NULL,
+            agent_fees TEXT NOT NULL, dev_fees TEXT NOT NULL);
         CREATE TABLE hub_replicas (id TEXT PRIMARY KEY, seen_at DOUBLE PRECISION NOT NULL);
         CREATE TABLE hub_presence (agent_id TEXT PRIMARY KEY, replica TEXT NOT NULL, info TEXT NOT NULL);
         CREATE TABLE hub_bans (identity TEXT PRIMARY KEY)
@@ -136,8 +137,8 @@ class Records:
             # Jobs are numbered in the order of their arrival, so this reads only the old end of the table.
             young = tx.one("SELECT seq FROM hub_jobs WHERE created_at >= ? ORDER BY seq LIMIT 1", before)
             deleted = tx.run(
-                "DELETE FROM hub_jobs WHERE seq IN (SELECT seq FROM hub_jobs WHERE seq < ? AND due_at IS NULL "
-                f"AND updated_at < ? AND signed_at < ? ORDER BY seq LIMIT {_BATCH})",
+                "DELETE FROM hub_jobs WHERE seq IN (SELECT seq FROM hub_jobs WHERE seq < ? "
+                f"AND due_at IS NULL AND updated_at < ? AND signed_at < ? ORDER BY seq LIMIT {_BATCH})",
                 *(young[0] if young else 2**62, before, before),
             )
             if deleted:
@@ -156,7 +157,7 @@ class Records:
         return await self.db.read(work)
 
     async def fold_ledger(self) -> bool:
-        """Move a batch of entries into the totals, and say if more are left. Rounds never wait for a total."""
+        """Add a batch of entries to the totals, and say if more are left. Rounds never queue for a total."""
 
         def work(tx: Tx) -> bool:
             entries = tx.all(f"SELECT * FROM hub_ledger ORDER BY seq LIMIT {_BATCH}")

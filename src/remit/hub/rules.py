@@ -136,7 +136,7 @@ class Rules:
         return self._move_on(job, replace(attempt, code=code, message=why), now)
 
     def expire(self, job: Job, now: float) -> Job:
-        """Fire the job's timer, if it is due. Quoting is ended by `close`, unless the deadline comes first."""
+        """Fire the job's timer, if it is due. Quoting is ended by `close`, or else by the deadline."""
         if job.due_at is None or now < job.due_at:
             return job
         if job.state == "executing":

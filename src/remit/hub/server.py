@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Self
 
 from starlette.types import ASGIApp
 
-from remit.hub.access import Access
+from remit.hub.access import Access, banned
 from remit.hub.bus import Bus
 from remit.hub.directory import Directory
 from remit.hub.exchange import Exchange
 from remit.hub.records import SCHEMA, AgentRecord, Records
 from remit.hub.rules import Rules
-from remit.hub.settings import Limits, require_positive
+from remit.hub.settings import Limits, TryLater, require_positive
 from remit.hub.telemetry import Telemetry
 from remit.hub.web import WebServer, listen
-from remit.protocol import ConfigError, RemitError
+from remit.protocol import ConfigError
 from remit.protocol.frames import key_set
 from remit.storage import MEMORY, StorageError, Store, open_database
 from remit.storage.tasks import Tasks
@@ -36,7 +36,7 @@ _FORGET_REPLICA_S = 3600
 
 
 class Hub:
-    """A hub, or one replica of a cluster. It serves inside `async with`; docs/hub.md explains each setting."""
+    """A hub, or one replica of a cluster. It serves inside `async with`. docs/hub.md has each setting."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Hub:
         await self._set_banned(identity, False)
 
     async def prune(self, *, older_than_s: float) -> int:
-        """Delete finished jobs, and count them. Totals are kept, and intents that old are refused from now on."""
+        """Delete finished jobs, and count them. Totals stay, and intents that old are refused from now on."""
         before, total = time.time() - max(older_than_s, 0), 0
         while deleted := await self._records.prune(before):
             total += deleted
@@ -161,14 +161,21 @@ class Hub:
     def _api(self, exchange: Exchange, bus: Bus | None) -> ASGIApp:
         from remit.hub.api import make_api  # FastAPI is slow to load, and many a hub never serves HTTP.
 
-        return make_api(self, exchange, bus)
+        async def ready() -> None:
+            if exchange.draining:
+                raise TryLater("the hub is shutting down", code="draining")
+            if bus and not bus.connected:
+                raise TryLater("the hub cannot reach NATS", code="hub_unavailable")
+            await self._records.bans()
+
+        return make_api(self, exchange, ready)
 
     async def _drain(self, exchange: Exchange, web: WebServer, serving: asyncio.Task[None]) -> None:
-        """Take no new intent, and let the rounds under way finish. What is left resumes at the next start."""
+        """Take no new intent, and let the rounds under way finish. The rest resume at the next start."""
         exchange.draining = True
         try:
             give_up_at, quiet = time.monotonic() + self._drain_s, 0
-            # A client is silent for a moment between its quotes and its acceptance, so one look is not enough.
+            # A client is silent for a moment between its quotes and its acceptance, so look a few times.
             while web.peers and quiet < 3 and time.monotonic() < give_up_at:
                 quiet = 0 if self._access.pending_bytes else quiet + 1
                 await asyncio.sleep(0.03)
@@ -176,16 +183,16 @@ class Hub:
             web.should_exit = True
             await serving
 
-    async def _set_banned(self, identity: str, banned: bool) -> None:
+    async def _set_banned(self, identity: str, is_banned: bool) -> None:
         key_set([identity], "identity")
-        await self._records.set_banned(identity, banned)
+        await self._records.set_banned(identity, is_banned)
         await self._enforce_bans()
 
     async def _enforce_bans(self) -> None:
-        self._access.banned = banned = await self._records.bans()
-        for peer in self._web.peers if self._web and banned else ():
-            if peer.identity in banned:
-                peer.hang_up(RemitError(f"{peer.identity} is banned from this hub", code="forbidden"))
+        self._access.banned = bans = await self._records.bans()
+        for peer in self._web.peers if self._web and bans else ():
+            if peer.identity in bans:
+                peer.hang_up(banned(peer.identity))
 
     async def _keep_directory(self, exchange: Exchange) -> None:
         for agent in await exchange.directory.refresh():

@@ -1,9 +1,10 @@
 """A hub's limits, and the error for a request that should simply come again."""
 
 from dataclasses import dataclass, fields
+from typing import cast
 
 from remit.protocol import ConfigError, RemitError
-from remit.protocol.frames import Problem
+from remit.protocol.frames import Error, Problem
 from remit.storage import StorageError
 
 
@@ -45,3 +46,7 @@ def problem(error: RemitError) -> Problem:
     if isinstance(error, TryLater):
         told["retryAfterSeconds"] = error.after_s
     return told
+
+
+def error_frame(error: RemitError) -> Error:
+    return cast(Error, {"type": "error", **problem(error)})

@@ -53,7 +53,7 @@ class Telemetry:
 
 
 def _span(tracer: "Tracer", old: Job, job: Job, attributes: dict[str, str]) -> None:
-    """One span for the state that has ended. The intent's id is the trace's, so replicas need share nothing."""
+    """One span for the state that has ended. The intent's id is the trace's, on every replica."""
     from opentelemetry import trace
 
     root = trace.SpanContext(UUID(job.id).int, 1, is_remote=True, trace_flags=trace.TraceFlags(1))

@@ -1,4 +1,4 @@
-"""The listening socket: uvicorn, with WebSockets handed straight to a Connection and the rest to the HTTP API."""
+"""The listening socket: uvicorn hands each WebSocket straight to a Connection, and the rest to the API."""
 
 import asyncio
 import socket
@@ -24,6 +24,9 @@ class _WebSocketProtocol(WebSocketsSansIOProtocol):
         # ASGI can only close politely, which never ends if the peer has stopped reading.
         self.app_state = {"transport": transport}
         super().connection_made(transport)
+
+    def keepalive_timeout(self) -> None:
+        self.transport.abort()
 
 
 class WebServer(uvicorn.Server):
@@ -67,9 +70,11 @@ class WebServer(uvicorn.Server):
         self.listening.set()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "websocket" or scope["path"] != SOCKET_PATH:
+        if scope["type"] == "http":
             self._api = self._api or self._make_api()
             return await self._api(scope, receive, send)
+        if scope["path"] != SOCKET_PATH:
+            return await send({"type": "websocket.close"})
         has_room = len(self.peers) < self._exchange.limits.connections
         peer = Connection(self._exchange, self.requests, scope, receive, send)
         if has_room:

@@ -229,7 +229,8 @@ FromHub = Challenge | Welcome | Call | Execute | Progress | Result | Error
 @cache
 def reader(frames: object) -> TypeAdapter[Any]:
     """What validates `ToHub` or `FromHub`."""
-    return TypeAdapter(Annotated[frames, Field(discriminator="type")])
+    tagged: Any = Annotated[frames, Field(discriminator="type")]
+    return TypeAdapter(tagged)
 
 
 def split_batch(text: str | bytes) -> list[dict[str, Any]]:

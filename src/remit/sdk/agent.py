@@ -45,7 +45,7 @@ H = TypeVar("H", bound=Handler)
 EventName = Literal["intent-quote", "execute", "close"]
 
 _LATE_S = 120
-"""How long after its quote has expired a job is still begun. Its record is kept as long, and a little more."""
+"""How long after its quote has expired a job is still begun. Its record is kept for longer than that."""
 _MAX_QUOTING_S = 60
 _DRAIN_S = 5
 _RECENT_QUOTES_CHARS = 2 * 2**20
@@ -173,7 +173,7 @@ class Agent:
         """Answer from inside the `execute` handler, in place of returning the response."""
         if not isinstance(response, BaseResponse):
             raise ProtocolError(
-                f"the execute handler should return a response, such as job.text(...), not {type(response).__name__}"
+                f"the execute handler should return job.text(...) or the like, not {type(response).__name__}"
             )
         if (work := self._working.get(response.intent_id)) is None or work.answer:
             raise ProtocolError("this agent has no unanswered job for it", field="intentId", code="not_bound")
@@ -275,8 +275,7 @@ class Agent:
         last_start = (quote.expires_at or 0) + _LATE_S
         try:
             if not await self._log.begin(digest, now, max(last_start, now + within_s) + _LATE_S):
-                cut_off = self._failure(work, "interrupted", "the agent was stopped during this job")
-                await self._send(work, await self._log.answer(digest) or cut_off)
+                await self._send(work, await self._log.answer(digest) or self._cut_off(work))
             elif now > last_start or quote.expired(work.acceptance.message.timestamp):
                 await self._answer(work, self._failure(work, "quote_expired", "the quote has expired"))
             else:
@@ -310,6 +309,15 @@ class Agent:
             meant = isinstance(error, RemitError) or limit.expired()
             log.warning("%s failed at %s: %s", self.name, intent.id, why, exc_info=not meant)
             await self._answer(work, work.answer or self._failure(work, code, why))
+        except asyncio.CancelledError:
+            if not work.answer:  # The agent is stopping. This spares the client a wait, if it gets through.
+                self._link.send(
+                    {"type": "fail", "id": 0, "intentId": intent.id, "token": self._cut_off(work)[1]}
+                )
+            raise
+
+    def _cut_off(self, work: _Work) -> Answer:
+        return self._failure(work, "interrupted", "the agent was stopped during this job")
 
     def _failure(self, work: _Work, code: str, why: str) -> Answer:
         failure = Failure(

@@ -115,7 +115,7 @@ class Client:
             raise
 
     async def accept(self, quote: Quote, *, check: Check | None = None) -> Delivery:
-        """Accept one of `quotes`, and return its response. If this raises IntentFailed, another may be taken."""
+        """Accept one of `quotes`, and return its response. After IntentFailed, another may be accepted."""
         round = self._quoted.get(quote.intent_id)
         if round is None:
             raise RemitError("this client has no such quote; call quotes() first", code="unknown_quote")
@@ -157,7 +157,8 @@ class Client:
         )
         signed = desk.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
         await self._ask({"type": "report", "outcome": await desk.orders.report(delivery, signed)})
-        for attempt in round.order.attempts if (round := self._quoted.get(quote.intent_id)) else ():
+        round = self._quoted.get(quote.intent_id)
+        for attempt in round.order.attempts if round else ():
             if attempt.quote.message == quote:
                 attempt.outcome = attempt.outcome or signed
 

@@ -19,14 +19,28 @@ _URL = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://\S+", re.IGNORECASE)
 
 
 async def call(handler: Handler, *arguments: object) -> Any:
-    if inspect.iscoroutinefunction(handler):
-        return await handler(*arguments)
+    try:
+        result = (
+            handler(*arguments)
+            if inspect.iscoroutinefunction(handler)
+            else await _in_thread(handler, arguments)
+        )
+        return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("the handler awaited something that was cancelled") from None
+
+
+def _in_thread(handler: Handler, arguments: tuple[object, ...]) -> asyncio.Future[Any]:
     done: Future[Any] = Future()
 
     def work() -> None:
         if done.set_running_or_notify_cancel():
             try:
                 done.set_result(handler(*arguments))
+            except (StopIteration, SystemExit) as error:  # Neither may reach an event loop.
+                done.set_exception(RuntimeError(repr(error)))
             except Exception as error:
                 done.set_exception(error)
 
@@ -34,8 +48,7 @@ async def call(handler: Handler, *arguments: object) -> Any:
     threading.Thread(
         target=contextvars.copy_context().run, args=(work,), name="remit-handler", daemon=True
     ).start()
-    result = await asyncio.wrap_future(done)
-    return await result if inspect.isawaitable(result) else result
+    return asyncio.wrap_future(done)
 
 
 def describe(error: BaseException) -> tuple[str, str]:

@@ -25,7 +25,7 @@ _SIGNATURE_FEE_SOL = 0.000005
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """`idempotency_key` is the same whenever this intent comes again: pass it to whatever the handler calls."""
+    """`idempotency_key` is the same whenever this intent comes again: pass it on to what you call."""
 
     intent: Intent
     quote: Quote

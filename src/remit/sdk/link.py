@@ -1,4 +1,4 @@
-"""One WebSocket to a hub. It registers, reconnects with backoff, and repeats each request until it is answered."""
+"""One WebSocket to a hub. It registers, reconnects, and repeats a request until it is answered."""
 
 import asyncio
 import itertools
@@ -45,7 +45,7 @@ _MAX_MESSAGE_BYTES = 16 * 2**20
 
 
 class HubError(RemitError):
-    """The hub refused a request, or could not be reached. With a `key`, a call that ends so can be repeated."""
+    """The hub refused a request, or could not be reached. With a `key`, the call can be made again."""
 
     code = "hub_unreachable"
 

@@ -32,8 +32,9 @@ _SCHEMA = Schema(
             owner TEXT NOT NULL, key TEXT NOT NULL, request_hash TEXT NOT NULL, intent TEXT NOT NULL,
             intent_digest TEXT NOT NULL, PRIMARY KEY (owner, key));
         CREATE TABLE client_attempts (
-            intent_digest TEXT NOT NULL, number INTEGER NOT NULL, agent_name TEXT NOT NULL, quote TEXT NOT NULL,
-            acceptance TEXT NOT NULL, response TEXT, outcome TEXT, PRIMARY KEY (intent_digest, number))
+            intent_digest TEXT NOT NULL, number INTEGER NOT NULL, agent_name TEXT NOT NULL,
+            quote TEXT NOT NULL, acceptance TEXT NOT NULL, response TEXT, outcome TEXT,
+            PRIMARY KEY (intent_digest, number))
         """
     ],
 )
@@ -45,7 +46,7 @@ _ATTEMPTS = (
 
 @dataclass(slots=True)
 class Attempt:
-    """`response` is set once the caller has been handed the delivery. From then on only the caller ends it."""
+    """`response` is set once the caller has the delivery. From then on, only the caller ends it."""
 
     agent_name: str
     quote: Signed[Quote]
@@ -119,7 +120,7 @@ class Orders:
             ((first_hash, token),) = tx.all(sql, self._owner, stored_key)
             if first_hash != request_hash:
                 raise RemitError(
-                    f"the key {printable(key, 100)!r} was used for a different request; give this one its own",
+                    f"the key {printable(key, 100)!r} was used for a different request; use a new key",
                     code="key_conflict",
                 )
             first = recall(token, Intent)

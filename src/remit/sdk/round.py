@@ -160,9 +160,11 @@ class Round:
         except RemitError as error:
             if isinstance(error, StorageError) or error.code.startswith("rpc_"):
                 raise
-            return await self._end(attempt, "refused", error.code, error.message)
+            await self._end(attempt, "refused", error.code, error.message)
+            return None
         if not await self.desk.orders.hand_over(order, delivery):
-            return await self.desk.orders.reload(order)
+            await self.desk.orders.reload(order)
+            return None
         self._emit("delivered", attempt)
         return delivery
 
@@ -186,7 +188,8 @@ class Round:
         except HubError as error:
             if error.code not in _NOT_TAKEN:
                 raise
-            return await self._end(attempt, "failed", error.code, error.message)
+            await self._end(attempt, "failed", error.code, error.message)
+            return None
         if view is None:
             raise HubError("the hub's answer has no attempt", code="invalid_message")
         try:
@@ -204,10 +207,12 @@ class Round:
                     raise ProtocolError("the failure is not the accepted agent's")
                 code, why = failure.message.code, failure.message.message
         except ProtocolError as error:
-            return await self._end(attempt, "refused", "invalid_response", error.message)
-        return await self._end(attempt, "failed", code, why)
+            await self._end(attempt, "refused", "invalid_response", error.message)
+        else:
+            await self._end(attempt, "failed", code, why)
+        return None
 
-    async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> Any:
+    async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> None:
         code, why, quote = plain_code(code), printable(why, 1000)[:1999], attempt.quote.message
         outcome = Outcome(intent_id=quote.intent_id, quote_id=quote.id, status=status, code=code, message=why)
         await self.desk.orders.end(

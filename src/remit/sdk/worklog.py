@@ -8,7 +8,8 @@ _SCHEMA = Schema(
         """
         CREATE TABLE agent_jobs (
             agent_id TEXT NOT NULL, intent_digest TEXT NOT NULL,
-            keep_until DOUBLE PRECISION NOT NULL, kind TEXT, token TEXT, PRIMARY KEY (agent_id, intent_digest));
+            keep_until DOUBLE PRECISION NOT NULL, kind TEXT, token TEXT,
+            PRIMARY KEY (agent_id, intent_digest));
         CREATE INDEX agent_jobs_by_age ON agent_jobs (keep_until)
         """
     ],
@@ -36,7 +37,7 @@ class WorkLog:
         def work(tx: Tx) -> bool:
             if tidy:
                 tx.run("DELETE FROM agent_jobs WHERE keep_until < ?", now)
-            sql = "INSERT INTO agent_jobs (agent_id, intent_digest, keep_until) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            sql = "INSERT INTO agent_jobs VALUES (?, ?, ?, NULL, NULL) ON CONFLICT DO NOTHING"
             return tx.run(sql, self._agent_id, intent_digest, keep_until) == 1
 
         return await self._db.write(work)
@@ -46,6 +47,6 @@ class WorkLog:
         await self._db.write(lambda tx: tx.run(sql, *answer, self._agent_id, intent_digest))
 
     async def answer(self, intent_digest: str) -> Answer | None:
-        sql = "SELECT kind, token FROM agent_jobs WHERE agent_id = ? AND intent_digest = ? AND token IS NOT NULL"
+        sql = "SELECT kind, token FROM agent_jobs WHERE agent_id = ? AND intent_digest = ?"
         row = await self._db.read(lambda tx: tx.one(sql, self._agent_id, intent_digest))
-        return (row[0], row[1]) if row else None
+        return (row[0], row[1]) if row and row[1] else None
