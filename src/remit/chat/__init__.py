@@ -1,8 +1,11 @@
 """Conversations in which a model may act, and never acts twice."""
 
+from remit.chat.anthropic import AnthropicModel
 from remit.chat.commit import Context, Host, create_commit_action
+from remit.chat.mcp import McpTool, mcp_tools
 from remit.chat.messages import Message, ToolCall, ToolSpec, Usage
 from remit.chat.models import FunctionModel, Model, ModelError, Reply
+from remit.chat.openai import OpenAIModel
 from remit.chat.session import Session
 from remit.chat.swarm import Swarm
 from remit.chat.team import ChatAgent, Limits
@@ -12,6 +15,7 @@ from remit.journal import ActionFailed, Happened
 __all__ = [
     "ActionFailed",
     "ActionResult",
+    "AnthropicModel",
     "ChatAgent",
     "ChatError",
     "Context",
@@ -21,9 +25,11 @@ __all__ = [
     "Happened",
     "Host",
     "Limits",
+    "McpTool",
     "Message",
     "Model",
     "ModelError",
+    "OpenAIModel",
     "Reply",
     "Session",
     "Swarm",
@@ -34,4 +40,5 @@ __all__ = [
     "Turn",
     "Usage",
     "create_commit_action",
+    "mcp_tools",
 ]

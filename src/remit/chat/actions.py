@@ -12,9 +12,10 @@ from remit.chat.tools import Action, BadArguments
 from remit.chat.turns import ActionResult
 from remit.journal import ActionFailed
 from remit.journal.calls import quick
+from remit.journal.jobs import Job, Outcome
 from remit.journal.records import canonical, check_key, clean, digest, scope_of
 from remit.journal.rules import Request, describe
-from remit.journal.runner import Outcome, Runner
+from remit.journal.runs import Runs
 
 log = logging.getLogger("remit.chat")
 
@@ -37,44 +38,54 @@ class Report(NamedTuple):
 class Actions:
     """Runs the commit actions of one conversation."""
 
-    def __init__(self, runner: Runner, conversation: Conversation, limits: Limits) -> None:
-        self._runner = runner
+    def __init__(self, runs: Runs, conversation: Conversation, limits: Limits) -> None:
+        self._runs = runs
         self._conversation = conversation
         self._limits = limits
+        self._in_doubt: dict[str, ActionResult] = {}
+        """Tried in this turn, and still unknown. The first run may yet land, so they are left alone."""
 
     async def perform(self, action: Action, call: ToolCall, ctx: Context) -> Report:
         """Answer a call that the model has made."""
         try:
             params = action.parse(call)
             key = check_key(await quick(action.key, params, ctx)) if action.key else None
-            tracked, may_begin = self._track(action, call, canonical(params), key, ctx)
+            tracked, is_new = self._track(action, call, canonical(params), key, ctx)
         except Exception as error:
             return self._reject(call, ctx, error)
-        outcome = await self._run(action, tracked, params, ctx, may_begin)
+        if result := self._in_doubt.get(tracked.id):
+            tracked.news = True
+            return Report(result)
+        outcome = await self._run(action, _request(tracked, params, ctx, tracked.params, is_new))
         return await self._report(action, tracked, params, ctx, outcome)
 
-    async def carry_on(self, action: Action, tracked: Tracked, ctx: Context) -> Report | None:
+    async def carry_on(
+        self, action: Action, tracked: Tracked, ctx: Context, may_begin: bool, *, withdrawn: bool
+    ) -> Report | None:
         """Go on with an action that was left open. None if it stands where the model last saw it."""
+        if tracked.id in self._in_doubt:
+            return None
         try:
             params = action.parse(tracked.call)
         except Exception:
             log.exception("the stored arguments of %s %s no longer fit it", ctx.tool_name, tracked.id)
             return None
-        outcome = await self._run(action, tracked, params, ctx, False)
+        request = _request(tracked, params, ctx, canonical(params), may_begin)
+        request.withdrawn = withdrawn
+        outcome = await self._run(action, request)
         if tracked.result and tracked.result.status == outcome.status:
+            if outcome.status == "unknown":
+                self._in_doubt[tracked.id] = tracked.result
             return None
         return await self._report(action, tracked, params, ctx, outcome)
 
     def _track(
         self, action: Action, call: ToolCall, params: str, key: str | None, ctx: Context
     ) -> tuple[Tracked, bool]:
-        """The action that a call stands for, and whether the call may begin it."""
+        """The action that a call stands for, and whether it is a new one."""
         state = self._conversation.state
         assert state.turn
         message_id = state.turn.message_id
-        for old in state.actions:
-            if old.result is None and old.call == call:
-                return old, True
         for old in state.actions:
             # A user who has not been told how it ended asks again. That is a retry, and not a second wish.
             if (old.call.name, old.params, old.key) == (call.name, params, key) and _stands(old):
@@ -91,20 +102,8 @@ class Actions:
         state.actions = [*(old for old in state.actions if old.id != id), tracked]
         return tracked, True
 
-    async def _run(
-        self, action: Action, tracked: Tracked, params: Any, ctx: Context, may_begin: bool
-    ) -> Outcome:
-        request = Request(
-            id=tracked.id,
-            action=ctx.tool_name,
-            params=tracked.params if tracked.result is None else canonical(params),
-            arguments=lambda approved_by: (params, _with_key(ctx, tracked.id, approved_by)),
-            client_id=ctx.client_id,
-            key=tracked.key,
-            occasion=tracked.message_id,
-            may_begin=may_begin,
-        )
-        outcome = await self._runner.run(request, action.effect, self._conversation.save)
+    async def _run(self, action: Action, request: Request) -> Outcome:
+        outcome = await Job(self._runs, request, action.effect, self._conversation.save).run()
         if outcome.ran:
             self._conversation.mark_stored()
         return outcome
@@ -129,6 +128,8 @@ class Actions:
             tracked.result = result
         tracked.waits = bool(record and record.status not in ("done", "failed", "denied"))
         tracked.news = True
+        if outcome.status == "unknown":
+            self._in_doubt[tracked.id] = result
         return Report(result, follow_up)
 
     async def _word(self, action: Action, outcome: Outcome, params: Any, ctx: Context) -> tuple[str, str]:
@@ -177,6 +178,19 @@ class Actions:
 
 def _stands(tracked: Tracked) -> bool:
     return tracked.waits or (tracked.result is not None and tracked.result.status in ("done", "denied"))
+
+
+def _request(tracked: Tracked, params: Any, ctx: Context, canonical_params: str, may_begin: bool) -> Request:
+    return Request(
+        id=tracked.id,
+        action=ctx.tool_name,
+        params=canonical_params,
+        arguments=lambda approved_by: (params, _with_key(ctx, tracked.id, approved_by)),
+        client_id=ctx.client_id,
+        key=tracked.key,
+        occasion=tracked.message_id,
+        may_begin=may_begin,
+    )
 
 
 def _with_key(ctx: Context, key: str, approved_by: str | None) -> Context:

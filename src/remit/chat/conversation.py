@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Self
 
 from pydantic import TypeAdapter
 
 from remit.chat.messages import Message, ToolCall, Usage
 from remit.chat.models import NO_USAGE
 from remit.chat.turns import ActionResult, Turn, TurnStatus
-from remit.storage import Lease, Schema, Tx
+from remit.storage import LeaseLost, Leases, Schema, Tx
 
-# The latest turn is part of the state. It moves to `chat_turns` when the next one begins.
+_MAX_UNTOLD = 256
+
+# The latest turn is part of the state, and moves to `chat_turns` when the next one begins. `holder` is
+# the conversation's lease: in this row it is taken, checked and released at no cost of its own.
 SCHEMA = Schema(
     "chat",
     [
         """
-        CREATE TABLE chat_states (client_id TEXT PRIMARY KEY, state TEXT NOT NULL);
+        CREATE TABLE chat_states (client_id TEXT PRIMARY KEY, holder TEXT, state TEXT NOT NULL);
         CREATE TABLE chat_turns (
             client_id TEXT NOT NULL, message_id TEXT NOT NULL, turn TEXT NOT NULL,
             PRIMARY KEY (client_id, message_id)
@@ -102,17 +106,28 @@ def load_messages(tx: Tx, client_id: str, start: int) -> list[Message]:
 class Conversation:
     """A conversation in the hands of its one writer. Changes gather here until `save`."""
 
-    def __init__(self, tx: Tx, client_id: str, lease: Lease, first_agent: str, recent: int) -> None:
+    def __init__(self, client_id: str, holder: str, state: State, messages: list[Message]) -> None:
         self.client_id = client_id
-        self.lease = lease
-        self.state = state = load_state(tx, client_id) or State(first_agent)
+        self.state = state
+        self.messages = messages
+        """The end of the history."""
+        self._holder = holder
+        self._stored = len(messages)
+        self._retired: list[Progress] = []
+
+    @classmethod
+    def load(cls, tx: Tx, leases: Leases, client_id: str, first_agent: str, recent: int) -> Self | None:
+        """None while another process holds it. Otherwise `take` it, in the same transaction."""
+        row = tx.one("SELECT holder, state FROM chat_states WHERE client_id = ?", client_id)
+        if row is None:
+            return cls(client_id, leases.holder, State(first_agent), [])
+        if row[0] and row[0] != leases.holder and leases.alive(tx, row[0]):
+            return None
+        state = _codecs().state.validate_json(row[1])
         start = state.length - recent
         if state.turn and not state.turn.finished:
             start = min(start, state.turn.start)
-        self.messages = load_messages(tx, client_id, start) if state.length else []
-        """The end of the history."""
-        self._stored = len(self.messages)
-        self._retired: list[Progress] = []
+        return cls(client_id, leases.holder, state, load_messages(tx, client_id, start))
 
     def find_turn(self, tx: Tx, message_id: str) -> Progress | None:
         if self.state.turn is None or self.state.turn.message_id == message_id:
@@ -138,6 +153,9 @@ class Conversation:
                 last.finished = True
             self._retired.append(last)
         self.state.turn = turn
+        ended = [tracked for tracked in self.state.actions if not tracked.waits]
+        for tracked in ended[:-_MAX_UNTOLD]:  # Left by turn after turn of errors.
+            self.state.actions.remove(tracked)
 
     def answer(self, turn: Progress, text: str = "") -> Turn:
         """A turn's answer as things stand: what it reported before, and all that is news."""
@@ -150,30 +168,34 @@ class Conversation:
         if agent != self.state.agent:
             self.state.came_from, self.state.agent = self.state.agent, agent
 
-    def save(self, tx: Tx) -> None:
-        self.lease.check(tx)
-        self.write(tx)
+    def take(self, tx: Tx) -> None:
+        tx.run(
+            "INSERT INTO chat_states VALUES (?, ?, ?) "
+            "ON CONFLICT (client_id) DO UPDATE SET holder = excluded.holder, state = excluded.state",
+            *(self.client_id, self._holder, _codecs().state.dump_json(self.state).decode()),
+        )
+        self._save_history(tx)
 
-    def write(self, tx: Tx) -> None:
+    def save(self, tx: Tx, *, release: bool = False) -> None:
         """Store every change. It may be repeated, as after a write whose fate is not known."""
-        codecs, client_id = _codecs(), self.client_id
-        fresh = self.messages[self._stored :]
+        state = _codecs().state.dump_json(self.state).decode()
+        sql = "UPDATE chat_states SET holder = ?, state = ? WHERE client_id = ? AND holder = ?"
+        if not tx.run(sql, None if release else self._holder, state, self.client_id, self._holder):
+            raise LeaseLost("another process has taken over this conversation")
+        self._save_history(tx)
+
+    def _save_history(self, tx: Tx) -> None:
+        codecs, fresh = _codecs(), self.messages[self._stored :]
         for position, message in enumerate(fresh, self.state.length - len(fresh)):
             body = codecs.message.dump_json(message, exclude_defaults=True).decode()
-            tx.run(
-                "INSERT INTO chat_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING", client_id, position, body
-            )
+            sql = "INSERT INTO chat_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            tx.run(sql, self.client_id, position, body)
         for turn in self._retired:
             tx.run(
                 "INSERT INTO chat_turns VALUES (?, ?, ?) "
                 "ON CONFLICT (client_id, message_id) DO UPDATE SET turn = excluded.turn",
-                *(client_id, turn.message_id, codecs.turn.dump_json(turn).decode()),
+                *(self.client_id, turn.message_id, codecs.turn.dump_json(turn).decode()),
             )
-        tx.run(
-            "INSERT INTO chat_states VALUES (?, ?) "
-            "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state",
-            *(client_id, codecs.state.dump_json(self.state).decode()),
-        )
 
     def mark_stored(self) -> None:
         """Call once a transaction with `save` in it is known to have committed."""

@@ -18,7 +18,7 @@ from remit.journal.calls import call as call_bounded
 from remit.journal.calls import quick
 from remit.journal.records import clean
 from remit.journal.rules import describe
-from remit.journal.runner import Runner
+from remit.journal.runs import Runs
 
 log = logging.getLogger("remit.chat")
 
@@ -32,7 +32,7 @@ class Loop:
 
     def __init__(
         self,
-        runner: Runner,
+        runs: Runs,
         team: Team,
         limits: Limits,
         conversation: Conversation,
@@ -43,12 +43,12 @@ class Loop:
         self.committed: dict[str, str | None] = {}
         """For the plain tool that is running, the output that a bare handler has committed."""
         self._state = conversation.state
-        self._db = runner.db
+        self.db = runs.db
         self._team = team
         self._limits = limits
         self._deps = deps
         self._emit = emit
-        self._actions = Actions(runner, conversation, limits)
+        self._actions = Actions(runs, conversation, limits)
         if self._state.agent not in team.agents:  # The app has dropped it since.
             self._state.agent = team.first
 
@@ -144,14 +144,11 @@ class Loop:
         self._hand_over()
 
     async def _answer(self, reply: Message, call: ToolCall, number: int, may_begin: bool) -> Report | str:
-        for tracked in self._state.actions:
-            if tracked.result is None and tracked.call == call and not may_begin:
-                return await self._carry_on(tracked) or self._refuse(_MAY_HAVE_RUN)
-        begun = any(tracked.result is None and tracked.call == call for tracked in self._state.actions)
         agent = reply.agent or ""
         tool, ctx = self._team.tool(agent, call.name), self._context(agent, call, reply.tool_calls)
-        if begun:
-            return await self._actions.perform(tool, call, ctx) if isinstance(tool, Action) else _MAY_HAVE_RUN
+        for tracked in self._state.actions:
+            if tracked.result is None and tracked.call == call:
+                return await self._carry_on(tracked, ctx, may_begin) or self._refuse(_MAY_HAVE_RUN)
         if self.turn.running == call.id:
             return self._refuse(_MAY_HAVE_RUN)
         if not may_begin:
@@ -169,12 +166,17 @@ class Loop:
         assert isinstance(tool, PlainTool)
         return await self._use(tool, call, ctx)
 
-    async def _carry_on(self, tracked: Tracked) -> Report | None:
+    async def _carry_on(
+        self, tracked: Tracked, ctx: Context | None = None, may_begin: bool = False
+    ) -> Report | None:
         action = self._team.tool(tracked.agent, tracked.call.name)
-        ctx = self._context(tracked.agent, tracked.call, (tracked.call,))
-        if isinstance(action, Action) and await _is_available(action, ctx):
-            return await self._actions.carry_on(action, tracked, ctx)
-        return None
+        if not isinstance(action, Action):
+            return None
+        ctx = ctx or self._context(tracked.agent, tracked.call, (tracked.call,))
+        offered = await _is_available(action, ctx)
+        return await self._actions.carry_on(
+            action, tracked, ctx, may_begin and offered, withdrawn=not offered
+        )
 
     async def _use(self, tool: PlainTool, call: ToolCall, ctx: Context) -> str:
         try:
@@ -240,7 +242,7 @@ class Loop:
             self._emit(event)
 
     async def save(self) -> None:
-        await self._db.write(self.conversation.save)
+        await self.db.write(self.conversation.save)
         self.conversation.mark_stored()
 
 

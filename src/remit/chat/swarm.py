@@ -1,34 +1,35 @@
 """The swarm: agents, their tools, and the store that holds their conversations and their journal."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from remit.chat.commit import Callback, Fallback, Text, Wording
-from remit.chat.conversation import SCHEMA, load_state
+from remit.chat.conversation import load_state
 from remit.chat.loop import Loop
 from remit.chat.messages import Message, ToolCall, tidy, unanswered
-from remit.chat.session import Runtime, Session
+from remit.chat.runtime import Runtime
+from remit.chat.session import Session, respond
 from remit.chat.team import ChatAgent, Limits, Team
 from remit.chat.tools import Action, Available, Params, PlainTool, signature
 from remit.chat.turns import Turn
 from remit.journal.calls import check_seconds
-from remit.journal.desk import Desk
+from remit.journal.jobs import Effect
+from remit.journal.oversight import Oversight
 from remit.journal.records import check_name, clean
-from remit.journal.runner import Effect, Runner
+from remit.journal.runs import Runs
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
 
 T = TypeVar("T")
 
 
-class Swarm(Desk):
+class Swarm(Oversight):
     """Chat agents that share durable conversations. Each client talks to one of them at a time."""
 
     def __init__(self, agents: Sequence[ChatAgent], *, store: Store, limits: Limits | None = None) -> None:
         self._team = Team(agents)
         self._limits = limits or Limits()
-        self._runtime = Runtime(Runner(open_database(store)), self._team, self._limits)
+        self._runtime = Runtime(open_database(store), self._team, self._limits)
 
     def add_commit_action(
         self,
@@ -114,20 +115,20 @@ class Swarm(Desk):
         """The agent that this client is talking to."""
         if loop := self._runtime.loops.get(check_name(client_id, "client_id")):
             return loop.conversation.state.agent
-        state = await self._runtime.check_open().db.read(lambda tx: load_state(tx, client_id))
+        state = await self._runtime.opened().db.read(lambda tx: load_state(tx, client_id))
         return state.agent if state and state.agent in self._team.agents else self._team.first
 
     async def change_agent(self, client_id: str, agent: str) -> None:
         """Pass a client to another agent, even in mid-turn. An action under way is still recorded."""
         self._team.check(agent)
 
-        async def change(loop: Loop, _: None = None) -> None:
+        async def change(loop: Loop) -> None:
             loop.conversation.change_agent(agent)
 
         if loop := self._runtime.loops.get(check_name(client_id, "client_id")):
             await change(loop)
         else:
-            await self._runtime.hold(client_id, lambda *_: None, change)
+            await self._runtime.hold(client_id, change)
 
     async def commit_tool_output(self, tool_id: str, content: str, client_id: str, agent_name: str) -> None:
         """For a bare handler: answer the call that is running, or outside one, add a call and its result."""
@@ -138,14 +139,14 @@ class Swarm(Desk):
             loop.committed[tool_id] = content
             return
 
-        async def record(loop: Loop, _: None) -> None:
+        async def record(loop: Loop) -> None:
             conversation = loop.conversation
             if unanswered(conversation.messages):
                 await loop.settle(resuming=False)
             (call,) = tidy([ToolCall("action", id=tool_id)], conversation.messages, conversation.state.length)
             conversation.append_exchange(clean(agent_name), call, content)
 
-        await self._runtime.hold(client_id, lambda *_: None, record)
+        await self._runtime.hold(client_id, record)
 
     async def execute_force(self, message: str, client_id: str) -> Turn | None:
         """For a bare handler: prompt the model. Inside a tool, that waits for the reply's other calls."""
@@ -153,33 +154,18 @@ class Swarm(Desk):
             loop.turn.successes.append(clean(message))
             return None
         follow_up = Message("user", clean(message, self._limits.max_message_chars), follow_up=True)
-        return await self.session(client_id)._complete(follow_up, None, None)
+        return await respond(self._runtime, client_id, follow_up)
 
     async def __aenter__(self) -> Self:
-        runtime = self._runtime
-        if runtime.is_open:
-            raise ConfigError("the swarm is open already")
-        try:
-            await runtime.runner.db.migrate(SCHEMA)
-            await runtime.runner.open()
-        except BaseException:
-            await runtime.runner.close()
-            raise
-        runtime.is_open = True
+        await self._runtime.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """Take no more messages, let the turns under way end, and close the store."""
-        runtime = self._runtime
-        runtime.is_open = False
-        try:
-            while runtime.holders:
-                await asyncio.sleep(0.01)
-        finally:
-            await runtime.runner.close()
+        await self._runtime.close()
 
-    async def _with_runner(self, work: Callable[[Runner], Awaitable[T]]) -> T:
-        return await work(self._runtime.check_open())
+    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T:
+        return await work(self._runtime.opened())
 
     def _timeout_s(self, timeout_s: float | None) -> float:
         check_seconds(timeout_s, "timeout_s")

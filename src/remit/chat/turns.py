@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from remit.chat.messages import ToolCall, Usage
-from remit.journal.runner import OutcomeStatus
+from remit.journal.jobs import OutcomeStatus
 from remit.protocol import RemitError
 
 TurnStatus = Literal["completed", "needs_approval", "unknown", "limit", "error", "interrupted"]

@@ -76,3 +76,23 @@ def _start_thread(function: Callable[..., T], arguments: tuple[object, ...]) -> 
 def check_seconds(value: float | None, what: str) -> None:
     if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
         raise ConfigError(f"{what} should be a number of seconds above zero")
+
+
+async def hop(loop: asyncio.AbstractEventLoop, work: Callable[[], Awaitable[T]]) -> T:
+    """Await work on another loop. A cancellation is passed on, and waits until the work has ended."""
+    started: Future[asyncio.Future[T]] = Future()
+    ended: Future[asyncio.Future[T]] = Future()
+
+    def start() -> None:
+        task = asyncio.ensure_future(work())
+        task.add_done_callback(ended.set_result)
+        started.set_result(task)
+
+    loop.call_soon_threadsafe(start)
+    waiter = asyncio.wrap_future(ended)
+    while not waiter.done():
+        try:
+            await asyncio.shield(waiter)
+        except asyncio.CancelledError:
+            loop.call_soon_threadsafe(lambda: started.result().cancel())
+    return waiter.result().result()

@@ -78,11 +78,8 @@ class Record(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "
-_SAVE = (
-    f"INSERT INTO journal VALUES ({', '.join('?' * (len(Record._fields) + 1))}) "
-    "ON CONFLICT (id) DO UPDATE SET "
-    + ", ".join(f"{column} = excluded.{column}" for column in (*Record._fields[2:], "holds"))
-)
+_INSERT = f"INSERT INTO journal VALUES ({', '.join('?' * (len(Record._fields) + 1))}) ON CONFLICT DO NOTHING"
+_UPDATE = f"UPDATE journal SET {' = ?, '.join(Record._fields[2:])} = ?, holds = ? WHERE id = ?"
 
 
 def get(tx: Tx, entry_id: str) -> Record | None:
@@ -105,8 +102,24 @@ def still_open(tx: Tx) -> list[Record]:
     return [Record._make(row) for row in tx.all(_SELECT + _OPEN + " ORDER BY created_at, id")]
 
 
-def save(tx: Tx, record: Record) -> None:
-    tx.run(_SAVE, *record, record.holds)
+def add(tx: Tx, record: Record) -> bool:
+    """False if the entry exists, or another holds its scope."""
+    return tx.run(_INSERT, *record, record.holds) == 1
+
+
+def update(tx: Tx, record: Record) -> None:
+    tx.run(_UPDATE, *record[2:], record.holds, record.id)
+
+
+def end_run(tx: Tx, end: Record, holder: str) -> bool:
+    """Store how a run ended. False if someone has settled it or taken it over since."""
+    changed = tx.run(
+        "UPDATE journal SET status = ?, holder = ?, holds = ?, result = ?, error = ?, occasion = ?, "
+        "updated_at = ? WHERE id = ? AND attempts = ? AND holder = ?",
+        *(end.status, end.holder, end.holds, end.result, end.error, end.occasion),
+        *(end.updated_at, end.id, end.attempts, holder),
+    )
+    return changed == 1
 
 
 def scope_of(action: str, client_id: str | None, key: str | None) -> str:

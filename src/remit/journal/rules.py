@@ -33,6 +33,8 @@ class Request:
     """The user's message. A failure or a denial stands until another occasion."""
     may_begin: bool = True
     """False only carries on with what was begun before."""
+    withdrawn: bool = False
+    """The action is no longer on offer. What was started is still settled, but an approval lapses."""
 
 
 class Seen(NamedTuple):
@@ -41,6 +43,9 @@ class Seen(NamedTuple):
     own: Record | None
     rival: Record | None
     live: bool
+
+
+NOTHING = Seen(None, None, False)
 
 
 class Step(Enum):
@@ -70,7 +75,7 @@ def next_step(request: Request, seen: Seen) -> Step:
     if own and own.status == "approved":  # For these very parameters, and for this client.
         if own.client_id != request.client_id:
             return Step.HOLD
-        if own.params != request.params:
+        if own.params != request.params or request.withdrawn:
             return Step.REFUSE
     return Step.BEGIN
 
@@ -83,12 +88,21 @@ def _may_ask_afresh(own: Record, request: Request) -> bool:
     return own.status == "denied" and own.occasion != request.occasion
 
 
+def needs_validation(request: Request, seen: Seen, step: Step) -> bool:
+    """Validation is about beginning: asked after the effect, it would call a paid order invalid.
+
+    But without passing it, a client learns nothing of another client's entry.
+    """
+    known = seen.own or seen.rival
+    return step is Step.BEGIN or bool(known and request.may_begin and known.client_id != request.client_id)
+
+
 def refusal(seen: Seen) -> ActionFailed:
     """Why `next_step` said REFUSE."""
     if seen.rival and seen.rival.status == "done":
         return ActionFailed("Not run: it was done before with other parameters.", code="key_conflict")
     if seen.own:
-        return ActionFailed("Not run: the parameters are not those that were approved.")
+        return ActionFailed("Not run: the action is no longer as it was when it was approved.")
     return ActionFailed("Not run: the turn was interrupted before this began.")
 
 

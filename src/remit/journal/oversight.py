@@ -8,7 +8,7 @@ from typing import TypeVar
 from remit.journal import records, rules
 from remit.journal.entries import Entry, JournalError
 from remit.journal.records import Record, check_name
-from remit.journal.runner import Runner
+from remit.journal.runs import Runs
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
 from remit.storage import Tx
@@ -16,29 +16,29 @@ from remit.storage import Tx
 T = TypeVar("T")
 
 
-class Desk(ABC):
+class Oversight(ABC):
     """The methods that `Journal` and `Swarm` share. Each may be repeated without harm."""
 
     @abstractmethod
-    async def _with_runner(self, work: Callable[[Runner], Awaitable[T]]) -> T: ...
+    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T: ...
 
     async def pending(self) -> list[Entry]:
         """What waits for a person, oldest first: entries whose status is `needs_approval` or `unknown`."""
 
-        def look(runner: Runner, tx: Tx) -> list[Entry]:
-            known = (rules.as_known(record, runner.is_live(tx, record)) for record in records.still_open(tx))
+        def look(runs: Runs, tx: Tx) -> list[Entry]:
+            known = (rules.as_known(record, runs.is_live(tx, record)) for record in records.still_open(tx))
             return [record.entry() for record in known if record.status != "running"]
 
-        return await self._with_runner(lambda runner: runner.db.read(lambda tx: look(runner, tx)))
+        return await self._with_runs(lambda runs: runs.db.read(lambda tx: look(runs, tx)))
 
     async def entry(self, id: str) -> Entry:
         """One entry, whatever its status."""
 
-        def look(runner: Runner, tx: Tx) -> Entry:
+        def look(runs: Runs, tx: Tx) -> Entry:
             record = _find(tx, id)
-            return rules.as_known(record, runner.is_live(tx, record)).entry()
+            return rules.as_known(record, runs.is_live(tx, record)).entry()
 
-        return await self._with_runner(lambda runner: runner.db.read(lambda tx: look(runner, tx)))
+        return await self._with_runs(lambda runs: runs.db.read(lambda tx: look(runs, tx)))
 
     async def approve(self, id: str, *, by: str) -> Entry:
         """Allow one run with exactly the entry's parameters. It runs when the app next carries on."""
@@ -62,13 +62,13 @@ class Desk(ABC):
         )
 
     async def _change(self, id: str, rule: Callable[[Record, bool], Record]) -> Entry:
-        def change(runner: Runner, tx: Tx) -> Entry:
+        def change(runs: Runs, tx: Tx) -> Entry:
             old = _find(tx, id)
-            if (new := rule(old, runner.is_live(tx, old))) != old:
-                records.save(tx, new)
+            if (new := rule(old, runs.is_live(tx, old))) != old:
+                records.update(tx, new)
             return new.entry()
 
-        return await self._with_runner(lambda runner: runner.db.write(lambda tx: change(runner, tx)))
+        return await self._with_runs(lambda runs: runs.db.write(lambda tx: change(runs, tx)))
 
 
 def _optional_name(by: str | None) -> str | None:

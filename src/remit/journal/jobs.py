@@ -1,0 +1,201 @@
+"""A request on its way through the rules: look, decide, write down, and only then act."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from remit.journal import records, rules
+from remit.journal.calls import TimedOut, call, check_seconds
+from remit.journal.entries import ActionFailed, Happened
+from remit.journal.records import Record
+from remit.journal.rules import Request, Seen, Step
+from remit.journal.runs import Runs
+from remit.protocol import ConfigError
+from remit.storage import Tx
+
+log = logging.getLogger("remit.journal")
+
+_MAX_PAUSE_S = 0.25
+
+OutcomeStatus = Literal["done", "failed", "invalid", "needs_approval", "denied", "unknown", "held"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """An action's callbacks. Each takes the request's arguments."""
+
+    execute: Callable[..., Any]
+    timeout_s: float | None
+    validate: Callable[..., Any] | None = None
+    needs_approval: bool | Callable[..., Any] = False
+    reconcile: Callable[..., Any] | None = None
+    idempotent_for_s: float | None = None
+
+    def __post_init__(self) -> None:
+        check_seconds(self.timeout_s, "timeout_s")
+        check_seconds(self.idempotent_for_s, "idempotent_for_s")
+        if not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
+            raise ConfigError("needs_approval should be True, False or a function")
+        if not callable(self.execute) or not callable(self.reconcile or self.execute):
+            raise ConfigError("an action and its `reconcile` should be functions")
+
+
+class Outcome(NamedTuple):
+    status: OutcomeStatus
+    record: Record | None
+    """The request's own entry, if it has one."""
+    rival: Record | None = None
+    """The entry for whose sake it is held."""
+    error: Exception | None = None
+    """What was raised just now."""
+    ran: bool = False
+    value: Any = None
+
+
+class Job:
+    """Each step is decided on a snapshot, and is stored only if the snapshot still holds.
+
+    `alongside` joins each of those writes, so a caller's own record is on disk before any effect.
+    """
+
+    def __init__(
+        self, runs: Runs, request: Request, effect: Effect, alongside: Callable[[Tx], None] | None = None
+    ) -> None:
+        self._runs = runs
+        self._request = request
+        self._effect = effect
+        self._alongside = alongside
+        self._scope = records.scope_of(request.action, request.client_id, request.key)
+        self._validated = effect.validate is None
+        self._cut_off: Exception | None = None
+        self._waited_s = 0.0
+
+    async def run(self) -> Outcome:
+        """Take the request as far as it can go."""
+        outcome = None
+        if self._request.may_begin and self._validated and self._effect.needs_approval is False:
+            outcome = await self._begin(rules.NOTHING)  # Nearly always so, and it saves a look.
+        while outcome is None:
+            outcome = await self._step(await self._runs.db.read(self._look))
+        return outcome
+
+    async def _step(self, seen: Seen) -> Outcome | None:
+        """None means that there is another step to take."""
+        own, rival, live = seen
+        step = rules.next_step(self._request, seen)
+        if not self._validated and rules.needs_validation(self._request, seen, step):
+            self._validated = True
+            if refusal := await self._validate(seen):
+                return refusal
+        if step is Step.BEGIN:
+            return await self._begin(seen)
+        if step is Step.RECOVER and own:
+            return await self._recover(seen, own)
+        if step is Step.REFUSE:
+            return await self._refuse(seen, "failed", rules.refusal(seen))
+        if step is Step.WAIT and self._waited_s < (self._effect.timeout_s or math.inf):
+            pause_s = min(self._waited_s + 0.005, _MAX_PAUSE_S)
+            self._waited_s += pause_s
+            await asyncio.sleep(pause_s)
+            return None
+        if own and (step is Step.REPORT or own.in_doubt):
+            return self._report(rules.as_known(own, live))
+        return Outcome("held", own, rules.as_known(rival, live) if rival else own)
+
+    async def _validate(self, seen: Seen) -> Outcome | None:
+        assert self._effect.validate
+        try:
+            complaint = await self._ask(self._effect.validate, seen.own)
+        except Exception as error:
+            return await self._refuse(seen, "failed", error)
+        return await self._refuse(seen, "invalid", ActionFailed(str(complaint))) if complaint else None
+
+    async def _refuse(self, seen: Seen, status: OutcomeStatus, error: Exception) -> Outcome:
+        own = seen.own
+        if own and own.status == "approved" and own.client_id == self._request.client_id:
+            await self._store(seen, rules.ended_by(own, ActionFailed(rules.describe(error)), time.time()))
+        return Outcome(status, None, error=error)
+
+    async def _begin(self, seen: Seen) -> Outcome | None:
+        if seen.own and seen.own.status == "approved":
+            return await self._execute(seen, seen.own)
+        verdict = self._effect.needs_approval
+        if callable(verdict):
+            try:
+                verdict = await self._ask(verdict, None)
+            except Exception as error:
+                return await self._refuse(seen, "failed", error)
+        record = rules.asked(self._request, seen.own, time.time())
+        if isinstance(verdict, str):
+            record = record._replace(summary=records.clean(verdict))
+        elif not verdict:
+            return await self._execute(seen, record)
+        return self._report(record) if await self._store(seen, record) else None
+
+    async def _execute(self, seen: Seen, record: Record) -> Outcome | None:
+        ending = await self._runs.run(
+            record,
+            lambda tx, run: self._swap(tx, seen, run),
+            self._effect.execute,
+            self._request.arguments(record.approved_by),
+            self._effect.timeout_s,
+        )
+        if ending is None:
+            return None
+        if ending.record.in_doubt and self._cut_off is None:
+            self._cut_off = ending.error
+            return None  # One try at settling it straight away.
+        status: Any = ending.record.status
+        return Outcome(status, ending.record, None, ending.error, True, ending.value)
+
+    async def _recover(self, seen: Seen, own: Record) -> Outcome | None:
+        verdict = None
+        if self._effect.reconcile:
+            try:
+                verdict = await self._ask(self._effect.reconcile, own)
+            except Exception:
+                log.warning("could not reconcile %s %s", own.action, own.id, exc_info=True)
+        if verdict is True or isinstance(verdict, Happened):
+            record = rules.done(own, None if verdict is True else verdict.result, time.time())
+            return Outcome("done", record, ran=True) if await self._store(seen, record) else None
+        if verdict is not None and verdict is not False:
+            log.error("`reconcile` of %s should return True, False, None or Happened(...)", own.action)
+        repeat = rules.may_repeat(own, self._effect.idempotent_for_s, time.time())
+        if self._cut_off:
+            # A request that was cut off a moment ago may still land, so "did not" is too early to trust.
+            again = repeat and not isinstance(self._cut_off, TimedOut)
+        else:
+            again = repeat or verdict is False
+        return await self._execute(seen, own) if again else self._report(rules.as_known(own, False))
+
+    def _report(self, record: Record) -> Outcome:
+        status: Any = "unknown" if record.in_doubt else record.status
+        error = None if status == "done" else self._cut_off
+        return Outcome(status, record, error=error, ran=self._cut_off is not None)
+
+    async def _ask(self, callback: Callable[..., Any], own: Record | None) -> Any:
+        approved_by = own.approved_by if own and own.status not in ("failed", "denied") else None
+        return await call(callback, self._request.arguments(approved_by), self._effect.timeout_s)
+
+    def _look(self, tx: Tx) -> Seen:
+        own, rival = records.get_with_rival(tx, self._request.id, self._scope)
+        return Seen(own, rival, self._runs.is_live(tx, rival or own))
+
+    async def _store(self, seen: Seen, new: Record) -> bool:
+        return await self._runs.db.write(lambda tx: self._swap(tx, seen, new))
+
+    def _swap(self, tx: Tx, seen: Seen, new: Record) -> bool:
+        if seen.own is None:
+            if not records.add(tx, new):
+                return False
+        elif records.get_with_rival(tx, new.id, self._scope) == (seen.own, seen.rival):
+            records.update(tx, new)
+        else:
+            return False
+        if self._alongside:
+            self._alongside(tx)
+        return True

@@ -1,0 +1,152 @@
+"""The runs of one process: each is stored before it starts, and counts as live until its end is stored."""
+
+import asyncio
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from remit.journal import records, rules
+from remit.journal.calls import TimedOut, call
+from remit.journal.entries import ActionFailed
+from remit.journal.records import Record
+from remit.storage import Database, Leases, StorageError, Tx
+
+log = logging.getLogger("remit.journal")
+
+_GRACE_S = 5.0
+
+
+class Ending(NamedTuple):
+    record: Record
+    value: Any = None
+    error: Exception | None = None
+
+
+class Runs:
+    """The journal's database, as one process on one event loop uses it."""
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.leases = Leases(db)
+        self._live: dict[str, Record] = {}
+        self._stragglers: set[asyncio.Task[None]] = set()
+
+    async def open(self) -> None:
+        await self.db.migrate(records.SCHEMA)
+        await self.leases.open()
+
+    async def close(self) -> None:
+        """Wait a little for what still runs. The rest is left to a person, so that nothing overtakes it."""
+        await self._wait_until(lambda: not self._live)
+        for task in self._stragglers:
+            task.cancel()
+        await asyncio.gather(*self._stragglers, return_exceptions=True)
+        for record in list(self._live.values()):
+            if record.holder:
+                cause = record.error or "the process closed its journal while the action ran"
+                record = record._replace(status="unknown", holder=rules.ABANDONED, error=cause)
+            with suppress(StorageError):
+                await self._store(record)
+        self._live.clear()
+        await self.leases.close()
+        await self.db.close()
+
+    def is_live(self, tx: Tx, record: Record | None) -> bool:
+        """Whether the action's code may be running at this moment."""
+        if record is None or record.holder is None:
+            return False
+        if record.holder == self.leases.holder:
+            return record.id in self._live
+        return self.leases.alive(tx, record.holder)
+
+    async def run(
+        self,
+        record: Record,
+        claim: Callable[[Tx, Record], bool],
+        function: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        timeout_s: float | None,
+    ) -> Ending | None:
+        """Claim an entry, call its function, and store how that ended. None if the claim is refused."""
+        if record.id in self._live and not await self._wait_until(lambda: record.id not in self._live):
+            raise StorageError(f"the journal cannot yet record how the last try of {record.action} ended")
+        self._live[record.id] = run = rules.started(record, self.leases.holder, time.time())
+        try:
+            claimed = await self.db.write(lambda tx: claim(tx, run))
+        except BaseException:  # The claim may have been stored all the same.
+            unrun = InterruptedError() if record.in_doubt else ActionFailed("Not run: it was interrupted.")
+            self._straggle(rules.ended_by(run, unrun, time.time())._replace(occasion=None))
+            raise
+        if not claimed:
+            del self._live[run.id]
+            return None
+        threads: list[Future[Any]] = []
+        try:
+            value = await call(function, arguments, timeout_s, threads)
+        except BaseException as error:
+            end = rules.ended_by(run, error, time.time())
+            if threads and isinstance(error, TimedOut | asyncio.CancelledError):
+                await self._finish(end._replace(holder=run.holder), threads[0])
+            else:
+                await self._finish(end)
+            if isinstance(error, Exception):
+                return Ending(end, error=error)
+            raise
+        await self._finish(end := rules.done(run, value, time.time()))
+        return Ending(end, value)
+
+    async def _finish(self, end: Record, thread: Future[Any] | None = None) -> None:
+        try:
+            await self._store(end)
+        except BaseException:
+            self._straggle(end, thread)
+            raise
+        if thread:
+            self._straggle(end, thread)
+        else:
+            self._live.pop(end.id, None)
+
+    async def _store(self, end: Record) -> None:
+        def overruled(tx: Tx) -> Record | None:
+            return None if records.end_run(tx, end, self.leases.holder) else records.get(tx, end.id)
+
+        other = await self.db.write(overruled)
+        if other and end.status == "done" and (other.status, other.attempts) != ("done", end.attempts):
+            log.error("%s %s took effect after it had been given up", end.action, end.id)
+
+    def _straggle(self, end: Record, thread: Future[Any] | None = None) -> None:
+        self._live[end.id] = end
+        task = asyncio.create_task(self._see_through(end, thread))
+        self._stragglers.add(task)
+        task.add_done_callback(self._stragglers.remove)
+
+    async def _see_through(self, end: Record, thread: Future[Any] | None) -> None:
+        """Follow a run that its caller has left: until its thread has ended, and the database knows how."""
+        if thread:
+            waiter = asyncio.wrap_future(thread)
+            await asyncio.wait([waiter])
+            if error := waiter.exception():
+                end = rules.ended_by(end, error, time.time())
+            elif inspect.isawaitable(thread.result()):  # The work itself was yet to come.
+                end = end._replace(holder=None)
+            else:
+                end = rules.done(end, thread.result(), time.time())
+            self._live[end.id] = end
+        while True:
+            try:
+                await self._store(end)
+                del self._live[end.id]
+                return
+            except StorageError as failure:
+                log.warning("could not yet record how %s %s ended: %s", end.action, end.id, failure)
+                await asyncio.sleep(1)
+
+    async def _wait_until(self, condition: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + _GRACE_S
+        while not condition() and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        return condition()
