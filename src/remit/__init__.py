@@ -1,1 +1,121 @@
-"""Remit."""
+"""Remit lets AI agents act with money without being trusted with it.
+
+Each name is loaded on first use, so that an agent never pays for the wallet's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from remit.actions import Desk
+    from remit.chat import ChatAgent, FunctionModel, Swarm, ToolCall, create_commit_action
+    from remit.hub import Hub
+    from remit.journal import ActionFailed, Journal
+    from remit.protocol import (
+        ConfigError,
+        Delivery,
+        EthTxResponse,
+        Identity,
+        Intent,
+        ProtocolError,
+        Quote,
+        RemitError,
+        SolTxResponse,
+        SwapIntent,
+        TextIntent,
+        TextResponse,
+        TransferIntent,
+        User,
+        format_amount,
+        parse_amount,
+        parse_intent,
+        parse_quote,
+        parse_response,
+    )
+    from remit.sdk import Agent, Client, IntentFailed, Job
+    from remit.wallet import (
+        ApprovalRequired,
+        Limit,
+        Policy,
+        PriceFloor,
+        Receipt,
+        Refused,
+        Signer,
+        Verdict,
+        Wallet,
+    )
+
+__all__ = [
+    "ActionFailed",
+    "Agent",
+    "ApprovalRequired",
+    "ChatAgent",
+    "Client",
+    "ConfigError",
+    "Delivery",
+    "Desk",
+    "EthTxResponse",
+    "FunctionModel",
+    "Hub",
+    "Identity",
+    "Intent",
+    "IntentFailed",
+    "Job",
+    "Journal",
+    "Limit",
+    "Policy",
+    "PriceFloor",
+    "ProtocolError",
+    "Quote",
+    "Receipt",
+    "Refused",
+    "RemitError",
+    "Signer",
+    "SolTxResponse",
+    "SwapIntent",
+    "Swarm",
+    "TextIntent",
+    "TextResponse",
+    "ToolCall",
+    "TransferIntent",
+    "User",
+    "Verdict",
+    "Wallet",
+    "create_commit_action",
+    "format_amount",
+    "parse_amount",
+    "parse_intent",
+    "parse_quote",
+    "parse_response",
+]
+
+_HOMES = {
+    "actions": ("Desk",),
+    "chat": ("ChatAgent", "FunctionModel", "Swarm", "ToolCall", "create_commit_action"),
+    "hub": ("Hub",),
+    "journal": ("ActionFailed", "Journal"),
+    "sdk": ("Agent", "Client", "IntentFailed", "Job"),
+    "wallet": (
+        "ApprovalRequired",
+        "Limit",
+        "Policy",
+        "PriceFloor",
+        "Receipt",
+        "Refused",
+        "Signer",
+        "Verdict",
+        "Wallet",
+    ),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'remit' has no attribute {name!r}")
+        home = next((home for home, names in _HOMES.items() if name in names), "protocol")
+        return getattr(import_module(f"remit.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,6 +1,8 @@
 """How every message is read and written: bounded JSON, camelCase, unknown fields kept."""
 
 import json
+import re
+from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -10,6 +12,7 @@ from remit.protocol.errors import ProtocolError
 
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_DEPTH = 32
+_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^][{}"]++')
 
 T = TypeVar("T")
 Omittable = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
@@ -33,18 +36,16 @@ class JsonNumber(float):
 def load_json(text: str | bytes, *, max_bytes: int = MAX_MESSAGE_BYTES) -> Any:
     """Parse untrusted JSON within the limits of size and nesting. A repeated key is refused."""
     try:
-        raw = text.encode() if isinstance(text, str) else text
-        if len(raw) > max_bytes:
+        if len(text) > max_bytes or len(raw := text.encode() if isinstance(text, str) else text) > max_bytes:
             raise ProtocolError(f"the message is larger than {max_bytes} bytes", code="too_large")
-        value = json.loads(raw, parse_float=JsonNumber, parse_constant=_constant, object_pairs_hook=_object)
-        if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH:
-            _limit_depth(value, MAX_DEPTH)
-        if not raw.isascii() or b"\\u" in raw:
+        text = raw.decode(json.detect_encoding(raw))
+        if text.count("{") + text.count("[") > MAX_DEPTH:
+            _limit_depth(text)
+        value = _DECODER.decode(text)
+        if "\\u" in text:
             json.dumps(value, ensure_ascii=False).encode()  # Half a surrogate pair cannot be passed on.
     except ProtocolError:
         raise
-    except RecursionError:
-        raise _too_deep() from None
     except ValueError as error:
         raise ProtocolError(f"not valid JSON: {error}") from None
     return value
@@ -65,16 +66,14 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _limit_depth(value: object, left: int) -> None:
-    if isinstance(value, dict | list):
-        if left == 0:
-            raise _too_deep()
-        for item in value.values() if isinstance(value, dict) else value:
-            _limit_depth(item, left - 1)
+def _limit_depth(text: str) -> None:
+    """Before parsing: where a library has raised the recursion limit, deep JSON overflows the C stack."""
+    steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
+    if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+        raise ProtocolError(f"the message is nested more than {MAX_DEPTH} levels deep", code="too_deep")
 
 
-def _too_deep() -> ProtocolError:
-    return ProtocolError(f"the message is nested more than {MAX_DEPTH} levels deep", code="too_deep")
+_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=_constant, object_pairs_hook=_object)
 
 
 def explain(error: ValidationError) -> ProtocolError:

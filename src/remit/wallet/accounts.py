@@ -49,7 +49,9 @@ def open_accounts(
         )
         if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == evm]):
             raise ConfigError(f"no signer has an address for {chain.name}")
-        accounts += [Account(chain, signer.address, _driver(chain, signer, decoders)) for signer in fitting]
+        accounts += [
+            Account(chain, signer.address, driver_for(chain, signer, decoders)) for signer in fitting
+        ]
     return tuple(accounts)
 
 
@@ -62,7 +64,7 @@ def account_for(accounts: Sequence[Account], chain_id: str, address: str) -> Acc
     raise Refused(RefusalCode.WRONG_ACCOUNT, f"this wallet has no key for {address}")
 
 
-def _driver(chain: Chain, signer: Signer, decoders: Sequence["Decoder"]) -> Driver:
+def driver_for(chain: Chain, signer: Signer, decoders: Sequence["Decoder"]) -> Driver:
     """Each family's libraries are loaded only by those who use it."""
     if chain.id.startswith("eip155:"):
         from remit.chains.evm import EvmChain

@@ -63,7 +63,7 @@ class Checks:
         lacking: list[Reason] = []
         if approval is None or self.policy.ask == "never":
             lacking += self.policy.uncovered(chain, order, order.spending(plan.network_fee + plan.rent))
-        if approval and not approval.bounds.hold(chain, order, plan):
+        if approval and not approval.bounds.admit(verdict):
             lacking.append(
                 Reason(RefusalCode.OUTSIDE_APPROVAL, f"this is outside what {approval.by} approved")
             )

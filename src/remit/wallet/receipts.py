@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from remit.chains.config import Token
 from remit.protocol import NATIVE
 from remit.wallet.plans import Order, Plan, Record, Units
 
@@ -34,6 +35,8 @@ class Receipt(Record):
     intent_id: str
     agent_id: str
     chain: str
+    coin: Token
+    """What its fees are paid in."""
     order: Order
     plan: Plan
     created_at: float

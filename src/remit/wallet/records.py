@@ -120,9 +120,11 @@ def open_requests(tx: Tx, now: float) -> list[Request]:
 
 
 def ask(tx: Tx, key: str, verdict: Verdict, delivery: str, now: float) -> Request:
-    """Put a request before the owner, in place of any earlier one under this key."""
+    """Put a request before the owner, in place of an earlier one under this key that does not cover it."""
     if (earlier := request_for(tx, key)) and earlier.status == "denied":
         raise Refused(RefusalCode.DENIED, f"{earlier.decided_by} denied this")
+    if earlier and now < earlier.expires_at and earlier.bounds.admit(verdict):
+        return earlier
     (waiting,) = tx.one(
         "SELECT count(*) FROM wallet_requests WHERE open_until > ? AND key != ?", now, key
     ) or (0,)

@@ -34,16 +34,20 @@ class Bounds(Record):
             token_in=order.token_in.address,
             most_in=order.amount,
             token_out=order.token_out.address,
-            least_out=plan.least_out,
+            least_out=min(order.least_out, plan.least_out),  # A new quote may use the slippage too.
             recipient=order.recipient,
             network_fee=plan.network_fee * 3 // 2,  # Fees move while a person reads.
             rent=plan.rent,
             decoded=plan.decoded,
         )
 
-    def hold(self, chain: Chain, order: Order, plan: Plan) -> bool:
-        return (
-            self.chain == chain.id
+    def admit(self, verdict: "Verdict") -> bool:
+        order, plan = verdict.order, verdict.plan
+        return bool(
+            order
+            and plan
+            and verdict.bounds
+            and self.chain == verdict.bounds.chain
             and same_address(self.account, order.account)
             and same_address(self.recipient, order.recipient)
             and same_address(self.token_in, order.token_in.address)
@@ -121,6 +125,17 @@ class Request(Record):
     expires_at: float
     decided_by: str | None = None
 
+    @property
+    def bounds(self) -> Bounds:
+        assert self.verdict.bounds
+        return self.verdict.bounds
+
+    def approval(self, now: float) -> Approval | None:
+        """The person's yes, while it lasts."""
+        if self.status != "approved" or now >= self.expires_at:
+            return None
+        return Approval(by=self.decided_by, bounds=self.bounds)
+
 
 class ApprovalRequired(Refused):
     """Nothing was signed. `request` waits in `Wallet.pending()`; once it is approved, commit again."""
@@ -135,10 +150,10 @@ class ApprovalRequired(Refused):
 
 def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds) -> Sequence[Line]:
     own = same_address(order.recipient, order.account)
-    arrives = f"at least {order.token_out.show(plan.least_out)}"
+    arrives = f"at least {order.token_out.show(bounds.least_out)}"
     for change in plan.changes:
         if (
-            change.delta > plan.least_out
+            change.delta > bounds.least_out
             and change.token == order.token_out
             and same_address(change.account, order.recipient)
         ):

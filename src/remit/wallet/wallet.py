@@ -137,8 +137,8 @@ class Wallet:
         request = await self.request(key)
         if request and request.status == "denied":
             return Verdict(reasons=[Reason(RefusalCode.DENIED, f"{request.decided_by} denied this")]), None
-        if request and request.status == "approved" and time.time() < request.expires_at:
-            approval = approval or request.verdict.approval(str(request.decided_by))
+        if request and approval is None:
+            approval = request.approval(time.time())
         return self._checks.allow(await self.inspect(delivery.intent, delivery.response), approval), approval
 
     # Committing
@@ -168,13 +168,14 @@ class Wallet:
             verdict, approval = await self._judge(delivery, key, approval)
             verdict.raise_if_refused()
             if verdict.needs_approval:
-                raise ApprovalRequired(await self._ask(key, verdict, delivery, account))
+                raise ApprovalRequired(await self._ask(key, verdict, delivery))
             now = time.time()
             receipt = Receipt(
                 key=key,
                 intent_id=intent.id,
                 agent_id=delivery.response.agent_id,
                 chain=account.chain.id,
+                coin=account.chain.native,
                 order=verdict.order,
                 plan=verdict.plan,
                 created_at=now,
@@ -257,6 +258,12 @@ class Wallet:
 
     # Asking a person
 
+    async def hold(self, delivery: Delivery, *, key: str | None = None) -> Request:
+        """Put a delivery before a person even if the policy covers it, or raise Refused."""
+        verdict = await self.check(delivery, key=key)
+        verdict.approval("")  # Raises unless a person could approve it.
+        return await self._ask(_key_for(delivery, key), verdict, delivery)
+
     async def pending(self) -> list[Request]:
         """Requests that wait for a person, or are approved and not yet committed. Oldest first."""
         return await self._ledger.read(lambda tx: records.open_requests(tx, time.time()))
@@ -273,13 +280,10 @@ class Wallet:
         """Refuse every commit under the request's key."""
         return await self._ledger.write(lambda tx: records.decide(tx, id, False, by, time.time()))
 
-    async def _ask(self, key: str, verdict: Verdict, delivery: Delivery, account: Account) -> Request:
-        assert verdict.order and verdict.plan
-        open_, now = await self.request(key), time.time()
-        bounds = open_.verdict.bounds if open_ and now < open_.expires_at else None
-        if open_ and bounds and bounds.hold(account.chain, verdict.order, verdict.plan):
-            return open_
-        return await self._ledger.write(lambda tx: records.ask(tx, key, verdict, delivery.to_json(), now))
+    async def _ask(self, key: str, verdict: Verdict, delivery: Delivery) -> Request:
+        return await self._ledger.write(
+            lambda tx: records.ask(tx, key, verdict, delivery.to_json(), time.time())
+        )
 
     # Looking back
 
@@ -289,9 +293,7 @@ class Wallet:
 
     async def delivery(self, receipt: Receipt) -> Delivery:
         """The signed messages that led to a commit."""
-        return Delivery.from_json(
-            await self._ledger.read(lambda tx: records.delivery_of(tx, receipt.key))
-        )
+        return Delivery.from_json(await self._ledger.read(lambda tx: records.delivery_of(tx, receipt.key)))
 
     async def history(self, *, limit: int = 50, offset: int = 0) -> list[Receipt]:
         """Stored receipts, newest first."""

@@ -1,0 +1,117 @@
+"""Swap, send, ask and balances as the tools of a chat agent."""
+
+import json
+import math
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from remit.actions.desk import Confirm, Desk, OnUpdate
+from remit.actions.holdings import holdings
+from remit.actions.typed import ask_intent, send_intent, swap_intent
+from remit.chat import ActionFailed, Context, Swarm
+from remit.protocol import Intent, RemitError
+
+_PATIENCE_S = 3600
+"""A person may be reading the preview."""
+
+Amount = Annotated[str, Field(description='Whole tokens as a decimal string, like "2.5".')]
+Symbol = Annotated[str, Field(description="A token's symbol, as `balances` lists it.")]
+ChainName = Annotated[str | None, Field(description="A chain's name. Needed only where several fit.")]
+Slippage = Annotated[str | None, Field(description='In percent: "0.5" is half a percent.')]
+MinOut = Annotated[str | None, Field(description="The least that must arrive, in whole tokens.")]
+
+
+class _Params(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+
+class SwapParams(_Params):
+    amount: Amount
+    sell: Symbol
+    buy: Symbol
+    chain: ChainName = None
+    slippage: Slippage = None
+    min_out: MinOut = None
+
+
+class SendParams(_Params):
+    amount: Amount
+    token: Symbol
+    to: Annotated[str, Field(description="The recipient's address.")]
+    chain: ChainName = None
+
+
+class AskParams(_Params):
+    question: str
+
+
+def add_wallet_actions(
+    swarm: Swarm,
+    desk: Desk,
+    *,
+    agent: str,
+    confirm: Confirm | None = None,
+    wait_s: float = 30,
+    on_update: OnUpdate | None = None,
+) -> None:
+    """Give a chat agent `swap`, `send`, `ask` and `balances`. All of its clients spend from this wallet.
+
+    The model only states what it wants. The policy, or a person through `confirm` or `Desk.approve`, decides.
+    """
+
+    def add_payment(name: str, description: str, params: type[_Params], make: Callable[..., Intent]) -> None:
+        def validate(given: _Params, _: Context) -> str | None:
+            try:
+                make(desk.wallet, **given.model_dump())
+            except RemitError as error:
+                return error.message
+            return None
+
+        async def execute(given: _Params, ctx: Context) -> str:
+            intent, key = make(desk.wallet, **given.model_dump()), f"chat:{ctx.idempotency_key}"
+            run = await desk.run(intent, key=key, confirm=confirm, wait_s=wait_s, on_update=on_update)
+            if run.status not in ("confirmed", "pending", "waiting"):
+                raise ActionFailed(run.outcome)
+            return run.outcome if run.status == "confirmed" else f"{run.outcome} Do not ask for it again."
+
+        swarm.add_commit_action(
+            name,
+            agent=agent,
+            description=description,
+            params=params,
+            validate_params=validate,
+            execute_action=execute,
+            success_message="Tell the user where it stands, as the tool reported it.",
+            failure_message="Tell the user that it did not happen, and why.",
+            idempotent_for_s=math.inf,  # The wallet signs once for each key, however often this runs.
+            timeout_s=_PATIENCE_S,
+        )
+
+    async def ask(given: AskParams, _: Context) -> str:
+        run = await desk.run(ask_intent(desk.wallet, given.question), on_update=on_update)
+        return (
+            run.outcome
+            if run.answer is None
+            else f"An outside agent answers: {json.dumps(run.answer, ensure_ascii=False)}"
+        )
+
+    async def balances(*_: object) -> str:
+        return json.dumps([each.to_dict() for each in await holdings(desk.wallet)])
+
+    add_payment("swap", "Swap one token for another at the best quote.", SwapParams, swap_intent)
+    add_payment("send", "Send a token to an address.", SendParams, send_intent)
+    swarm.add_fetch_info(
+        "ask",
+        agent=agent,
+        description="Put a question to outside agents.",
+        params=AskParams,
+        fetch_content=ask,
+    )
+    swarm.add_fetch_info(
+        "balances",
+        agent=agent,
+        description="What the wallet holds, and may still spend today.",
+        fetch_content=balances,
+    )

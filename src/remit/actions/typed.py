@@ -1,0 +1,95 @@
+"""From what people type, like `50 USDC WETH`, to intents, by the wallet's own token list."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Unpack
+
+from remit.protocol import ConfigError, SwapIntent, TextIntent, TransferIntent
+from remit.protocol.formats import printable
+from remit.protocol.intents import IntentOptions
+from remit.wallet import Account, Wallet
+
+DEFAULT_SLIPPAGE = Decimal("0.5")
+
+
+def ask_intent(
+    wallet: Wallet, text: str, *, chain: str | None = None, **options: Unpack[IntentOptions]
+) -> TextIntent:
+    """Bidders are told one address: on `chain`, or on a chain that the text names, or on the first."""
+    words = re.findall(r"[\w-]+", text.casefold())
+    named = [
+        a for a in wallet.accounts if {a.chain.name.casefold(), a.chain.native.symbol.casefold()} & set(words)
+    ]
+    account = wallet.account(chain) if chain else next(iter(named or wallet.accounts), None)
+    options["user"] = account.user if account else None
+    return TextIntent.of(text, **options)
+
+
+def swap_intent(
+    wallet: Wallet,
+    amount: str,
+    sell: str,
+    buy: str,
+    *,
+    chain: str | None = None,
+    slippage: Decimal | str | None = None,
+    min_out: str | None = None,
+    dex: str | None = None,
+    **options: Unpack[IntentOptions],
+) -> SwapIntent:
+    """Amounts are whole tokens, like "2.5". `chain` is needed only where several list both tokens."""
+    account = _account(wallet, wallet.accounts, chain, sell, buy)
+    sold, bought = account.chain.token(sell), account.chain.token(buy)
+    options["user"] = account.user
+    return SwapIntent.of(
+        sold.address,
+        bought.address,
+        sold.units(amount),
+        slippage=min(DEFAULT_SLIPPAGE, wallet.policy.max_slippage) if slippage is None else slippage,
+        min_amount_out=None if min_out is None else bought.units(min_out),
+        dex=dex,
+        **options,
+    )
+
+
+def send_intent(
+    wallet: Wallet,
+    amount: str,
+    token: str,
+    to: str,
+    *,
+    chain: str | None = None,
+    **options: Unpack[IntentOptions],
+) -> TransferIntent:
+    """The form of the recipient's address tells EVM chains from Solana."""
+    to = to.strip()
+    fitting = [
+        account for account in wallet.accounts if account.address.startswith("0x") == to.startswith("0x")
+    ]
+    account = _account(wallet, fitting or wallet.accounts, chain, token)
+    sent = account.chain.token(token)
+    options["user"] = account.user
+    return TransferIntent.of(sent.address, sent.units(amount), to, **options)
+
+
+def _account(wallet: Wallet, among: Sequence[Account], chain: str | None, *tokens: str) -> Account:
+    if chain is not None:
+        return wallet.account(chain)
+    chains = {account.chain.name: account.chain for account in among}
+    names, misses = [], []
+    for name, each in chains.items():
+        try:
+            for token in tokens:
+                each.token(token)
+            names.append(name)
+        except ConfigError as miss:
+            misses.append(miss.message)
+    if not names:
+        raise ConfigError(". ".join(misses) or "no chain is configured", code="unknown_token")
+    if len(names) > 1:
+        wanted = printable(" and ".join(tokens), 100)
+        raise ConfigError(
+            f"{' and '.join(names)} each list {wanted}; say which chain", code="ambiguous_chain"
+        )
+    return wallet.account(names[0])

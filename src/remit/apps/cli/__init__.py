@@ -1,0 +1,72 @@
+"""The `remit` command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from remit.apps.cli import agent, review, serve, setup, trade
+
+app = typer.Typer(
+    name="remit",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"remit {version('remit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _remit(
+    context: typer.Context,
+    home: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="As after a command. [default: ~/.remit]")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="As after a command: print one JSON value.")
+    ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Let AI agents act with money without being trusted with it.
+
+    \b
+    remit demo                 see the whole path, on embedded chains
+    remit dev                  leave them running, and in another terminal:
+    remit swap 50 USDC WETH
+
+    \b
+    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 refused by the wallet, 4 still pending.
+    """
+    if home:
+        os.environ["REMIT_HOME"] = str(home)
+    if as_json:
+        context.default_map = {context.invoked_subcommand or "": {"as_json": True}}
+
+
+for command in (
+    *(serve.demo, serve.dev),
+    *(trade.ask, trade.swap, trade.send, trade.submit, trade.check, trade.balances),
+    *(review.history, review.status, review.pending, review.approve, review.deny, review.resolve),
+    *(serve.chat, serve.console, serve.mcp),
+    *(setup.init, setup.doctor, setup.keys),
+    *(agent.agent,),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app()

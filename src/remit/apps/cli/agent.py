@@ -1,0 +1,154 @@
+"""`remit agent`: run a ready-made agent, or your own."""
+
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, emit, load_config, mistakes, note, run
+
+if TYPE_CHECKING:
+    from remit.sdk import Agent
+    from remit.wallet.config import Config
+
+KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "balances", "text")
+
+
+def agent(
+    kind: Annotated[str, typer.Argument(help=f"{', '.join(KINDS)}, or FILE.py[:VARIABLE].")],
+    chain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed only where several chains fit.")
+    ] = None,
+    router: Annotated[
+        str | None, typer.Option(metavar="NAME", help="uniswap: which of the chain's routers.")
+    ] = None,
+    price: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SYMBOL=PRICE", help="market-maker: once for each token, in one unit."),
+    ] = None,
+    key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="market-maker: the Solana key that holds its stock.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Each name has an identity of its own.")
+    ] = None,
+    fee: Annotated[str, typer.Option("--fee", metavar="FEE", help="What it asks for a job.")] = "0",
+    hub: Annotated[
+        str | None, typer.Option(envvar="REMIT_HUB", metavar="URL", help="In place of remit.toml's.")
+    ] = None,
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent until it is stopped. Ready-made ones read their chains from remit.toml.
+
+    \b
+    remit agent my_agent.py
+    remit agent uniswap --chain base --router uniswap-v3 --fee 0.1
+    remit agent market-maker --key-file stock.json --price USDC=1 --price SOL=150
+    """
+    import asyncio
+
+    async def work(own: "Agent | None") -> None:
+        url = hub or load_config(home).hub
+        async with AsyncExitStack() as stack:
+            made = own or await _ready_made(
+                stack, load_config(home), kind, chain, router, price or [], key_file, name, fee
+            )
+            note("Connecting to the hub...")
+            await stack.enter_async_context(made.connected(url))
+            if as_json:
+                emit({"name": made.name, "id": made.public_key})
+            note(f"{made.name} is connected as {made.public_key}. Ctrl-C stops it.")
+            await asyncio.Event().wait()
+
+    with mistakes(as_json):
+        own = None if kind in KINDS else _from_file(kind)
+    with suppress(KeyboardInterrupt):
+        run(work(own), as_json)
+
+
+def _from_file(target: str) -> "Agent":
+    import runpy
+    import sys
+
+    from remit.protocol import ConfigError
+    from remit.sdk import Agent
+
+    stem, suffix, variable = target.rpartition(".py")
+    if not suffix or not (path := Path(stem + suffix)).is_file():
+        raise ConfigError(f"{target} is neither a Python file nor one of {', '.join(KINDS)}")
+    sys.path.insert(0, str(path.parent))
+    found = runpy.run_path(str(path)).get(variable := variable.removeprefix(":") or "agent")
+    if not isinstance(found, Agent):
+        raise ConfigError(f"{path} has no Agent in a variable called {variable}")
+    return found
+
+
+async def _ready_made(
+    stack: AsyncExitStack,
+    config: "Config",
+    kind: str,
+    chain: str | None,
+    router: str | None,
+    prices: list[str],
+    key_file: Path | None,
+    name: str | None,
+    fee: str,
+) -> "Agent":
+    import os
+    import re
+
+    from remit.agents import balances, evm_transfer, jupiter, market_maker, solana_transfer, text, uniswap
+    from remit.apps.assistant import open_model
+    from remit.chains.evm import EvmChain
+    from remit.chains.solana import SolanaChain, SolanaKey
+    from remit.protocol import ConfigError, parse_amount
+    from remit.wallet.keyfiles import identity_at
+
+    def options(*default_name: str) -> dict[str, Any]:
+        called = name or "-".join(default_name)
+        stem = "agent-" + re.sub(r"[^\w-]", "_", called)
+        identity = identity_at(config.path_to(config.data) / f"{stem}.key")
+        return {
+            "name": called,
+            "agent_fee": fee.strip(),
+            "identity": identity,
+            "store": config.store_for(stem),
+        }
+
+    parse_amount(fee, 18)  # Refuse a bad fee now, not at the first quote.
+    if kind == "text":
+        return text.text_agent(
+            await stack.enter_async_context(open_model(config, None, None)), **options(kind)
+        )
+    chains = {each.name: each for each in config.open_chains()}
+    if kind == "balances":
+        return balances.balance_agent(list(chains.values()), **options(kind))
+    family = {"uniswap": EvmChain, "transfer": object}.get(kind, SolanaChain)
+    on = chains[_choose("--chain", chain, [each for each in chains if isinstance(chains[each], family)])]
+    if isinstance(on, EvmChain):
+        if kind == "transfer":
+            return evm_transfer.evm_transfer_agent(on, **options(on.name, kind))
+        router = _choose("--router", router, list(on.routers))
+        return uniswap.uniswap_agent(on, router, **options(on.name, router))
+    assert isinstance(on, SolanaChain)
+    if kind == "transfer":
+        return solana_transfer.solana_transfer_agent(on, **options(on.name, kind))
+    if kind == "jupiter":
+        return jupiter.jupiter_agent(on, api_key=os.environ.get("JUPITER_API_KEY"), **options(on.name, kind))
+    if key_file is None or len(prices) < 2:
+        raise ConfigError("a market maker needs --key-file, and --price for at least two tokens")
+    table = {on.token(symbol).symbol: value for symbol, _, value in (each.partition("=") for each in prices)}
+    return market_maker.market_maker_agent(on, SolanaKey.load(key_file), table, **options(on.name, kind))
+
+
+def _choose(option: str, given: str | None, fitting: list[str]) -> str:
+    from remit.protocol import ConfigError
+
+    chosen = [each for each in fitting if given is None or each.casefold() == given.casefold()]
+    if len(chosen) != 1:
+        raise ConfigError(
+            f"{option} should be one of those that fit: {', '.join(fitting) or 'remit.toml has none'}"
+        )
+    return chosen[0]

@@ -1,0 +1,210 @@
+"""Commands that keep running: demo, dev, console, mcp and chat."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from remit.apps.cli.common import (
+    DEFAULT_HOME,
+    AsJson,
+    Home,
+    config_path,
+    emit,
+    load_config,
+    mistakes,
+    note,
+    run,
+    say,
+)
+
+if TYPE_CHECKING:
+    from remit.actions import Desk
+    from remit.devnet import Playground
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 is any free one.")]
+
+
+def demo(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
+    """Watch the whole path on embedded chains. It needs no key, model or network, and leaves no file.
+
+    \b
+    remit demo
+    remit demo --json
+    """
+    tell = note if as_json else say
+    tell("Starting a hub, an Ethereum chain, a Solana chain and their agents, all in this process...")
+    from remit.apps.demo import play
+
+    _drop_overrides()
+    result = run(play(tell), as_json)
+    if as_json:
+        emit(result)
+    else:
+        say("\nNext: `remit dev` leaves this running, with a console, for swaps and agents of your own.")
+
+
+def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
+    """Leave a hub, both devnet chains, agents and the console running, with a funded wallet.
+
+    \b
+    remit dev
+    remit dev --home /tmp/playground --json
+    """
+    note("Starting a hub, an Ethereum chain, a Solana chain and their agents...")
+    from remit.apps.console import open_console
+    from remit.apps.dev import playground_in
+
+    async def work() -> None:
+        with playground_in(home.expanduser(), note) as playground:
+            async with playground.desk() as desk, open_console(desk, port=port) as link:
+                if as_json:
+                    emit(playground.describe() | {"console": link, "config": str(playground.config_path)})
+                else:
+                    _welcome(playground, link, home)
+                await _until_stopped()
+
+    _drop_overrides()
+    with suppress(KeyboardInterrupt):
+        run(work(), as_json)
+
+
+def console(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
+    """Serve the wallet's web page on loopback, and print its link.
+
+    \b
+    remit console
+    remit console --port 8800
+    """
+    from remit.apps.console import open_console
+
+    async def work(desk: "Desk") -> None:
+        async with desk, open_console(desk, port=port) as link:
+            if as_json:
+                emit({"console": link})
+            else:
+                say(f"Open {link}\nWhoever has this link can spend from the wallet.")
+            await _until_stopped()
+
+    with suppress(KeyboardInterrupt):
+        run(work(_unlocked_desk(home, as_json)), as_json)
+
+
+def mcp(
+    http: Annotated[
+        bool, typer.Option("--http", help="Serve streamable HTTP on loopback, not standard I/O.")
+    ] = False,
+    port: Port = 0,
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Offer the wallet to an MCP client, under the owner's policy.
+
+    Over HTTP, clients send a bearer token: $REMIT_MCP_TOKEN, or else a new one, which is printed.
+
+    \b
+    remit mcp
+    remit mcp --http --port 8900
+    """
+    import os
+    import secrets
+
+    from remit.apps.local import serve_locally
+    from remit.protocol import ConfigError
+
+    async def work(desk: "Desk") -> None:
+        try:
+            from remit.apps.mcp import mcp_server
+        except ImportError as error:
+            raise ConfigError("`remit mcp` needs Remit's `mcp` extra") from error
+        async with desk, desk.settling():
+            if not http:
+                return await mcp_server(desk).run_stdio_async()
+            own = os.environ.get("REMIT_MCP_TOKEN")
+            token, app = own or secrets.token_urlsafe(24), mcp_server(desk).streamable_http_app()
+            async with serve_locally(app, port=port, token=token) as url:
+                facts = {"url": f"{url}/mcp"} | ({} if own else {"token": token})
+                if as_json:
+                    emit(facts)
+                else:
+                    say("\n".join(f"{name}: {value}" for name, value in facts.items()))
+                return await _until_stopped()
+
+    with suppress(KeyboardInterrupt):
+        run(work(_unlocked_desk(home, as_json)), as_json)
+
+
+def chat(
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="In place of remit.toml's model.name.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Of an OpenAI-compatible server.")
+    ] = None,
+    conversation: Annotated[
+        str, typer.Option(metavar="NAME", help="Which stored conversation to go on with.")
+    ] = "terminal",
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Talk to an assistant that can swap, send and ask. You see each preview before it is signed.
+
+    The API key comes from $OPENAI_API_KEY or $ANTHROPIC_API_KEY.
+
+    \b
+    remit chat --model gpt-5-mini
+    remit chat --model qwen3 --base-url http://127.0.0.1:11434/v1
+    """
+    from remit.apps.assistant import converse, open_model
+
+    async def work() -> None:
+        config = load_config(home)
+        async with open_model(config, model, base_url) as llm:
+            turns = await converse(home, config.store_for("chat"), llm, conversation, quiet=as_json)
+        if as_json:
+            emit({"turns": turns})
+
+    run(work(), as_json)
+
+
+def _welcome(playground: "Playground", link: str, home: Path) -> None:
+    facts = playground.describe()
+    say(f"\n  Console  {link}\n  Hub      {playground.hub_url}\n  Settings {playground.config_path}")
+    for name in ("evm", "solana"):
+        chain = facts[name]
+        say(f"  {name:<9}{chain['rpc']}  wallet {chain['wallet']}  tokens {', '.join(chain['tokens'])}")
+    where = "" if home == DEFAULT_HOME else f" --home {shlex.quote(str(home))}"
+    say(f"\nIn another terminal, try: remit swap 50 USDC WETH{where}")
+
+
+async def _until_stopped() -> None:
+    import asyncio
+
+    note("Ctrl-C stops it.")
+    await asyncio.Event().wait()
+
+
+def _unlocked_desk(home: Path, as_json: bool) -> "Desk":
+    """A server cannot ask for the password later, so it is asked for and tried now."""
+    from functools import cache
+
+    from remit.actions import Desk
+    from remit.apps.cli.terminal import Terminal
+    from remit.wallet.keyfiles import Keystore
+
+    with mistakes(as_json):
+        password = cache(Terminal().password)
+        for signer in load_config(home).signers(password).values():
+            if isinstance(signer, Keystore):
+                signer.unlock()
+        return Desk.from_config(config_path(home), password=password)
+
+
+def _drop_overrides() -> None:
+    """Settings in the environment are meant for real chains, and must not leak into a devnet."""
+    import os
+
+    for name in [name for name in os.environ if name.upper().startswith("REMIT_")]:
+        del os.environ[name]

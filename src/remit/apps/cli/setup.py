@@ -1,0 +1,143 @@
+"""Commands that set a home folder up and look it over: init, keys and doctor."""
+
+import os
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from remit.apps.cli.common import (
+    DEFAULT_HOME,
+    AsJson,
+    Exit,
+    Home,
+    config_path,
+    emit,
+    load_config,
+    mistakes,
+    note,
+    run,
+    say,
+    table,
+)
+
+
+class KeyAction(StrEnum):
+    LIST = "list"
+    NEW = "new"
+
+
+def init(
+    presets: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="CHAIN[=RPC_URL]...", help="ethereum, base, arbitrum, sepolia, solana, solana-devnet"
+        ),
+    ],
+    hub: Annotated[
+        str, typer.Option(metavar="URL", help="Where your agents meet.")
+    ] = "http://127.0.0.1:8700",
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Write a commented remit.toml for real chains.
+
+    \b
+    remit init base solana
+    remit init sepolia=http://127.0.0.1:8545
+    """
+    from remit.apps.dev import clear_dev_config, home_to_myself
+    from remit.apps.template import starter_config
+    from remit.wallet.keyfiles import write_secret
+
+    path = config_path(home)
+    with mistakes(as_json):
+        nodes = {name.lower(): rpc for name, _, rpc in (preset.partition("=") for preset in presets)}
+        text = starter_config(nodes, hub)
+        with home_to_myself(path.parent):
+            clear_dev_config(path, note)
+            write_secret(path, text)  # An RPC URL often holds an API key.
+    if as_json:
+        return emit({"config": str(path), "chains": list(nodes)})
+    fill = "" if all(nodes.values()) else "fill in each `rpc`, "
+    return say(f"Wrote {path}\nNext: {fill}run `remit keys new`, then `remit doctor`.")
+
+
+def keys(
+    action: Annotated[KeyAction, typer.Argument()] = KeyAction.LIST,
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """List the wallet's addresses, or make the key files that remit.toml names and that are missing.
+
+    To use a key that you have, point the chain's `key` at your keystore or Solana CLI key file.
+
+    \b
+    remit keys
+    remit keys new
+    """
+    from remit.chains.evm import EvmKey
+    from remit.chains.solana import SolanaChain, SolanaKey
+    from remit.wallet.keyfiles import identity_at
+
+    with mistakes(as_json):
+        config = load_config(home)
+        for chain in config.open_chains() if action is KeyAction.NEW else ():
+            if (path := config.key_path(chain.name)).exists():
+                continue
+            if isinstance(chain, SolanaChain):
+                SolanaKey.generate().save(path)
+            else:
+                EvmKey.generate().save(path, config.password_for(chain.name, _new_password)())
+            note(f"Made {path}. Back it up: it is the only copy.")
+        rows = [
+            (name, signer.address, str(config.key_path(name))) for name, signer in config.signers().items()
+        ]
+        rows.append(("hub identity", identity_at(config.identity_path).public_key, str(config.identity_path)))
+    if as_json:
+        return emit([{"for": name, "address": address, "file": file} for name, address, file in rows])
+    return table(("For", "Address", "File"), rows)
+
+
+def doctor(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
+    """Check the settings, keys, nodes and hub, and say how to mend what is wrong.
+
+    \b
+    remit doctor
+    """
+    from remit.apps.cli.terminal import Terminal
+    from remit.apps.doctor import examine
+    from remit.protocol.formats import printable
+
+    with Terminal().waiting("Checking"):
+        findings = run(examine(config_path(home)), as_json)
+    well = not any(findings.values())
+    if as_json:
+        emit(
+            {
+                "ok": well,
+                "checks": [
+                    {"name": name, "ok": not ills, "problems": ills} for name, ills in findings.items()
+                ],
+            }
+        )
+    for name, ills in () if as_json else findings.items():
+        say(f"{'FAIL' if ills else 'ok':<5}{name}", "red" if ills else "green")
+        for ill in ills:
+            say(f"       {printable(ill, 1000)}")
+    raise typer.Exit(Exit.DONE if well else Exit.FAILED)
+
+
+def _new_password() -> str:
+    from remit.protocol import ConfigError
+
+    if password := os.environ.get("REMIT_KEY_PASSWORD"):
+        return password
+    if not sys.stdin.isatty():
+        raise ConfigError(
+            "a new keystore needs a password; set REMIT_KEY_PASSWORD, or run this in a terminal"
+        )
+    return str(
+        typer.prompt("Password for the new keystore", hide_input=True, confirmation_prompt=True, err=True)
+    )

@@ -1,0 +1,153 @@
+"""A run as a terminal shows it: progress, the preview, the question, the result."""
+
+import asyncio
+import getpass
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from shlex import quote
+
+from rich.console import Console
+
+from remit.actions import Desk, Run, Step
+from remit.apps.cli.common import Exit, config_path, emit, note, say
+from remit.protocol import ConfigError
+from remit.protocol.formats import printable
+from remit.wallet import Approval, RefusalCode, Refused, Verdict
+
+_COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
+_EXITS = {"confirmed": Exit.DONE, "answered": Exit.DONE, "refused": Exit.REFUSED}
+_UNFINISHED = ("running", "waiting", "pending")
+
+
+def person() -> str:
+    """Who is at this terminal, for the record of approvals."""
+    with suppress(OSError, KeyError):
+        return f"{getpass.getuser()} (terminal)"
+    return "the owner (terminal)"
+
+
+def paragraphs(text: str) -> str:
+    """An agent's or a model's words, keeping their line breaks and none of their control characters."""
+    return "\n".join(printable(line, len(line)) for line in text.expandtabs().splitlines())
+
+
+def preview(verdict: Verdict) -> str:
+    return "\n".join(f"    {line.label:<13}{printable(line.text)}" for line in verdict.lines)
+
+
+async def read_line(prompt: str) -> str | None:
+    """A line of input, or None at its end. A daemon thread waits, so sockets stay alive and Ctrl-C works."""
+    line: Future[bytes] = Future()
+    line.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            with open(0, "rb", buffering=0, closefd=False) as keyboard:
+                line.set_result(keyboard.readline())
+        except OSError:
+            line.set_result(b"")
+
+    print(prompt, end="", file=sys.stderr, flush=True)
+    threading.Thread(target=read, daemon=True).start()
+    typed = await asyncio.wrap_future(line)
+    if not (typed and os.isatty(0)):
+        note()
+    return typed.decode(errors="replace").strip() if typed else None
+
+
+class Terminal:
+    """Prints each step of a run once, with a spinner while it waits for the next."""
+
+    def __init__(self, print: Callable[..., None] = note) -> None:
+        self._print = print
+        self._spinner = Console(stderr=True).status("")
+        self._spinning = False
+        self._last: Step | None = None
+
+    def desk(self, home: Path) -> Desk:
+        return Desk.from_config(config_path(home), password=self.password)
+
+    def follow(self, run: Run) -> None:
+        if (step := run.timeline[-1]) is self._last:
+            return
+        self._last = step
+        ended = run.status not in ("running", "pending")
+        self.rest()
+        if not (ended and step.kind == run.status):  # The result is `show`'s to print.
+            self._print(f"  {step.text}", _COLOURS.get(step.kind))
+        if not ended:
+            self.busy("Waiting for the chain" if run.receipt else "Waiting for agents")
+
+    def recount(self, run: Run) -> None:
+        """Print what happened before this command."""
+        self.rest()
+        self._print(run.summary, bold=True)
+        for step in run.timeline:
+            self._print(f"  {datetime.fromtimestamp(step.at):%H:%M:%S}  {step.text}", _COLOURS.get(step.kind))
+
+    def busy(self, text: str) -> None:
+        self._spinner.update(text)
+        if sys.stderr.isatty():
+            self._spinning = True
+            self._spinner.start()
+
+    def rest(self) -> None:
+        if self._spinning:
+            self._spinning = False
+            self._spinner.stop()
+
+    @contextmanager
+    def waiting(self, text: str) -> Iterator[None]:
+        self.busy(text)
+        try:
+            yield
+        finally:
+            self.rest()
+
+    def password(self) -> str:
+        if (password := os.environ.get("REMIT_KEY_PASSWORD")) is not None:
+            return password
+        if not sys.stdin.isatty():
+            raise ConfigError(
+                "the keystore is locked; set REMIT_KEY_PASSWORD or password_file", code="key_locked"
+            )
+        self.rest()
+        return getpass.getpass("Keystore password: ")
+
+    def show_preview(self, verdict: Verdict) -> None:
+        self.rest()
+        self._print(f"\n{preview(verdict)}\n")
+
+    async def confirm(self, verdict: Verdict) -> Approval:
+        """Show the preview, and ask."""
+        self.show_preview(verdict)
+        for reason in verdict.reasons:
+            note(f"  Note: {printable(reason.message)}", "yellow")
+        answer = await read_line("Sign it? [y/N] ")
+        if answer is None:
+            raise Refused(RefusalCode.APPROVAL_REQUIRED, "nobody is there to confirm it; pass --yes")
+        if answer.lower() not in ("y", "yes"):
+            raise Refused(RefusalCode.DENIED, "you said no")
+        return verdict.approval(person())
+
+    def show(self, run: Run, as_json: bool = False) -> Exit:
+        """Print how a run ended, and give its exit code."""
+        self.rest()
+        code = Exit.PENDING if run.status in _UNFINISHED else _EXITS.get(run.status, Exit.FAILED)
+        if as_json:
+            emit(run.to_dict())
+        elif run.answer is not None:
+            say(paragraphs(run.answer))
+        else:
+            say(printable(run.outcome, 2000), {Exit.DONE: "green", Exit.PENDING: "yellow"}.get(code, "red"))
+        if run.status == "pending":
+            note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
+        elif run.status == "waiting":
+            note(f"Decide with: remit approve {run.request_id}, or remit deny {run.request_id}")
+        return code

@@ -1,0 +1,176 @@
+"""The console's API and static page. Whatever is started here waits for the owner's approval."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+
+from remit.actions import Desk, Run, ask_intent, holdings, send_intent, swap_intent
+from remit.apps.local import serve_locally
+from remit.protocol import ConfigError, Intent, RemitError
+from remit.protocol.formats import printable
+
+log = logging.getLogger(__name__)
+
+OWNER = "the owner (console)"
+PAGE_SIZE = 25
+MAX_RUNNING = 32
+_HUB_TIMEOUT_S = 3
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class _Form(BaseModel):
+    key: str
+    kind: Literal["ask", "swap", "send"]
+    chain: str | None = None
+    question: str = ""
+    amount: str = ""
+    token: str = ""
+    buy: str = ""
+    slippage: str = ""
+    to: str = ""
+
+    def intent(self, desk: Desk) -> Intent:
+        if self.kind == "ask":
+            return ask_intent(desk.wallet, self.question, chain=self.chain)
+        if self.kind == "send":
+            return send_intent(desk.wallet, self.amount, self.token, self.to, chain=self.chain)
+        slippage = self.slippage.strip(" %") or None
+        return swap_intent(
+            desk.wallet, self.amount, self.token, self.buy, chain=self.chain, slippage=slippage
+        )
+
+
+class _Runner:
+    """Runs go on after the request that started them, and end with the console."""
+
+    def __init__(self) -> None:
+        self.tasks: set[asyncio.Task[Any]] = set()
+
+    async def start(
+        self, work: Callable[[Callable[[Run], None]], Coroutine[Any, Any, Run]]
+    ) -> dict[str, Any]:
+        """Return the run as soon as there is something to show, or raise what stopped it before that."""
+        if len(self.tasks) >= MAX_RUNNING:
+            raise RemitError(f"{MAX_RUNNING} requests are running already", code="too_many_requests")
+        first: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(work(lambda run: None if first.done() else first.set_result(run)))
+        self.tasks.add(task)
+        task.add_done_callback(self._ended)
+        await asyncio.wait([first, task], return_when=asyncio.FIRST_COMPLETED)
+        return (task if task.done() else first).result().to_dict()
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.warning(
+                "a request stopped: %s", error, exc_info=None if isinstance(error, RemitError) else error
+            )
+
+
+def _app(desk: Desk, runner: _Runner) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    wallet = desk.wallet
+
+    @app.middleware("http")
+    async def harden(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = await answer(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.exception_handler(RemitError)
+    async def explain(_: Request, error: RemitError) -> Response:
+        body = {"error": {"code": error.code, "message": printable(error.message, 1000)}}
+        return JSONResponse(body, 404 if error.code == "not_found" else 400)
+
+    @app.exception_handler(RequestValidationError)
+    async def reject(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return await explain(request, ConfigError(f"{first['loc'][-1]}: {first['msg']}"))
+
+    @app.get("/api/chains")
+    async def chains() -> Any:
+        return [{"name": c.name, "tokens": [t.symbol for t in (*c.tokens, c.native)]} for c in wallet.chains]
+
+    @app.get("/api/holdings")
+    async def held() -> Any:
+        return [each.to_dict() for each in await holdings(wallet)]
+
+    @app.get("/api/agents")
+    async def agents() -> Any:
+        try:
+            async with asyncio.timeout(_HUB_TIMEOUT_S):
+                found = await desk.client.agents()
+        except (RemitError, TimeoutError) as error:
+            return {"agents": [], "problem": str(error) or "the hub does not answer"}
+        listed = [{"id": a.id, "name": printable(a.name, 64), "capabilities": a.capabilities} for a in found]
+        return {"agents": listed}
+
+    @app.get("/api/waiting")
+    async def waiting() -> Any:
+        return [request.to_dict() for request in await wallet.pending()]
+
+    @app.get("/api/history")
+    async def history(page: Annotated[int, Query(ge=0, le=10**6)] = 0) -> Any:
+        runs = await desk.history(limit=PAGE_SIZE + 1, offset=page * PAGE_SIZE)
+        rows = [run.model_dump(include={"key", "kind", "summary", "status", "created_at"}) for run in runs]
+        return {"runs": rows[:PAGE_SIZE], "more": len(rows) > PAGE_SIZE}
+
+    @app.get("/api/run")
+    async def one(key: str) -> Any:
+        return (await desk.get(key) or await desk.resume(key, wait_s=0)).to_dict()
+
+    @app.post("/api/run")
+    async def begin(form: _Form) -> Any:
+        intent = form.intent(desk)
+        return await runner.start(
+            lambda seen: desk.run(intent, key=form.key, confirm="later", on_update=seen)
+        )
+
+    @app.post("/api/approve")
+    async def approve(id: str) -> Any:
+        return await runner.start(lambda seen: desk.approve(id, by=OWNER, on_update=seen))
+
+    @app.post("/api/deny")
+    async def deny(id: str) -> Any:
+        return (await desk.deny(id, by=OWNER)).to_dict()
+
+    @app.post("/api/{step}")
+    async def intervene(step: Literal["speed-up", "cancel"], key: str) -> Any:
+        if receipt := await wallet.receipt(key):
+            await (wallet.cancel if step == "cancel" else wallet.speed_up)(receipt)
+        return await one(key)
+
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+@asynccontextmanager
+async def open_console(desk: Desk, *, port: int = 0) -> AsyncIterator[str]:
+    """Serve the console, and yield its link. The token is in the fragment, which no request carries."""
+    token, runner = secrets.token_urlsafe(24), _Runner()
+    try:
+        async with (
+            desk.settling(),
+            serve_locally(_app(desk, runner), port=port, token=token, guarded="/api") as url,
+        ):
+            yield f"{url}/#token={token}"
+    finally:
+        for task in runner.tasks:
+            task.cancel()
+        await asyncio.gather(*runner.tasks, return_exceptions=True)

@@ -1,0 +1,73 @@
+"""The remit.toml that `remit init` writes."""
+
+from collections.abc import Mapping
+
+import tomli_w
+
+from remit.protocol import ConfigError
+from remit.wallet.config import PRESETS
+
+_TOP = """\
+# Remit's settings. Paths start at this file's folder, and `remit doctor` checks it all.
+# The environment overrides any of them: REMIT_HUB, REMIT_CHAINS__BASE__RPC.
+
+# Where agents and clients meet. `remit hub` starts one here.
+{hub}
+# Records go in SQLite files beside this one, unless you name a database.
+# database = "postgresql://remit@localhost/remit"
+"""
+
+_CHAIN = """
+[chains.{name}]
+preset = "{name}"  # {tokens}
+# {node}
+{rpc}# {key_kind} `remit keys new` makes it.
+key = "keys/{family}.json"
+# tokens.MINE = {{ address = "...", decimals = 6 }}
+"""
+
+_POLICY = """
+# As it stands, nothing is signed without a person. A limit that you state refuses whatever exceeds it.
+# To sign without asking takes a daily budget for the token and for the coin that pays the network fee,
+# a listed recipient, and for a swap a price floor.
+[policy]
+ask = "uncovered"  # or "always", or "never" to refuse what is not covered
+max_slippage = 1  # percent
+recipients = []
+# tokens = ["USDC", "{coin}"]  # if given, only these
+# agents = []  # if given, only the agents with these ids
+
+[policy.limits]
+# USDC = {{ per_transaction = "100", per_day = "500", ask_above = "50" }}
+# {coin} = {{ per_day = "0.01" }}
+
+[policy.price_floors]
+# "USDC/{coin}" = "0.0002"  # the least {coin} for one USDC: put your own figure here
+
+# For `remit chat` and `remit agent text`. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
+# [model]
+# provider = "openai"
+# name = "qwen3"
+# base_url = "http://127.0.0.1:11434/v1"
+"""
+
+
+def starter_config(nodes: Mapping[str, str], hub: str) -> str:
+    """`nodes` holds an RPC URL, or nothing yet, for each preset's name."""
+    text, coin = _TOP.format(hub=tomli_w.dumps({"hub": hub})), "ETH"
+    for name, rpc in nodes.items():
+        if name not in PRESETS:
+            raise ConfigError(
+                f"there is no preset {name.partition(':')[0]}; choose from {', '.join(PRESETS)}"
+            )
+        evm = PRESETS[name]["id"].startswith("eip155:")
+        coin = "ETH" if evm else "SOL"
+        text += _CHAIN.format(
+            name=name,
+            tokens=f"Lists {', '.join([coin, *PRESETS[name]['tokens']])}.",
+            node="A node that you trust" + (", and that serves eth_simulateV1." if evm else "."),
+            rpc=tomli_w.dumps({"rpc": rpc}),
+            key_kind="An encrypted Ethereum keystore." if evm else "A key file as the Solana CLI writes it.",
+            family="evm" if evm else "solana",
+        )
+    return text + _POLICY.format(coin=coin)

@@ -1,0 +1,176 @@
+"""A hub, both chains, the ready-made agents and a funded wallet, all on loopback."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from decimal import Decimal
+from itertools import permutations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import tomli_w
+
+from remit.protocol import format_amount
+
+if TYPE_CHECKING:
+    from remit.actions import Desk
+    from remit.chains.config import Chain
+    from remit.sdk import Agent
+
+_DOLLARS_PER_ETH = Decimal(2000)
+
+
+class Playground:
+    """Runs in threads of its own between `__enter__` and `__exit__`, and writes `home/remit.toml` for it.
+
+    The wallet's keys and records go in `home/data`. Its policy covers swaps, and asks about transfers.
+    `more_agents` is given the playground once its chains are up.
+    """
+
+    hub_url: str
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str],
+        *,
+        data: str = "devnet",
+        more_agents: Callable[[Self], Sequence["Agent"]] = lambda _: (),
+    ) -> None:
+        from remit.chains.evm import EvmKey
+        from remit.chains.solana import SolanaKey
+        from remit.devnet.evm import EvmDevnet
+        from remit.devnet.solana import SolanaDevnet
+
+        self.home = Path(home).expanduser().absolute()
+        self.config_path = self.home / "remit.toml"
+        self.evm, self.evm_key = EvmDevnet(), EvmKey.generate()
+        self.solana, self.solana_key = SolanaDevnet(), SolanaKey.generate()
+        self._data = data
+        self._more_agents = more_agents
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self.evm).fund(self.evm_key.address, ETH="100", USDC="100000", WETH="10")
+            stack.enter_context(self.solana).fund(self.solana_key.address, SOL="100", USDC="100000")
+            self.hub_url = stack.enter_context(_market([*self._agents(), *self._more_agents(self)]))
+            self._write_home()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def desk(self) -> "Desk":
+        """A client and the funded wallet. Use it in `async with`."""
+        from remit.actions import Desk
+
+        return Desk.from_config(self.config_path)
+
+    def describe(self) -> dict[str, Any]:
+        """Where everything is, as `remit dev --json` prints it."""
+        routers = {name: router.address for name, router in self.evm.chain.routers.items()}
+        evm = _describe(self.evm.chain, self.evm_key.address) | {
+            "router": next(iter(routers.values())),
+            "routers": routers,
+        }
+        return {
+            "hub": self.hub_url,
+            "evm": evm,
+            "solana": _describe(self.solana.chain, self.solana_key.address),
+        }
+
+    def _agents(self) -> list["Agent"]:
+        from remit.agents.balances import balance_agent
+        from remit.agents.evm_transfer import evm_transfer_agent
+        from remit.agents.market_maker import market_maker_agent
+        from remit.agents.solana_transfer import solana_transfer_agent
+        from remit.agents.uniswap import uniswap_agent
+
+        evm, solana = self.evm.chain, self.solana.chain
+        return [
+            *(uniswap_agent(evm, router, name=f"{router}-swapper") for router in evm.routers),
+            evm_transfer_agent(evm, name="evm-courier"),
+            market_maker_agent(solana, self.solana.maker, self.solana.prices, name="market-maker"),
+            solana_transfer_agent(solana, name="solana-courier"),
+            balance_agent([evm, solana]),
+        ]
+
+    def _write_home(self) -> None:
+        folder, data = self.home / self._data, self._data
+        self.evm_key.save(folder / "evm.json", "", weak=True)
+        self.solana_key.save(folder / "solana.json")
+        (folder / "password").write_text("")
+        evm = _settings(self.evm.chain, key=f"{data}/evm.json", password_file=f"{data}/password")
+        solana = _settings(self.solana.chain, key=f"{data}/solana.json")
+        prices = {
+            "evm": {"USDC": Decimal(1), "ETH": _DOLLARS_PER_ETH, "WETH": _DOLLARS_PER_ETH},
+            "solana": {symbol: Decimal(price) for symbol, price in self.solana.prices.items()},
+        }
+        policy = {
+            "max_slippage": 5,
+            "limits": {
+                symbol: {"per_day": "1000000" if price < 50 else "1000"}
+                for on in prices.values()
+                for symbol, price in on.items()
+            },
+            "price_floors": {  # Half the going price.
+                f"{name}:{sell}/{buy}": format_amount(int(on[sell] / on[buy] / 2 * 10**12), 12)
+                for name, on in prices.items()
+                for sell, buy in permutations(on, 2)
+            },
+        }
+        settings = {
+            "hub": self.hub_url,
+            "data": data,
+            "policy": policy,
+            "chains": {"evm": evm, "solana": solana},
+        }
+        self.config_path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+
+
+@contextmanager
+def _market(agents: Sequence["Agent"]) -> Iterator[str]:
+    """A hub with these agents, on an event loop of its own, so that callers may be sync or async."""
+    from remit.hub import Hub
+
+    url: Future[str] = Future()
+    stop: Future[None] = Future()
+
+    async def serve() -> None:
+        try:
+            async with AsyncExitStack() as stack:
+                hub = await stack.enter_async_context(Hub())
+                for agent in agents:
+                    await stack.enter_async_context(agent.connected(hub.url))
+                url.set_result(hub.url)
+                await asyncio.wrap_future(stop)
+        except Exception as error:
+            if url.done():
+                raise
+            url.set_exception(error)
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), name="remit-playground", daemon=True)
+    thread.start()
+    try:
+        yield url.result()
+    finally:
+        stop.set_result(None)
+        thread.join()
+
+
+def _tokens(chain: "Chain") -> dict[str, Any]:
+    return {token.symbol: {"address": token.address, "decimals": token.decimals} for token in chain.tokens}
+
+
+def _describe(chain: "Chain", wallet: str) -> dict[str, Any]:
+    return {"chain": chain.id, "rpc": chain.rpc, "wallet": wallet, "tokens": _tokens(chain)}
+
+
+def _settings(chain: "Chain", **files: str) -> dict[str, Any]:
+    plain = chain.model_dump(
+        mode="json", exclude_defaults=True, exclude_none=True, exclude={"name", "native"}
+    )
+    return plain | files | {"tokens": _tokens(chain)}

@@ -1,0 +1,186 @@
+"""remit.toml: the hub, the chains, their keys and the policy."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from remit.chains import evm, solana
+from remit.chains.config import Chain, Settings, Token
+from remit.chains.signer import Signer
+from remit.protocol import ConfigError
+from remit.protocol.formats import printable
+from remit.protocol.wire import explain
+from remit.wallet.keyfiles import Keystore, Password
+from remit.wallet.policy import Limit, Policy, PriceFloor
+
+P = TypeVar("P")
+
+PRESETS: Mapping[str, Mapping[str, Any]] = {**evm.PRESETS, **solana.PRESETS}
+
+
+class ChainSection(Settings):
+    """A `[chains.NAME]` table. Its other settings are the chain's own, and add to the preset's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    preset: str | None = None
+    key: Path | None = None
+    """Only the wallet needs one. Agents that merely read a chain do not."""
+    password_file: Path | None = None
+
+
+class ModelSection(Settings):
+    """The language model of `remit chat` and of the text agent."""
+
+    name: str
+    provider: Annotated[str, Field(pattern="^(openai|anthropic)$")] = "openai"
+    base_url: str | None = None
+
+
+class Config(BaseSettings):
+    """The environment overrides the file: REMIT_HUB, REMIT_CHAINS__BASE__RPC. Paths start at its folder."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="REMIT_", env_nested_delimiter="__", extra="forbid", hide_input_in_errors=True
+    )
+
+    hub: str = "http://127.0.0.1:8700"
+    data: Path = Path()
+    database: Annotated[str | None, Field(repr=False)] = None
+    chains: Annotated[dict[str, ChainSection], Field(repr=False)] = {}
+    policy: Policy = Policy()
+    model: ModelSection | None = None
+    _path: Path = PrivateAttr()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        *_: object,
+        **__: object,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    def path_to(self, path: str | Path) -> Path:
+        return self._path.parent / Path(path).expanduser()
+
+    def store_for(self, part: str) -> str:
+        """Where a part keeps its records: the shared `database`, or else a SQLite file of its own."""
+        return self.database or str(self.path_to(self.data) / f"{part}.db")
+
+    def open_chains(self) -> list[Chain]:
+        return [self._chain(name, section) for name, section in self.chains.items()]
+
+    @property
+    def identity_path(self) -> Path:
+        """The key that names this client to hubs."""
+        return self.path_to(self.data) / "client.key"
+
+    def key_path(self, chain: str) -> Path:
+        if (key := self.chains[chain].key) is None:
+            raise ConfigError(
+                f"{self._path}: chains.{chain}.key: is required; `remit keys new` makes the file"
+            )
+        return self.path_to(key)
+
+    def password_for(self, chain: str, otherwise: P) -> Callable[[], str] | P:
+        file = self.chains[chain].password_file
+        return _password_in(self.path_to(file)) if file else otherwise
+
+    def signer(self, chain: Chain, password: Password = None) -> Signer:
+        if isinstance(chain, solana.SolanaChain):
+            return solana.SolanaKey.load(self.key_path(chain.name))
+        return Keystore(self.key_path(chain.name), self.password_for(chain.name, password))
+
+    def signers(self, password: Password = None) -> dict[str, Signer]:
+        return {chain.name: self.signer(chain, password) for chain in self.open_chains()}
+
+    def _chain(self, name: str, section: ChainSection) -> Chain:
+        where = f"chains.{name}"
+        if section.preset is not None and section.preset not in PRESETS:
+            raise ConfigError(f"{self._path}: {where}.preset: should be one of {', '.join(PRESETS)}")
+        fields = {**PRESETS.get(section.preset or "", {}), "name": name}
+        for setting, value in (section.model_extra or {}).items():
+            preset = fields.get(setting)
+            fields[setting] = (
+                {**preset, **value} if isinstance(preset, Mapping) and isinstance(value, dict) else value
+            )
+        if fields.get("rpc") == "":
+            raise ConfigError(f"{self._path}: {where}.rpc: is empty; give the URL of a node")
+        family = solana.SolanaChain if str(fields.get("id")).startswith("solana:") else evm.EvmChain
+        try:
+            return family.model_validate(fields)
+        except ValidationError as error:
+            raise _mistake(self._path, error, where) from None
+
+
+def read_config(path: str | os.PathLike[str]) -> Config:
+    """Read a remit.toml, and name the first mistake in it."""
+    path = Path(path).expanduser().absolute()
+    try:
+        raw = path.read_bytes()
+        table = tomllib.loads(raw.decode(json.detect_encoding(raw)), parse_float=Decimal)
+        if hidden := [name for name in table if name.startswith("_")]:  # pydantic-settings would obey these.
+            raise ValueError(f"{hidden[0]} is not a setting")
+        config = Config(**table)
+    except FileNotFoundError:
+        raise ConfigError(
+            f"there is no {path}; `remit dev` or `remit init` writes one", code="no_config"
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+    except ValidationError as error:
+        raise _mistake(path, error) from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    config._path = path
+    return config
+
+
+def _password_in(path: Path) -> Callable[[], str]:
+    def read() -> str:
+        try:
+            return path.read_text(encoding="utf-8-sig").rstrip("\n")
+        except (OSError, UnicodeDecodeError):
+            raise ConfigError(f"cannot read the password file {path} as UTF-8 text") from None
+
+    return read
+
+
+def _mistake(path: Path, error: ValidationError, table: str = "") -> ConfigError:
+    """A misspelt name comes first, since it also explains the setting that then seems to be missing."""
+    misspelt = [each["loc"] for each in error.errors() if each["type"] == "extra_forbidden"]
+    if not misspelt:
+        cause = explain(error)
+        return ConfigError(f"{path}: {printable(f'{table}.{cause.field}'.strip('.'))}: {cause.problem}")
+    tables = (
+        Config,
+        ChainSection,
+        ModelSection,
+        evm.EvmChain,
+        solana.SolanaChain,
+        Token,
+        Policy,
+        Limit,
+        PriceFloor,
+    )
+    typed = str(misspelt[0][-1])
+    known = {name for model in tables for name in model.model_fields}
+    close = difflib.get_close_matches(typed.lower(), known, n=1)
+    hint = (
+        "; it belongs in another table" if typed in known else f"; did you mean {close[0]}?" if close else ""
+    )
+    name = ".".join(map(str, (table, *misspelt[0]))).strip(".")
+    return ConfigError(f"{path}: {printable(name)} is not a setting{hint}")
