@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-from pydantic_core import to_json
-
 from remit.journal.records import clean
 from remit.protocol import ProtocolError
 from remit.protocol.wire import JsonNumber, load_json
@@ -110,21 +108,33 @@ def window(history: Sequence[Message], max_messages: int, max_chars: int) -> lis
 
     Two things are kept whatever their size: the user's last message, and the last reply with its results.
     """
-    start = len(history)
-    chars, asked = 0, None
-    for index in range(len(history) - 1, -1, -1):
-        message = history[index]
-        chars += len(message.content) + (len(to_json(message.tool_calls)) if message.tool_calls else 0)
-        fits = chars <= max_chars and len(history) - index <= max_messages - (asked is None and index > 0)
-        if message.role == "user" and not message.follow_up:
-            if asked is None and not fits and start != index + 1:
-                return [message, *history[start:]]
-            if asked is not None and not fits:
+    backwards = range(len(history) - 1, -1, -1)
+    asked = next((index for index in backwards if _opens_turn(history[index])), -1)
+    kept = [history[asked]] if asked >= 0 else []
+    count, chars, start = len(kept), sum(map(_size, kept)), len(history)
+    for index in backwards:
+        if index != asked:
+            count, chars = count + 1, chars + _size(history[index])
+            if count > max_messages or chars > max_chars:
                 break
-            start = asked = index  # From here on, whole turns only.
-        elif asked is not None:
-            if not fits:
-                break
-        elif message.role == "assistant" and (fits or start == len(history)):
-            start = index
-    return list(history[start:])
+        start = index
+    if start <= asked:  # All of this turn fits, and so do some whole turns before it.
+        while not _opens_turn(history[start]):
+            start += 1
+        return list(history[start:])
+    last_reply = next((index for index in backwards if history[index].role == "assistant"), -1)
+    start = min(start, max(last_reply, asked + 1))
+    while start < len(history) and history[start].role == "tool":
+        start += 1
+    return [*kept, *history[start:]]
+
+
+def _opens_turn(message: Message) -> bool:
+    return message.role == "user" and not message.follow_up
+
+
+def _size(message: Message) -> int:
+    size = len(message.content)
+    for call in message.tool_calls:
+        size += len(str(call.arguments))
+    return size
