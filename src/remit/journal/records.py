@@ -14,7 +14,8 @@ from remit.storage import Schema, Tx
 
 MAX_NAME_CHARS = 256
 MAX_NOTE_CHARS = 16_000
-_OPEN = "status IN ('needs_approval', 'running', 'unknown')"
+# Not IN, for which SQLite would build a table at every write.
+_OPEN = "(status = 'needs_approval' OR status = 'running' OR status = 'unknown')"
 
 # `holds` names what an entry keeps others from starting. Its unique index has the database itself
 # refuse a second run, whatever the rules may have missed.
