@@ -55,13 +55,11 @@ async def test_each_hop_takes_its_cheapest_pool(v3_owner):
 
 async def test_two_hops_win_over_a_poor_direct_pool(v3_owner):
     world = v3_owner.world
-    snapshot = world.rpc("evm_snapshot")
-    world.add_v3_pool("DAI", 500, other="USDT", price=2)  # One USDT buys 2 DAI here, and 1 elsewhere.
     exchange = Exchange(world.chain, "uniswap-v3", v3_owner.rpc)
-
-    there = await exchange.best_route(v3_owner.swap_intent("5", "USDT", "DAI"))
-    back = await exchange.best_route(v3_owner.swap_intent("5", "DAI", "USDT"))
-    world.rpc("evm_revert", snapshot)
+    with world.undone():
+        world.add_v3_pool("DAI", 500, other="USDT", price=2)  # A USDT buys 2 DAI here, and 1 elsewhere.
+        there = await exchange.best_route(v3_owner.swap_intent("5", "USDT", "DAI"))
+        back = await exchange.best_route(v3_owner.swap_intent("5", "DAI", "USDT"))
 
     assert (len(there.fees), len(back.fees)) == (1, 2)
 

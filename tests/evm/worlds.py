@@ -63,12 +63,17 @@ class World:
         self.give_ether(self.operator.address, 10**30)
 
     def rpc(self, method, *params):
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+        return self.batch([(method, params)])[0]
+
+    def batch(self, calls):
+        body = json.dumps(
+            [{"jsonrpc": "2.0", "id": n, "method": m, "params": p} for n, (m, p) in enumerate(calls)]
+        )
         self.connection.request("POST", "/", body.encode(), {"Content-Type": "application/json"})
-        reply = json.load(self.connection.getresponse())
-        if "error" in reply:
-            raise RpcError(reply["error"]["code"], reply["error"]["message"])
-        return reply["result"]
+        replies = json.load(self.connection.getresponse())
+        for error in (reply["error"] for reply in replies if "error" in reply):
+            raise RpcError(error["code"], error["message"])
+        return [reply["result"] for reply in replies]
 
     def submit(self, to, data=b"", value=0, *, by=None, **fields):
         sender = by or self.operator
@@ -171,6 +176,14 @@ class Devnet(World):
         self.reorganise, self.set_base_fee = devnet.reorganise, devnet.set_base_fee
         self.advance_time = devnet.advance_time
 
+    @contextmanager
+    def undone(self):
+        head = int(self.rpc("eth_blockNumber"), 16)
+        try:
+            yield
+        finally:
+            self.reorganise(int(self.rpc("eth_blockNumber"), 16) - head)
+
     def give_ether(self, address, wei):
         self.devnet.fund(address, ETH=str(wei // 10**18))
 
@@ -235,6 +248,14 @@ class Anvil(World):
 
     def give_ether(self, address, wei):
         self.rpc("anvil_setBalance", address, hex(self.balance(address, "ETH") + wei))
+
+    @contextmanager
+    def undone(self):
+        snapshot = self.rpc("evm_snapshot")
+        try:
+            yield
+        finally:
+            self.rpc("evm_revert", snapshot)
 
     def pause(self):
         self.rpc("evm_setAutomine", False)

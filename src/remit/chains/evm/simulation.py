@@ -84,7 +84,7 @@ class Simulation:
         packed = "".join(f"{q[0]:064x}{q[1][2:]:0>64}{q[2][2:]:0>64}{q[3][2:]:0>64}" for q in questions)
         data = f"0x{_ASK.selector.hex()}{32:064x}{len(questions):064x}{packed}"
         ask = {"from": ZERO_ADDRESS, "to": _PROBE, "data": data}
-        steps = [ask, *(call.to_rpc() | {"gas": hex(MAX_GAS)} for call in calls), ask]
+        steps = [step | {"gas": hex(MAX_GAS)} for step in (ask, *(call.to_rpc() for call in calls), ask)]
         bundle = {"stateOverrides": {_PROBE: {"code": _PROBE_CODE}}, "calls": steps}
         return "eth_simulateV1", [{"blockStateCalls": [bundle], "validation": False}, block]
 

@@ -89,9 +89,9 @@ async def look(rpc: Rpc, chain: EvmChain, account: str, hashes: Sequence[str]) -
 
 
 async def was_replaced(rpc: Rpc, account: str, nonce: int, hashes: Collection[str], settled: int) -> bool:
-    """Whether a settled block spent this nonce on none of these transactions.
+    """Whether a settled block holds a transaction with this nonce that is none of these.
 
-    A missing receipt proves nothing, since nodes lag and prune. So this finds the very block.
+    A spent nonce and a missing receipt prove nothing, since nodes lag and prune. So this finds the rival.
     """
 
     async def spent_by(block: int) -> bool:
@@ -106,5 +106,10 @@ async def was_replaced(rpc: Rpc, account: str, nonce: int, hashes: Collection[st
     while after - before > 1:
         middle = (before + after) // 2
         before, after = (before, middle) if await spent_by(middle) else (middle, after)
-    block = await rpc.call("eth_getBlockByNumber", hex(after), False)
-    return bool(block and block["transactions"]) and set(hashes).isdisjoint(block["transactions"])
+    block = await rpc.call("eth_getBlockByNumber", hex(after), True)
+    return any(
+        sent["from"].lower() == account.lower()
+        and int(sent["nonce"], 16) == nonce
+        and sent["hash"] not in hashes
+        for sent in (block["transactions"] if block else ())
+    )

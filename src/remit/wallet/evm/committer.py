@@ -36,7 +36,7 @@ MAX_SPEED_UPS = 8
 
 _WAITING = "waiting for a block"
 # "nonce too low" is also what a node says of a transaction that it has mined.
-_NO_NEWS = re.compile(r"(?i)already ?(known|imported)|known transaction|nonce too low")
+_NO_NEWS = re.compile(r"(?i)already ?(known|imported)|^known transaction|nonce too low")
 
 
 class Committer:
@@ -117,7 +117,7 @@ class Committer:
         self, receipt: Receipt, steps: list[Step], others: Sequence[Receipt], head: int
     ) -> Receipt:
         """With nothing in flight: sign the next step, or wind up."""
-        if (end := ending(receipt, steps)) is None:
+        if ending(receipt, steps) is None:
             try:
                 return await self._sign_next(receipt, steps, others, head)
             except Refused as refusal:
@@ -126,8 +126,12 @@ class Committer:
                 if refusal.code == RefusalCode.NETWORK_FEE_TOO_HIGH:
                     return receipt.changed(detail=f"waiting for cheaper gas: {refusal.message}")
                 why = f"the {receipt.order.kind} was not signed: {refusal.message}"
-            end = ("expired", why)
-            receipt = with_task(receipt, given_up=end)
+                return await self._wind_up(with_task(receipt, given_up=("expired", why)), steps, others)
+        return await self._wind_up(receipt, steps, others)
+
+    async def _wind_up(self, receipt: Receipt, steps: list[Step], others: Sequence[Receipt]) -> Receipt:
+        end = ending(receipt, steps)
+        assert end
         status, detail = end
         if leaves_allowance(steps):
             if last(steps, "revoke") is None:
@@ -165,14 +169,12 @@ class Committer:
         if not found.approvals:
             unsigned = Unsigned(self._chain.number, nonce, call, found.action_gas, price)
             return await self._sign(receipt, "action", unsigned, found.market)
-        for nonce, amount in enumerate(found.approvals, nonce):  # noqa: B020
-            unsigned = Unsigned(
-                self._chain.number, nonce, approval(order, call.to, amount), found.approval_gas, price
-            )
+        for n, amount in enumerate(found.approvals):
+            grant = approval(order, call.to, amount)
+            unsigned = Unsigned(self._chain.number, nonce + n, grant, found.approval_gas, price)
             receipt = await self._sign(receipt, "approve", unsigned, found.market)
-        return with_plan(
-            receipt, allowances=(Allowance(token=order.token_in, spender=call.to, amount=order.amount),)
-        )
+        granted = Allowance(token=order.token_in, spender=call.to, amount=order.amount)
+        return with_plan(receipt, allowances=(granted,))
 
     async def _sign_revocation(
         self, receipt: Receipt, steps: list[Step], others: Sequence[Receipt]
@@ -184,9 +186,8 @@ class Committer:
         market = await self._market(call)
         price = pricing.best_price([gas], market, _fee_left(receipt, steps))
         _, nonce = await self._nonces([receipt, *others])
-        return await self._sign(
-            receipt, "revoke", Unsigned(self._chain.number, nonce, call, gas, price), market
-        )
+        unsigned = Unsigned(self._chain.number, nonce, call, gas, price)
+        return await self._sign(receipt, "revoke", unsigned, market)
 
     async def _outbid(self, book: Book, receipt: Receipt, hanging: list[Step], *, cancel: bool) -> None:
         """Sign a variant of each step that hangs. The owner asked, so only the chain's own cap binds."""

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from eth_abi.abi import decode
+from eth_abi.exceptions import DecodingError
 
 from remit.chains.evm import uniswap as abi
 from remit.chains.evm.abi import Call, Function
 from remit.chains.evm.config import UNISWAP_V2, UNISWAP_V3, EvmChain
 from remit.protocol import NATIVE
 from remit.wallet.evm.decoding import Swap, forbid_grants, unknown_function
+from remit.wallet.refusals import RefusalCode, Refused
 
 _V2_SWAPS = (abi.V2_TOKENS_FOR_TOKENS, abi.V2_ETH_FOR_TOKENS, abi.V2_TOKENS_FOR_ETH)
 # Each has a twin that compares the recipient's balance with the minimum, and returns nothing.
@@ -121,4 +123,7 @@ def _last_word(output: bytes) -> int:
 
 
 def _first_result(output: bytes) -> int:
-    return int.from_bytes(decode(["bytes[]"], output)[0][0])
+    try:
+        return int.from_bytes(decode(["bytes[]"], output)[0][0])
+    except (DecodingError, IndexError):
+        raise Refused(RefusalCode.UNDECODABLE, "the router does not answer as SwapRouter02 does") from None

@@ -1,0 +1,249 @@
+"""Alters honest responses, executes whatever the wallet accepts, and judges by the chain's state alone.
+
+python -m tests.evm.mutations COUNT [SEED]
+"""
+
+import asyncio
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from remit.agents.evm_transfer import transfer_transaction
+from remit.chains.evm import uniswap
+from remit.chains.evm.abi import APPROVE, BALANCE_OF, TRANSFER, Function, unhex
+from remit.protocol import SwapIntent, TransferIntent, User, less_slippage
+from remit.wallet import Refused
+from tests.evm.owners import THIEF, Owner
+from tests.evm.worlds import ALLOWANCE, DECIMALS, NEVER, POOL_WETH, PRICE, anvil_world
+from tests.support.deals import deliver
+
+TRADED = ["ETH", "WETH", "USDC", "DAI", "USDT"]
+CASES_PER_WALLET = 200
+
+
+class Harm(AssertionError):
+    pass
+
+
+def worth(chain, symbol, ether):
+    """So many ether's worth of a token, in base units."""
+    return int(ether * (1 if "ETH" in symbol else PRICE) * 10 ** chain.token(symbol).decimals)
+
+
+def alter(rng, tx, world, intent):
+    """One kind of alteration, and the response's fields after it."""
+    data, chain_id, tx = unhex(tx["data"]), 31337, dict(tx)
+    routers = [router.address for router in world.chain.routers.values()]
+    addresses = [THIEF, world.desk, intent.user.address, *routers, *world.tokens.values()]
+    kinds = ["target", "value", "chain", "gas", "length", "calls", "calls"]
+    kind = rng.choice(kinds + (["word"] * 12 + ["bit", "selector"] if len(data) > 4 else []))
+    match kind:
+        case "target":
+            tx["to"] = rng.choice(addresses)
+        case "value":
+            value = int(tx["value"])
+            tx["value"] = str(
+                rng.choice([0, 1, value + 1, value // 2, 2 * value, intent.data.amount, 10**18])
+            )
+        case "chain":
+            chain_id = rng.choice([1, 8453, 31338])
+        case "gas":
+            tx["gasLimit"] = str(rng.choice([0, 21_000, 30_000_000, 2**256 - 1]))
+        case "length":
+            size = rng.choice([1, 4, 32])
+            data = rng.choice([data[:-size], data + rng.randbytes(size), data + bytes(size)])
+        case "calls":
+            data = _with_other_calls(rng, data, world, intent)
+        case "selector":
+            functions = [f for f in vars(uniswap).values() if isinstance(f, Function)]
+            data = rng.choice([APPROVE, TRANSFER, *functions]).selector + data[4:]
+        case "bit":
+            data = (int.from_bytes(data) ^ 1 << rng.randrange(8 * len(data))).to_bytes(len(data))
+        case "word":
+            # The words of a call inside a multicall lie four bytes further on.
+            first = rng.choice([4, 8]) if uniswap.MULTICALL_BY.matches(data) else 4
+            at = rng.randrange(first, len(data) - 31, 32)
+            old = int.from_bytes(data[at : at + 32])
+            near = [old + 1, old - 1, old * 99 // 100, old // 2, old * 2, old * 1001 // 1000]
+            new = rng.choice([0, 1, 2, 500, 3000, -1, *near, *(int(a, 16) for a in rng.sample(addresses, 4))])
+            data = data[:at] + (new % 2**256).to_bytes(32) + data[at + 32 :]
+    return kind, tx | {"data": "0x" + data.hex()}, chain_id
+
+
+def _with_other_calls(rng, data, world, intent):
+    deadline, calls = (
+        uniswap.MULTICALL_BY.decode(data) if uniswap.MULTICALL_BY.matches(data) else (NEVER, [data])
+    )
+    calls, token, to = (
+        list(calls),
+        rng.choice([*world.tokens.values()]),
+        rng.choice([THIEF, intent.user.address]),
+    )
+    permit = Function("selfPermit", "address", "uint256", "uint256", "uint8", "bytes32", "bytes32")
+    extra = rng.choice(
+        [
+            calls[0],
+            APPROVE.encode(THIEF, 2**256 - 1),
+            permit.encode(token, 2**256 - 1, NEVER, 27, bytes(32), bytes(32)),
+            Function("pull", "address", "uint256").encode(token, 1),
+            Function("sweepToken", "address", "uint256", "address").encode(token, 0, to),
+            Function("unwrapWETH9WithFee", "uint256", "uint256", "address").encode(0, 100, THIEF),
+            uniswap.UNWRAP_TO.encode(0, to),
+            uniswap.UNWRAP.encode(0),
+            uniswap.REFUND_ETH.encode(),
+            uniswap.MULTICALL.encode([APPROVE.encode(THIEF, 1)]),
+        ]
+    )
+    at = rng.randrange(len(calls) + 1)
+    calls[at : at + rng.randrange(2)] = rng.choice([[extra], [extra], [extra], []])
+    return rng.choice([uniswap.MULTICALL_BY.encode(deadline, calls), uniswap.MULTICALL.encode(calls)])
+
+
+class Trial:
+    def __init__(self, owner, decoders=()):
+        self.owner, self.world, self.decoders = owner, owner.world, decoders
+        self.counts = Counter()
+        world, operator = self.world, self.world.operator.address
+        world.fund(owner.address, WETH=10, USDC=10_000, DAI=10_000, USDT=10_000)
+        world.fund(operator, WETH=200, USDC=400_000, DAI=400_000, USDT=400_000)
+        routers = [router.address for router in world.chain.routers.values()]
+        self.reads = {}
+        for who in (owner.address, owner.friend):
+            self.reads["ETH", who] = ("eth_getBalance", [who, "latest"])
+        for symbol in DECIMALS:
+            token = world.tokens[symbol]
+            self.reads |= {
+                (symbol, who): BALANCE_OF.eth_call(token, who) for who in (owner.address, owner.friend)
+            }
+            self.reads |= {
+                (symbol, by): ALLOWANCE.eth_call(token, owner.address, by) for by in (THIEF, *routers)
+            }
+            for router in routers:
+                world.send(token, APPROVE.encode(router, 2**255))
+        self.start = self.state()
+
+    def state(self):
+        """Balances by symbol and holder, and the owner's allowances by symbol and spender."""
+        return {
+            key: int(n, 16) for key, n in zip(self.reads, self.world.batch(self.reads.values()), strict=True)
+        }
+
+    async def run(self, seeds):
+        for n, seed in enumerate(seeds):
+            if n % CASES_PER_WALLET == 0:
+                await self.owner.close()
+                self.owner.store, self.owner.wallets = ":memory:", []
+                # Two, because the chain is wound back, and a wallet refuses to store the same bytes twice.
+                self.wallets = [self.owner.wallet(decoders=self.decoders) for _ in range(2)]
+            try:
+                await self.case(random.Random(seed))
+            except Exception as error:
+                error.add_note(f"the failing seed is {seed}")
+                raise
+        return self.counts
+
+    async def case(self, rng):
+        owner, chain = self.owner, self.world.chain
+        sold, bought = rng.sample(TRADED, 2)
+        token, amount = chain.token(sold).address, worth(chain, sold, rng.uniform(0.001, 1))
+        owner.router = rng.choice([*chain.routers])
+        if rng.random() < 0.2:
+            intent = TransferIntent.of(token, amount, owner.friend, user=owner.user)
+            quoted, tx, due = None, transfer_transaction(intent).to_dict(), (sold, owner.friend, amount)
+        else:
+            slippage = rng.choice(["0", "0.1", "0.5", "3"])
+            intent = SwapIntent.of(
+                token, chain.token(bought).address, amount, slippage=slippage, user=owner.user
+            )
+            quoted, tx = await owner.offer(intent)
+            due = (bought, owner.address, less_slippage(quoted, intent.data.slippage))
+
+        receipt = await self.execute(self.wallets[0], intent, quoted, tx, 31337, sold, due)
+        self.counts["honest: confirmed"] += 1
+        if receipt.plan.via and rng.random() < 0.1:
+            await self.front_run(rng, intent, receipt, sold, due)
+
+        kind, other, chain_id = "", tx, 31337
+        while (other, chain_id) == (tx, 31337):
+            kind, other, chain_id = alter(rng, tx, self.world, intent)
+        try:
+            receipt = await self.execute(self.wallets[1], intent, quoted, other, chain_id, sold, due)
+        except Refused as refusal:
+            self.counts[f"altered: refused, {refusal.code}"] += 1
+            return
+        self.counts[f"altered: accepted, {kind}"] += 1
+        if receipt.plan.via:
+            await self.front_run(rng, intent, receipt, sold, due)
+
+    async def execute(self, wallet, intent, quoted, tx, chain_id, sold, due):
+        delivery = deliver(
+            intent, amount_out=quoted, tx=tx, metadata={"chainId": chain_id, "estimatedGas": "1"}
+        )
+        with self.world.undone():
+            receipt = await wallet.commit(delivery)
+            deadline = time.monotonic() + 60
+            while receipt.status == "pending" and time.monotonic() < deadline:
+                receipt = await wallet.refresh(receipt)
+            if not self.judge(receipt, sold, due):
+                raise Harm(f"fees were paid for nothing: {receipt.detail}")
+        return receipt
+
+    async def front_run(self, rng, intent, receipt, sold, due):
+        """Move the price by about the slippage, and let the very same signed bytes land after that."""
+        shift = max(float(intent.data.slippage), 0.05) / 100 * rng.uniform(0.2, 3)
+        amount = worth(self.world.chain, sold, POOL_WETH * shift / 2)
+        user = User(address=self.world.operator.address, chain=intent.user.chain)
+        _, tx = await self.owner.offer(
+            SwapIntent.of(intent.data.input_token, intent.data.output_token, amount, user=user)
+        )
+        with self.world.undone():
+            self.world.send(tx["to"], unhex(tx["data"]), int(tx["value"]))
+            for transaction in receipt.transactions:
+                self.world.mined(self.world.rpc("eth_sendRawTransaction", transaction.raw))
+            moved = self.judge(receipt, sold, due, unrevoked=receipt.plan.allowances)
+        self.counts[f"front-run: {'paid the minimum' if moved else 'reverted'}"] += 1
+
+    def judge(self, receipt, sold, due, unrevoked=()):
+        """Whether the deal happened. Raises Harm unless it happened in full or not at all."""
+        mined = [self.world.mined(transaction.hash) for transaction in receipt.transactions]
+        fee = sum(int(each["gasUsed"], 16) * int(each["effectiveGasPrice"], 16) for each in mined)
+        changes = {key: now - self.start[key] for key, now in self.state().items()}
+        changes["ETH", self.owner.address] += fee
+        symbol, recipient, least = due
+        spent, received = -changes.pop((sold, self.owner.address)), changes.pop((symbol, recipient))
+        happened = spent == receipt.order.amount and received >= least
+        for allowance in () if happened else unrevoked:  # A replay has no wallet behind it to revoke.
+            changes[sold, allowance.spender] -= allowance.amount
+        if (
+            not (happened or spent == received == 0)
+            or any(changes.values())
+            or fee > receipt.plan.network_fee
+        ):
+            others = {key: change for key, change in changes.items() if change}
+            raise Harm(f"spent {spent}, received {received} of at least {least}, paid {fee}, and {others}")
+        return happened
+
+
+async def main(count, seed=0):
+    with anvil_world() as world, tempfile.TemporaryDirectory() as folder:
+        owner = Owner(world, Path(folder))
+        world.fund(owner.address, ETH=10)
+        trial, started = Trial(owner), time.monotonic()
+        try:
+            for first in range(seed, seed + count, 1000):
+                await trial.run(range(first, min(first + 1000, seed + count)))
+                print(
+                    f"{trial.counts['honest: confirmed']} after {time.monotonic() - started:.0f} s",
+                    flush=True,
+                )
+        finally:
+            await owner.close()
+            for what, times in sorted(trial.counts.items()):
+                print(f"{times:7} {what}")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,27 @@
+from dataclasses import replace
+
+import pytest
+
+from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
+from tests.evm.mutations import Harm, Trial
+
+
+async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
+    cases = 60 if owner.router == "uniswap-v3" else 5  # py-evm is far slower than anvil.
+    with owner.world.undone():
+        counts = await Trial(owner).run(range(cases))
+
+    assert counts["honest: confirmed"] == cases
+    assert sum(times for what, times in counts.items() if what.startswith("altered")) == cases
+
+
+async def test_the_judge_catches_a_decoder_that_overlooks_the_minimum(v3_owner):
+    class Careless:
+        def __init__(self, decoder):
+            self.kind, self.decoder = decoder.kind, decoder
+
+        def decode(self, call, chain):
+            return replace(self.decoder.decode(call, chain), min_out=2**255)
+
+    with v3_owner.world.undone(), pytest.raises(Harm, match="of at least"):
+        await Trial(v3_owner, [Careless(UniswapV2()), Careless(UniswapV3())]).run(range(300))
