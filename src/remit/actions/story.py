@@ -7,6 +7,7 @@ from remit.actions.runs import Bid, Problem, Run, Step, outcome_of
 from remit.chains.config import Chain
 from remit.protocol import Intent, Quote, RemitError, SwapIntent, TextIntent, TransferIntent
 from remit.protocol.formats import printable
+from remit.protocol.wire import load_json
 from remit.sdk import Event
 from remit.wallet import Receipt, Refused, Verdict
 
@@ -30,7 +31,9 @@ def begin(key: str, intent: Intent, chains: Sequence[Chain]) -> Run:
     elif isinstance(intent, TransferIntent):
         sent = _show(chains, intent, intent.data.amount, intent.data.token)
         kind, summary = "send", f"Send {sent} to {printable(intent.data.to, 100)}"
-    return Run(key=key, kind=kind, summary=summary, created_at=time.time(), intent=intent.to_dict())
+    return Run(
+        key=key, kind=kind, summary=summary, created_at=time.time(), intent=load_json(intent.to_json())
+    )
 
 
 def _show(chains: Sequence[Chain], intent: SwapIntent | TransferIntent, units: int, token: str) -> str:

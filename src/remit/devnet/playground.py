@@ -55,7 +55,9 @@ class Playground:
         with ExitStack() as stack:
             stack.enter_context(self.evm).fund(self.evm_key.address, ETH="100", USDC="100000", WETH="10")
             stack.enter_context(self.solana).fund(self.solana_key.address, SOL="100", USDC="100000")
-            self.hub_url = stack.enter_context(_market([*self._agents(), *self._more_agents(self)]))
+            self.hub_url = stack.enter_context(
+                _market(self.home / self._data / "hub.db", [*self._agents(), *self._more_agents(self)])
+            )
             self._write_home()
             self._stack = stack.pop_all()
         return self
@@ -132,7 +134,7 @@ class Playground:
 
 
 @contextmanager
-def _market(agents: Sequence["Agent"]) -> Iterator[str]:
+def _market(database: Path, agents: Sequence["Agent"]) -> Iterator[str]:
     """A hub with these agents, on an event loop of its own, so that callers may be sync or async."""
     from remit.hub import Hub
 
@@ -142,7 +144,7 @@ def _market(agents: Sequence["Agent"]) -> Iterator[str]:
     async def serve() -> None:
         try:
             async with AsyncExitStack() as stack:
-                hub = await stack.enter_async_context(Hub())
+                hub = await stack.enter_async_context(Hub(database, drain_s=1))
                 for agent in agents:
                     await stack.enter_async_context(agent.connected(hub.url))
                 url.set_result(hub.url)

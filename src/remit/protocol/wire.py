@@ -126,7 +126,10 @@ class WireModel(BaseModel, metaclass=_Explaining):
             raise explain(error) from None
 
     def to_json(self) -> str:
-        return self.model_dump_json()
+        try:
+            return self.model_dump_json()
+        except ValueError as error:  # Half a surrogate pair, or an object in a free-form field.
+            raise ProtocolError(f"cannot be written as JSON: {error}") from None
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

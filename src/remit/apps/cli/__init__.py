@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from remit.apps.cli import agent, review, serve, setup, trade
+from remit.apps.cli import agent, hub, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -61,7 +61,7 @@ for command in (
     *(review.history, review.status, review.pending, review.approve, review.deny, review.resolve),
     *(serve.chat, serve.console, serve.mcp),
     *(setup.init, setup.doctor, setup.keys),
-    *(agent.agent,),
+    *(agent.agent, hub.hub, hub.fees),
 ):
     app.command()(command)
 

@@ -167,7 +167,7 @@ async def open_console(desk: Desk, *, port: int = 0) -> AsyncIterator[str]:
     try:
         async with (
             desk.settling(),
-            serve_locally(_app(desk, runner), port=port, token=token, guarded="/api") as url,
+            serve_locally(_app(desk, runner), port=port, token=token, guarded="/api/") as url,
         ):
             yield f"{url}/#token={token}"
     finally:

@@ -1,0 +1,3 @@
+from remit.apps.cli import main
+
+main()
