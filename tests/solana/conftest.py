@@ -1,6 +1,7 @@
 import pytest
 
 from remit.devnet.solana import SolanaDevnet
+from tests.solana.exchange import Exchange
 from tests.solana.kit import World
 
 
@@ -16,3 +17,8 @@ async def world(net):
     yield world
     for wallet in world.wallets:
         await wallet.close()
+
+
+@pytest.fixture
+def exchange(world):
+    return Exchange(world)

@@ -2,9 +2,10 @@
 
 import base64
 import json
+import random
 import struct
 import urllib.request
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 from solders.address_lookup_table_account import AddressLookupTable, AddressLookupTableAccount
 from solders.hash import Hash
@@ -17,7 +18,9 @@ from solders.system_program import transfer
 from solders.token.associated import get_associated_token_address
 from solders.transaction import VersionedTransaction
 
-from remit.chains.solana import SolanaKey
+from remit import Client
+from remit.chains.solana import SolanaChain, SolanaKey
+from remit.hub import Hub
 from remit.protocol import SolInstruction, SwapIntent, TransferIntent, User
 from remit.wallet import Wallet
 from tests.support.deals import deliver
@@ -46,30 +49,36 @@ def memo(text):
     return Instruction(MEMO, text, [])
 
 
-def codes(verdict):
-    return [reason.code for reason in verdict.reasons]
-
-
 async def commit(wallet, delivery, **options):
     """With a person's yes, so that no policy stands between a test and the driver."""
     approval = (await wallet.check(delivery)).approval("tester")
     return await wallet.commit(delivery, approval=approval, **options)
 
 
+@asynccontextmanager
+async def serving(agent):
+    async with Hub(quote_window_s=60) as hub, agent.connected(hub.url), Client(hub.url) as client:
+        yield client
+
+
 class World:
     def __init__(self, net):
         self.net, self.url = net, net.url
-        self.keypair, self.maker, self.thief = Keypair(), Keypair(), Keypair()
+        self._seeds = random.Random(0)
+        self.keypair, self.maker, self.thief = self.new_key(), self.new_key(), self.new_key()
         self.key = SolanaKey(self.keypair.secret())
-        self.user, self.friend = self.keypair.pubkey(), Keypair().pubkey()
+        self.user, self.friend = self.keypair.pubkey(), self.new_key().pubkey()
         self.fund(self.user, SOL="10", USDC="1000")
         self.fund(self.maker.pubkey(), SOL="1000", USDC="100000", GOLD="1000")
         self.fund(self.thief.pubkey(), SOL="1", USDC="1", GOLD="1")
         self.settings, self.wallets = {}, []
 
+    def new_key(self):
+        return Keypair.from_seed(self._seeds.randbytes(32))
+
     @property
     def chain(self):
-        return type(self.net.chain)(**self.net.chain.model_dump(mode="json") | self.settings)
+        return SolanaChain(**self.net.chain.model_dump(mode="json") | self.settings)
 
     def wallet(self, policy=None, store=":memory:", **settings):
         self.settings |= settings
@@ -237,3 +246,13 @@ class World:
             steps or self.trade_steps(sold, amount, bought, out), **{"signers": [self.maker]} | options
         )
         return deliver(self.swap_intent(sold, amount, bought), amount_out=out, tx=tx)
+
+    async def inspect(self, delivery):
+        wallet = self.wallets[-1] if self.wallets else self.wallet()
+        return await wallet.inspect(delivery.intent, delivery.response)
+
+    async def refusal(self, delivery):
+        """The code for which it is refused, whoever approves, with nothing signed."""
+        verdict = await self.inspect(delivery)
+        assert not verdict.ok and not verdict.needs_approval
+        return verdict.reasons[0].code

@@ -1,26 +1,17 @@
 """The transfer agent and the market maker, through a hub, to a receipt."""
 
 import base64
-from contextlib import asynccontextmanager
 
 import pytest
 from solders.message import from_bytes_versioned
 from solders.pubkey import Pubkey
 
-from remit import Client
 from remit.agents.market_maker import market_maker_agent
 from remit.agents.solana_transfer import solana_transfer_agent
-from remit.hub import Hub
 from remit.protocol import ConfigError, SwapIntent, User
 from remit.sdk import IntentFailed
-from tests.solana.kit import RENT, SOL, USDC, commit
+from tests.solana.kit import RENT, SOL, USDC, commit, serving
 from tests.support.faults import FaultyProxy
-
-
-@asynccontextmanager
-async def serving(agent):
-    async with Hub(quote_window_s=60) as hub, agent.connected(hub.url), Client(hub.url) as client:
-        yield client
 
 
 def maker(net, prices=None, **options):

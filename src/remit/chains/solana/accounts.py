@@ -16,6 +16,7 @@ from remit.chains.solana.programs import LOOKUP_TABLE, TOKEN, TOKEN_2022, TOKEN_
 from remit.protocol import NATIVE
 
 _MINT_BYTES, _HOLDING_BYTES, _MULTISIG_BYTES, _TABLE_HEADER_BYTES = 82, 165, 355, 56
+MAX_TABLE_BYTES = _TABLE_HEADER_BYTES + 256 * 32
 
 
 class Extension(IntEnum):
@@ -107,6 +108,11 @@ class Asset:
     @property
     def native(self) -> bool:
         return self.token.address == NATIVE
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether this is wrapped SOL, listed as a token of its own."""
+        return self.mint == WRAPPED_SOL and not self.native
 
     @property
     def permanent_delegate(self) -> Pubkey | None:

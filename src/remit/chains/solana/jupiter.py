@@ -52,8 +52,13 @@ class Route:
         return cls(instruction, *ends, *_TERMS.unpack_from(data, _terms_at(data)))
 
     @property
+    def shared(self) -> bool:
+        """Whether the output is measured in Jupiter's own account, one transfer before it arrives."""
+        return self.instruction.data.startswith(_SHARED_ROUTE)
+
+    @property
     def least_out(self) -> int:
-        """The output below which the program fails the transaction."""
+        """The output below which the program fails. It measures that wherever the route plan ends."""
         return self.quoted_out_amount * max(_WHOLE_BPS - self.slippage_bps, 0) // _WHOLE_BPS
 
     def with_floor(self, least_out: int) -> Instruction:

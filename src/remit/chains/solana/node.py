@@ -16,7 +16,7 @@ from solders.pubkey import Pubkey
 from remit.chains.config import Token
 from remit.chains.rpc import Call, Rpc
 from remit.chains.solana import messages
-from remit.chains.solana.accounts import Asset, read_table
+from remit.chains.solana.accounts import MAX_TABLE_BYTES, Asset, read_table
 from remit.chains.solana.config import SolanaChain
 from remit.chains.solana.programs import SIGNATURE_LAMPORTS, priority_lamports
 from remit.protocol import NATIVE, ConfigError
@@ -31,19 +31,21 @@ HEAD_BYTES = 1024
 _MAX_KEYS_PER_CALL = 100
 
 
-def ask_accounts(keys: Iterable[Pubkey], *, whole: bool = False, commitment: str = "confirmed") -> Call:
-    part = {} if whole else {"dataSlice": {"offset": 0, "length": HEAD_BYTES}}
+def ask_accounts(
+    keys: Iterable[Pubkey], limit_bytes: int | None = HEAD_BYTES, commitment: str = "confirmed"
+) -> Call:
+    part = {"dataSlice": {"offset": 0, "length": limit_bytes}} if limit_bytes else {}
     return "getMultipleAccounts", [[*map(str, keys)], {"encoding": "base64", "commitment": commitment} | part]
 
 
 def ask_assets(tokens: Sequence[Token]) -> Call:
     mints = [Pubkey.from_string(token.address) for token in tokens if token.address != NATIVE]
-    return ask_accounts([sysvar.CLOCK, *mints], whole=True)
+    return ask_accounts([sysvar.CLOCK, *mints], limit_bytes=None)
 
 
 def ask_tables(keys: Iterable[Pubkey]) -> Call:
-    """Finalised, so that no fork can put another address at an index."""
-    return ask_accounts([sysvar.CLOCK, *keys], whole=True, commitment="finalized")
+    """Finalised, so that no fork can change an entry. The clock is there so that the list is never empty."""
+    return ask_accounts([sysvar.CLOCK, *keys], MAX_TABLE_BYTES, "finalized")
 
 
 def ask_simulation(message: messages.AnyMessage, watched: Iterable[Pubkey] = ()) -> Call:

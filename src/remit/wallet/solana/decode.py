@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from solders.instruction import Instruction
 from solders.pubkey import Pubkey
 
 from remit.chains.solana import SolanaChain, programs
-from remit.chains.solana.accounts import Asset
+from remit.chains.solana.accounts import Asset, Holding
 from remit.chains.solana.jupiter import Route
 from remit.chains.solana.node import State
 from remit.chains.solana.programs import SYSTEM, TOKEN, WRAPPED_SOL
@@ -16,6 +17,8 @@ from remit.wallet.solana.envelope import Envelope
 from remit.wallet.solana.steps import Budget, Close, Memo, Move, Open, Step, Sync, Trusted
 
 _DEFAULT_UNITS_PER_INSTRUCTION = 200_000
+_Action = Move | Route | Trusted
+"""What moves funds. Everything else is a chore around it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +39,13 @@ class Terms:
     @property
     def names_wrapped(self) -> bool:
         """Whether wrapped SOL is a token of its own here. Otherwise it counts as SOL."""
-        return any(asset.mint == WRAPPED_SOL and not asset.native for asset in (self.sold, self.bought))
+        return self.sold.wrapped or self.bought.wrapped
 
     @property
     def least_out(self) -> int:
         """A transfer sends its amount, and a mint's own fee comes out of that."""
-        return (
-            self.bought.less_fee(self.order.amount) if self.order.kind == "transfer" else self.order.least_out
-        )
+        order = self.order
+        return self.bought.less_fee(order.amount) if order.kind == "transfer" else order.least_out
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,45 +58,60 @@ class Deal:
     unwraps: bool = False
     gifts: frozenset[Pubkey] = frozenset()
     """Accounts that someone else pays to open."""
+    guard_at: int | None = None
+    """Where the wallet puts its own check of the output, if a program could deliver less than it said."""
 
 
 def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
     read = [steps.read_step(instruction, terms.chain) for instruction in envelope.instructions]
     _check_priority(terms.chain, read, 1 + len(envelope.signatures))
     _check_recipient(terms, state)
-    wraps = [step for step in read if _is_wrap(terms, step)]
-    acting = [
-        n for n, step in enumerate(read) if isinstance(step, Move | Route | Trusted) and step not in wraps
-    ]
+    wraps = [step for step in read if isinstance(step, Move) and _is_wrap(terms, step)]
+    acting = [n for n, step in enumerate(read) if isinstance(step, _Action) and step not in wraps]
     actions = [read[n] for n in acting]
     used = {meta.pubkey for n in acting for meta in envelope.instructions[n].accounts}
     deal = _action(terms, actions, state)
 
-    spends_wrapped = terms.sold.native and terms.wrapped_account in used
-    if [wrap.amount for wrap in wraps if isinstance(wrap, Move)] != [terms.order.amount] * spends_wrapped:
+    wrapped = terms.wrapped_account if terms.wrapped_account in used and not terms.names_wrapped else None
+    if [wrap.amount for wrap in wraps] != ([terms.order.amount] if wrapped and terms.sold.native else []):
         raise Refused(RefusalCode.WRONG_AMOUNT, "it does not wrap exactly the SOL that it swaps")
     payers: dict[Pubkey, Pubkey] = {}
     for n, step in enumerate(read):
-        _check_chore(terms, step, used, last=n > acting[-1])
+        _check_chore(terms, step, used, wrapped, last=n > acting[-1])
         if isinstance(step, Open):
             payers.setdefault(step.account, step.payer)
     unwraps = any(isinstance(step, Close) for step in read)
-    if terms.bought.native and terms.wrapped_account in used and not unwraps:
+    if wrapped and terms.bought.native and not unwraps:
         raise Refused(RefusalCode.WRONG_TOKEN, "it leaves the SOL that it buys wrapped")
     if deal.least_out < terms.least_out:
         show = terms.order.token_out.show
         why = f"it lets as little as {show(deal.least_out)} arrive, and the least is {show(terms.least_out)}"
         raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
     gifts = frozenset(account for account, payer in payers.items() if payer != terms.user)
-    return replace(deal, unwraps=unwraps, gifts=gifts)
+    by_program = terms.order.kind == "swap" and not isinstance(actions[0], Move)
+    if isinstance(actions[0], Route) and envelope.fixed:
+        why = "a route must come without a message, so that the wallet can add its check of the output"
+        raise Refused(RefusalCode.UNDECODABLE, why)
+    guarded = by_program and not envelope.fixed and terms.bought.associated(terms.user) in used
+    return replace(deal, unwraps=unwraps, gifts=gifts, guard_at=acting[-1] + 1 if guarded else None)
+
+
+def guard(terms: Terms, deal: Deal, state: State) -> Instruction:
+    """A transfer from the output account to itself, which moves nothing and fails unless the least arrived.
+
+    Jupiter holds its minimum against the account at which the route plan ends, whoever owns that. A route
+    could end at the agent's, and pay the wallet from a side branch that is generous only in simulation.
+    """
+    asset, user = terms.bought, terms.user
+    holding = Holding.read(state.get(asset.associated(user)))
+    total = min((holding.amount if holding else 0) + deal.least_out, programs.MAX_AMOUNT)
+    return programs.transfer_checked(user, user, total, asset.mint, asset.decimals, asset.program)
 
 
 def check_fee(chain: SolanaChain, lamports: int) -> None:
     if lamports > chain.max_fee_lamports:
         why = f"the network fee could be {chain.native.show(lamports)}, above max_network_fee"
-        raise Refused(
-            RefusalCode.NETWORK_FEE_TOO_HIGH, f"{why} ({chain.native.show(chain.max_fee_lamports)})"
-        )
+        raise Refused(RefusalCode.NETWORK_FEE_TOO_HIGH, f"{why} ({chain.max_network_fee} SOL)")
 
 
 def _check_priority(chain: SolanaChain, read: list[Step], signatures: int) -> None:
@@ -116,20 +133,18 @@ def _check_recipient(terms: Terms, state: State) -> None:
         raise Refused(RefusalCode.WRONG_RECIPIENT, why)
 
 
-def _is_wrap(terms: Terms, step: Step) -> bool:
-    ends = SYSTEM, terms.user, terms.wrapped_account
-    return isinstance(step, Move) and (step.program, step.source, step.destination) == ends
+def _is_wrap(terms: Terms, move: Move) -> bool:
+    return (move.program, move.source, move.destination) == (SYSTEM, terms.user, terms.wrapped_account)
 
 
-def _check_chore(terms: Terms, step: Step, used: set[Pubkey], *, last: bool) -> None:
+def _check_chore(terms: Terms, step: Step, used: set[Pubkey], wrapped: Pubkey | None, *, last: bool) -> None:
     """Whatever surrounds the action may only serve the accounts that the action uses."""
-    wrapped = terms.wrapped_account if terms.wrapped_account in used and not terms.names_wrapped else None
     match step:
         case Open(payer=terms.user) if (
             step.owner not in (terms.user, terms.recipient) or step.account not in used
         ):
             why = f"it has this wallet pay to open {step.account}, which the order does not need"
-        case Sync() if step.account != wrapped:
+        case Sync() if step.account != wrapped or not terms.sold.native:
             why = f"it syncs {step.account}, which the order does not need"
         case Close() if (step.account, step.refund_to, last) != (wrapped, terms.user, True):
             why = f"it holds the token instruction CloseAccount, for {step.account}"
@@ -153,14 +168,11 @@ def _action(terms: Terms, actions: list[Step], state: State) -> Deal:
                 return _route(terms, route, router, state)
         case "swap", [Move() as first, Move() as second]:
             if dex is None:
-                return _trade(
-                    terms, *((first, second) if terms.user in first.authorities else (second, first))
-                )
-        case _:
-            shape = (
-                "one transfer" if terms.order.kind == "transfer" else "one route, or one transfer each way"
-            )
-            why = f"a {terms.order.kind} is {shape}, and this has {len(actions)} instructions that move funds"
+                pays_first = terms.user in first.authorities
+                return _trade(terms, first, second) if pays_first else _trade(terms, second, first)
+        case kind, _:
+            shape = "one transfer" if kind == "transfer" else "one route, or one transfer each way"
+            why = f"a {kind} is {shape}, and this has {len(actions)} instructions that move funds"
             raise Refused(RefusalCode.FORBIDDEN_CALL, why)
     raise Refused(RefusalCode.UNKNOWN_TARGET, "it does not go through the exchange that the intent names")
 
@@ -208,9 +220,7 @@ def _trade(terms: Terms, payment: Move, delivery: Move) -> Deal:
     if not _is_of(delivery, terms.bought):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it does not deliver {terms.order.token_out.symbol}")
     if delivery.destination != _end(delivery, terms.bought, terms.recipient):
-        raise Refused(
-            RefusalCode.WRONG_RECIPIENT, f"it delivers to {delivery.destination}, not to this wallet"
-        )
+        raise Refused(RefusalCode.WRONG_RECIPIENT, f"it delivers to {delivery.destination}, not this wallet")
     return Deal(terms.bought.less_fee(delivery.amount), "a market maker")
 
 
@@ -218,13 +228,9 @@ def _route(terms: Terms, route: Route, name: str, state: State) -> Deal:
     if (route.source_mint, route.destination_mint) != (terms.sold.mint, terms.bought.mint):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it swaps {route.source_mint} for {route.destination_mint}")
     if (route.authority, route.source) != (terms.user, terms.sold.associated(terms.user)):
-        raise Refused(
-            RefusalCode.WRONG_ACCOUNT, f"it swaps from {route.source}, not this wallet's own account"
-        )
+        raise Refused(RefusalCode.WRONG_ACCOUNT, f"it swaps from {route.source}, not this wallet's account")
     if others := route.destinations - {terms.bought.associated(terms.recipient)}:
-        raise Refused(
-            RefusalCode.WRONG_RECIPIENT, f"it delivers to {min(map(str, others))}, not to this wallet"
-        )
+        raise Refused(RefusalCode.WRONG_RECIPIENT, f"it delivers to {min(map(str, others))}, not this wallet")
     _check_amount(terms.order, route.in_amount)
     if route.platform_fee_bps or route.positive_slippage_bps:
         raise Refused(RefusalCode.FORBIDDEN_CALL, "the route takes a fee for someone, which no quote showed")
@@ -233,7 +239,5 @@ def _route(terms: Terms, route: Route, name: str, state: State) -> Deal:
     for key in (meta.pubkey for meta in route.instruction.accounts):
         account = state.get(key)
         if account and account.owner in programs.LOADERS and not terms.chain.lists(str(key)):
-            raise Refused(
-                RefusalCode.UNKNOWN_TARGET, f"the route can call {key}, which is not a listed venue"
-            )
-    return Deal(terms.bought.less_fee(route.least_out), name)
+            raise Refused(RefusalCode.UNKNOWN_TARGET, f"the route can call {key}, which is no listed venue")
+    return Deal(terms.bought.less_fee(route.least_out) if route.shared else route.least_out, name)

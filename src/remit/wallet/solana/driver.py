@@ -2,6 +2,7 @@
 
 import base64
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from solders.message import to_bytes_versioned
@@ -20,7 +21,7 @@ from remit.wallet.driver import Book
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Status, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
-from remit.wallet.solana.examine import examine
+from remit.wallet.solana.examine import examine, failed_guard
 
 _HISTORY = {"searchTransactionHistory": True}
 
@@ -42,11 +43,12 @@ class SolanaDriver:
 
     async def advance(self, book: Book) -> None:
         if not book.receipt.transactions:
-            await book.save(await self._sign(book.receipt))
+            await book.save(await self._sign(book.receipt, book.others))
             await self._send(book.receipt)
             await self._look_up(book)
         elif not await self._look_up(book) and not await self._expire(book):
             await self._send(book.receipt)
+            await book.save(book.receipt.changed(detail=""))
 
     async def speed_up(self, book: Book) -> None:
         raise RemitError(
@@ -97,9 +99,12 @@ class SolanaDriver:
     async def close(self) -> None:
         await self._node.close()
 
-    async def _sign(self, receipt: Receipt) -> Receipt:
+    async def _sign(self, receipt: Receipt, others: Sequence[Receipt]) -> Receipt:
         """Sign the very bytes that were simulated."""
         call = receipt.plan.call
+        if any(_would_blind_guard(receipt, other) for other in others):
+            why = f"another swap for {receipt.order.token_out.symbol} has not landed yet"
+            raise RemitError(f"{why}; commit this one again once it has", code="account_busy")
         transaction = VersionedTransaction.from_bytes(base64.b64decode(call["transaction"]))
         alive, latest = await self._node.gather(
             ("isBlockhashValid", [str(transaction.message.recent_blockhash), CONFIRMED]),
@@ -132,7 +137,7 @@ class SolanaDriver:
         await self._node.call("sendTransaction", receipt.transactions[0].raw, options)
 
     async def _look_up(self, book: Book) -> bool:
-        """Whether the transaction is in a block. If that block is sure enough, the commit ends."""
+        """Whether the transaction is in a confirmed block. If that is sure enough, the commit ends."""
         receipt, commitment = book.receipt, self._chain.commitment
         sent = receipt.transactions[0]
         options = {"encoding": "base64", "commitment": commitment, "maxSupportedTransactionVersion": 0}
@@ -141,17 +146,18 @@ class SolanaDriver:
         )
         if isinstance(statuses, RpcError):
             raise statuses
-        if (status := statuses["value"][0]) is None:
-            return False
+        status = statuses["value"][0]
+        if status is None or status["confirmationStatus"] not in ("confirmed", "finalized"):
+            return False  # A block that is only processed may yet be skipped.
         if status["confirmationStatus"] not in (commitment, "finalized"):
             seen = (sent.changed(block=status["slot"]),)
-            await book.save(
-                receipt.changed(transactions=seen, detail=f"in a block that is not yet {commitment}")
-            )
-            return bool(status["confirmationStatus"] == "confirmed")  # Any other may yet be skipped.
+            await book.save(receipt.changed(transactions=seen, detail="in a block that is not yet finalised"))
+            return True
         meta = record.get("meta") if isinstance(record, dict) else None
         paid = {"block": status["slot"], "fee": meta["fee"] if meta else sent.max_fee}
-        if status["err"]:
+        if failed_guard(status["err"], receipt.plan.call["guard"]):
+            await _end(book, "reverted", "less than the least would have arrived", **paid)
+        elif status["err"]:
             await _end(book, "reverted", f"it failed on chain: {printable(str(status['err']), 200)}", **paid)
         else:
             await _end(book, "confirmed", "", received=_received(receipt, meta) if meta else None, **paid)
@@ -178,9 +184,7 @@ class SolanaDriver:
             why = "the node has dropped the blocks that could hold it; use one with longer history"
             await book.save(receipt.changed(detail=why))
         else:
-            await _end(
-                book, "expired", "its blockhash expired before it landed, and nothing was paid", block=None
-            )
+            await _end(book, "expired", "it did not land in time, and nothing was paid", block=None)
         return True
 
 
@@ -193,6 +197,15 @@ async def _end(
     )
 
 
+def _would_blind_guard(new: Receipt, old: Receipt) -> bool:
+    """A guard counts from the balance at its check, so one swap's output could pass for another's."""
+    bought, slot = new.order.token_out, new.plan.call["slot"]
+    alike = new.order.kind == old.order.kind == "swap" and old.order.token_out == bought
+    guarded = any(each.plan.call["guard"] is not None for each in (new, old))
+    landed = any(each.block is not None and each.block <= slot for each in old.transactions)
+    return alike and guarded and not landed and bought.address != NATIVE  # Wrapped SOL never accumulates.
+
+
 def _received(receipt: Receipt, meta: Any) -> int | None:
     order = receipt.order
     if order.kind == "transfer" and (order.token_out.address == NATIVE or order.recipient == order.account):
@@ -202,16 +215,13 @@ def _received(receipt: Receipt, meta: Any) -> int | None:
         for name in ("preTokenBalances", "postTokenBalances")
     )
     if order.token_out.address != NATIVE:
-        old, new = (
-            sum(
-                int(each["uiTokenAmount"]["amount"])
-                for each in side
-                if each["mint"] == order.token_out.address
-            )
-            for side in (before, after)
-        )
-        return new - old if after else None
+        mint = order.token_out.address
+        return _held(after, mint) - _held(before, mint) if after else None
     # As in simulation, SOL in the wallet's own token accounts is counted with the wallet's.
     own = {0, *(each["accountIndex"] for each in (*before, *after))}
     gained: int = meta["fee"] + sum(meta["postBalances"][n] - meta["preBalances"][n] for n in own)
     return gained + (order.amount if order.token_in.address == str(WRAPPED_SOL) else 0)
+
+
+def _held(balances: list[Any], mint: str) -> int:
+    return sum(int(each["uiTokenAmount"]["amount"]) for each in balances if each["mint"] == mint)

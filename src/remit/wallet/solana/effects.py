@@ -8,7 +8,7 @@ from solders.pubkey import Pubkey
 
 from remit.chains.solana.accounts import Asset, Extension, Holding
 from remit.chains.solana.node import State
-from remit.chains.solana.programs import SYSTEM, WRAPPED_SOL
+from remit.chains.solana.programs import STANDARD_PROGRAMS, SYSTEM, WRAPPED_SOL
 from remit.wallet.plans import Change
 from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.solana.decode import Deal, Terms
@@ -34,13 +34,17 @@ class Effects:
 
 
 def owned(terms: Terms, written: list[Pubkey], state: State) -> list[Pubkey]:
-    """The accounts that the wallet's signature may have power over: itself, and any that name it."""
-    return [
-        key
-        for key in written
-        if key == terms.user
-        or ((it := state.get(key)) and bytes(terms.user) in it.data and not terms.chain.lists(str(it.owner)))
-    ]
+    """The accounts that the wallet's signature may have power over: itself, and any that name it.
+
+    A venue or a trusted program may keep books of its own on the wallet, and those are its business.
+    """
+
+    def names_user(account: Account | None) -> bool:
+        if account is None or bytes(terms.user) not in account.data:
+            return False
+        return account.owner in STANDARD_PROGRAMS or not terms.chain.lists(str(account.owner))
+
+    return [key for key in written if key == terms.user or names_user(state.get(key))]
 
 
 def vacant(written: list[Pubkey], state: State) -> list[Pubkey]:

@@ -1,7 +1,7 @@
 """From a response to the one message that would be signed: its size, its payer and its other signers."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from solders.hash import Hash
 from solders.instruction import Instruction
@@ -25,6 +25,8 @@ class Envelope:
     instructions: list[Instruction]
     """Read back from the message, so that what is checked is what is signed."""
     written: list[Pubkey]
+    fixed: bool
+    """Whether the message came with the response, so that nothing can be added to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,11 @@ class Offer:
             raise Refused(RefusalCode.TOO_LARGE, f"it names more than {_MAX_TABLES} lookup tables")
         return cls(tx, user, instructions, message, keys, table_keys)
 
+    def adding(self, index: int, instruction: Instruction) -> "Offer":
+        return replace(
+            self, instructions=[*self.instructions[:index], instruction, *self.instructions[index:]]
+        )
+
     def seal(self, tables: Tables, blockhash: Hash) -> Envelope:
         """The counterparty's own message if there is one, and otherwise one compiled here."""
         if missing := set(self.table_keys) - {table.key for table in tables}:
@@ -74,7 +81,7 @@ class Offer:
             # The first signature is the transaction's name, by which the wallet finds it again.
             raise Refused(RefusalCode.WRONG_ACCOUNT, f"the fee payer is {payer}, and must be this wallet")
         written = [meta.pubkey for meta in accounts if meta.is_writable and meta.pubkey in self.keys]
-        return Envelope(message, self._signatures(message), instructions, written)
+        return Envelope(message, self._signatures(message), instructions, written, self.message is not None)
 
     def _signatures(self, message: AnyMessage) -> dict[Pubkey, Signature]:
         given = {each.pubkey: each.signature for each in self.tx.signatures or ()}
