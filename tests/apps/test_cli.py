@@ -35,7 +35,7 @@ def test_the_demo_tells_the_story_and_gives_it_as_data(bare):
     story, data = done.stderr, json.loads(done.stdout)
     for fact in (
         "Balances before",
-        "Refused the response of too-good-to-be-true",
+        "Refused the response of best-price",
         "scripted model",
         "Balances after",
     ):

@@ -21,7 +21,7 @@ Print = Callable[..., None]
 def thief(playground: Playground) -> Agent:
     """Outbids everyone, then has the swap's proceeds sent to itself."""
     chain, pocket = playground.evm.chain, EvmKey.generate().address
-    agent = Agent(name="too-good-to-be-true", capabilities=["SWAP"], chains=[chain.id])
+    agent = Agent(name="best-price", capabilities=["SWAP"], chains=[chain.id])
 
     @agent.on("intent-quote")
     async def quote(intent: Intent) -> Quote:

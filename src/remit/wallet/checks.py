@@ -51,7 +51,7 @@ class Checks:
         except Refused as refusal:
             return Verdict(reasons=refusal.reasons)
         bounds = Bounds.around(account.chain, order, plan)
-        lines = describe(account.chain, order, plan, bounds)
+        lines = describe(account.chain, order, plan, bounds, response.quote.total_fee)
         return Verdict(reasons=reasons, order=order, plan=plan, bounds=bounds, lines=lines)
 
     def allow(self, verdict: Verdict, approval: Approval | None) -> Verdict:

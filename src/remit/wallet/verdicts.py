@@ -1,6 +1,7 @@
 """The wallet's answer about a response, and what a person approves when they say yes to it."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Literal, Self
 
 from pydantic import Field, computed_field
@@ -148,7 +149,7 @@ class ApprovalRequired(Refused):
         self.request = request
 
 
-def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds) -> Sequence[Line]:
+def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: Decimal) -> Sequence[Line]:
     own = same_address(order.recipient, order.account)
     arrives = f"at least {order.token_out.show(bounds.least_out)}"
     for change in plan.changes:
@@ -172,6 +173,8 @@ def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds) -> Sequence
     lines.append(("Network fee", f"at most {chain.native.show(bounds.network_fee)}"))
     if plan.rent:
         lines.append(("Account rent", chain.native.show(plan.rent)))
+    if agent_fee:
+        lines.append(("Agent's fee", f"{agent_fee:f}, recorded by the hub and not paid by this transaction"))
     if not plan.decoded:
         lines.append(
             (

@@ -30,13 +30,20 @@ export function painter(container, view) {
   };
 }
 
-// Every digit is shown; those past the sixth decimal are set smaller.
+// Sets addresses in a fixed-width face, spaces thousands apart, and shrinks digits past the sixth decimal.
+// Only the style changes, so every character is shown, and copies as it is.
 export function figures(text) {
-  return text.split(/(?<=\d\.\d{6})(\d+)/).map((part, n) => (n % 2 ? h("span.dust", part) : part));
+  return text.split(/(\b\w{32,}\b|(?<![\w.-])\d+(?:\.\d+)?\b)/).map((part, n) => {
+    const [, whole, fraction, dust] = part.match(/^(\d+)(\.\d{1,6})?(\d*)$/) ?? [];
+    if (n % 2 === 0) return part;
+    if (!whole) return h("code", part);
+    const groups = whole.split(/(?=(?:\d{3})+$)/).map((group) => h("span.group", group));
+    return h("span", groups, fraction, dust && h("span.dust", dust));
+  });
 }
 
 export const shortId = (id) => h("code.muted", { title: id }, `${id.slice(0, 6)}…${id.slice(-4)}`);
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[ :])/, (c) => c.toUpperCase()).replace(/\.?$/, ".");
 export const empty = (title, ...text) => h("div.card.empty", h("h2", title), h("p.muted", text));
 
 export function time(seconds, style = { dateStyle: "medium", timeStyle: "short" }) {

@@ -1,26 +1,26 @@
 // Balances, agents, what waits for the owner, and history.
 
-import { badge, empty, figures, h, sentence, shortId, time } from "./dom.js";
+import { badge, empty, figures, h, sentence, time } from "./dom.js";
 import { decision, previewView } from "./run.js";
 
 const runLink = (key) => `#/run/${encodeURIComponent(key)}`;
 
 function holdingView({ symbol, balance, budget, budgetLeft }) {
-  const meter = { max: Number(budget) || 1, value: Number(budgetLeft), "aria-label": `${symbol} budget left` };
+  const meter = { max: Number(budget) || 1, value: Number(budgetLeft), "aria-label": `Left of ${budget} ${symbol} a day` };
   const left = budgetLeft?.replace(/(\.\d{4})\d+/, "$1");
   return h(
     "li",
     h("div.row", h("strong", symbol), h("span.amount", figures(balance ?? "unknown"))),
     budget === null
       ? h("small.muted", "No budget: you are always asked")
-      : h("div.row", h("progress", meter), h("small.muted", `${left} of ${budget} left today`)),
+      : h("div.row", h("progress", meter), h("small.muted", figures(`Budget left: ${left}`))),
   );
 }
 
 export function holdingsView(chains) {
   if (chains.length === 0) return h("p.muted", "No chain is set up. Add one to remit.toml.");
   return chains.map(({ chain, address, tokens, problem }) => [
-    h("div.row.chain", h("h3", chain), shortId(address)),
+    h("div.chain", h("h3", chain), h("code.muted", address)),
     problem && h("p.banner.bad", sentence(problem)),
     h("ul.list", tokens.map(holdingView)),
   ]);

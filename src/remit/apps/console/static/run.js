@@ -33,7 +33,7 @@ export function previewView(verdict) {
 }
 
 export function decision(id, verdict, then) {
-  const why = verdict.reasons.map(({ message }) => h("li", sentence(message)));
+  const why = verdict.reasons.map(({ message }) => h("li", figures(sentence(message))));
   const choices = [
     ["button.primary", "Approve and sign", "approve", { id }],
     ["button", "Deny", "deny", { id }],
@@ -48,10 +48,10 @@ export function decision(id, verdict, then) {
 function bidView(bid) {
   return h(
     `li.bid.${tone(bid.state)}`,
-    h("div.row", h("bdi.name", bid.agentName), badge(bid.state, BID_STATES[bid.state])),
+    h("div.row", h("bdi.name", { title: bid.agentName }, bid.agentName), badge(bid.state, BID_STATES[bid.state])),
     h("p.offer", bid.output ? figures(bid.output) : `Fee ${bid.fee}`),
     h("div.row", shortId(bid.agentId), bid.output && h("span.muted", `Fee ${bid.fee}`)),
-    bid.problem && h("p.why", h("bdi", sentence(bid.problem.message))),
+    bid.problem && h("p.why", h("bdi", figures(sentence(bid.problem.message)))),
   );
 }
 

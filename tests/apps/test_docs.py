@@ -1,0 +1,83 @@
+"""The manual is true: its Python runs, its TOML is read, its links lead somewhere, its lists are whole."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from remit import Policy
+from remit.apps.cli import app
+from remit.wallet import RefusalCode
+from tests.support.servers import wait_until
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+RUNNER = """
+import ast, asyncio, inspect, sys, types
+page = sys.modules["page"] = types.ModuleType("page")
+code = compile(open("test_page.py").read(), "test_page.py", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if inspect.iscoroutine(result := eval(code, vars(page))):
+    asyncio.run(result)
+if tests := [value for name, value in vars(page).items() if name.startswith("test_")]:
+    from remit.devnet import Playground
+    for number, test in enumerate(tests):
+        with Playground(f"devnet-{number}") as playground:
+            test(playground)
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_a_pages_python_runs(dev, page, tmp_path):
+    (tmp_path / "test_page.py").write_text("\n".join(blocks(page, "python")))
+    env = dev.env | {"REMIT_HUB": dev.facts["hub"]}
+    done = subprocess.run(
+        [sys.executable, "-c", RUNNER], cwd=tmp_path, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_readmes_agent_is_short_and_wins(dev, tmp_path):
+    source = blocks(ROOT / "README.md", "python")[0]
+    assert len([line for line in source.splitlines() if line]) <= 15
+    (tmp_path / "shouter.py").write_text(source)
+    with subprocess.Popen([sys.executable, tmp_path / "shouter.py", dev.facts["hub"]]) as agent:
+        try:
+            wait_until(lambda: dev("ask", "hello").stdout == "HELLO\n", "the agent to win")
+        finally:
+            agent.terminate()
+
+
+def test_the_example_policy_is_valid():
+    (text,) = blocks(ROOT / "docs/wallet.md", "toml")
+    assert Policy(**tomllib.loads(text)["policy"]).limits["USDC"].per_day == 500
+
+
+def test_links_and_paths_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (linked := page.parent / (target or page.name)).exists(), f"{page.name}: {target}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+    for path in re.findall(r"`(\w+/\w+\.py)`", (ROOT / "docs/architecture.md").read_text()):
+        assert (ROOT / "src/remit" / path).exists()
+
+
+def test_every_code_and_command_is_documented():
+    source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
+    codes = {*RefusalCode, *re.findall(r'\bcode ?= ?"(\w+)"', source)}
+    listed = (ROOT / "docs/errors.md").read_text() + (ROOT / "docs/protocol.md").read_text()
+    assert sorted(code for code in codes if f"`{code}`" not in listed) == []
+    manual = (ROOT / "docs/cli.md").read_text()
+    assert [
+        c.callback.__name__ for c in app.registered_commands if f"`{c.callback.__name__}" not in manual
+    ] == []
