@@ -90,6 +90,18 @@ async def test_a_correct_transfer_with_anything_more_is_refused(world, extra, na
     assert refusal.value.code == "forbidden_call" and world.landed() == []
 
 
+async def test_an_account_tacked_on_to_a_transfer_justifies_nothing(world):
+    opening, payment = world.transfer_steps("USDC", USDC)
+    for key, chore in [
+        (world.ata(world.friend, "GOLD"), world.open(world.friend, "GOLD")),
+        (world.ata(world.user, "SOL"), world.close("SOL")),
+    ]:
+        tx = world.tx(
+            [opening, Instruction(payment.program_id, payment.data, [*payment.accounts, w(key)]), chore]
+        )
+        assert await world.refusal(deliver(world.transfer_intent("USDC", USDC), tx=tx)) == "forbidden_call"
+
+
 @pytest.mark.parametrize("symbol", ["SOL", "USDC"])
 async def test_a_transfer_on_other_terms_is_refused(world, symbol):
     intent, thief = world.transfer_intent(symbol, 10**7), world.thief.pubkey()

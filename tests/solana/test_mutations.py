@@ -156,6 +156,8 @@ class Arena:
         steps[at] = Instruction(program, bytes(data), keys)
         if how == "extra":
             extra = self.extra(case, rng)
+            if rng.random() < 0.3:  # Make it look needed.
+                steps[at] = Instruction(program, bytes(data), keys + extra.accounts)
             steps.insert(
                 rng.randint(0, len(steps)), self.exchange.relayed(extra) if rng.random() < 0.1 else extra
             )
@@ -187,7 +189,7 @@ class Arena:
                 world.pay_token(user, thief, 1000, "SOL"),
                 pay_sol(user, world.ata(user, "SOL"), case.amount),
                 world.token(token, struct.pack("<BQ", 8, 5), *burning),
-                world.open(rng.choice([user, world.new_key().pubkey()]), symbol),
+                world.open(rng.choice([user, case.recipient, world.new_key().pubkey()]), symbol),
                 advance_nonce_account({"nonce_pubkey": thief, "authorized_pubkey": user}),
                 set_compute_unit_price(10 ** rng.randrange(13)),
                 memo(b"hello"),
@@ -256,6 +258,9 @@ class Arena:
                 return f"{key} was closed or handed over"
         if any(it.owner == user and (it.delegate or it.close_authority) for _, it in after[2].values()):
             return "someone has power over a token account"
+        new = {it.mint for key, (_, it) in after[2].items() if key not in before[2]}
+        if new - {world.mint(case.bought)} and not case.routed:
+            return "an account was opened for nothing"
 
         def gain(owner):
             moved = Counter()

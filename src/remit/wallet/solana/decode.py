@@ -69,7 +69,7 @@ def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
     wraps = [step for step in read if isinstance(step, Move) and _is_wrap(terms, step)]
     acting = [n for n, step in enumerate(read) if isinstance(step, _Action) and step not in wraps]
     actions = [read[n] for n in acting]
-    used = {meta.pubkey for n in acting for meta in envelope.instructions[n].accounts}
+    used = {key for n in acting for key in _uses(read[n], envelope.instructions[n])}
     deal = _action(terms, actions, state)
 
     wrapped = terms.wrapped_account if terms.wrapped_account in used and not terms.names_wrapped else None
@@ -131,6 +131,13 @@ def _check_recipient(terms: Terms, state: State) -> None:
     if barred or (account and account.owner in programs.TOKEN_PROGRAMS | programs.LOADERS):
         why = f"{terms.recipient} is a token account, a mint or a program; give the owner's wallet address"
         raise Refused(RefusalCode.WRONG_RECIPIENT, why)
+
+
+def _uses(action: Step, instruction: Instruction) -> list[Pubkey]:
+    """A transfer ignores accounts that are tacked on to it, so they justify no chore."""
+    if isinstance(action, Move):
+        return [action.source, action.destination]
+    return [meta.pubkey for meta in instruction.accounts]
 
 
 def _is_wrap(terms: Terms, move: Move) -> bool:

@@ -111,9 +111,7 @@ def warnings(terms: Terms, deal: Deal, before: State) -> tuple[str, ...]:
         found += [f"{symbol} {text}" for kind, text in _WARNINGS.items() if kind in asset.extensions]
     held = Holding.read(before.get(terms.wrapped_account)) if deal.unwraps else None
     if held and held.amount:
-        found.append(
-            f"it also unwraps the {terms.chain.native.show(held.amount)} that this wallet holds wrapped"
-        )
+        found.append(f"it also unwraps the {terms.chain.native.show(held.amount)} that was held wrapped")
     return tuple(dict.fromkeys(found))
 
 

@@ -55,9 +55,8 @@ class Offer:
         return cls(tx, user, instructions, message, keys, table_keys)
 
     def adding(self, index: int, instruction: Instruction) -> "Offer":
-        return replace(
-            self, instructions=[*self.instructions[:index], instruction, *self.instructions[index:]]
-        )
+        earlier, later = self.instructions[:index], self.instructions[index:]
+        return replace(self, instructions=[*earlier, instruction, *later])
 
     def seal(self, tables: Tables, blockhash: Hash) -> Envelope:
         """The counterparty's own message if there is one, and otherwise one compiled here."""
@@ -69,9 +68,7 @@ class Offer:
         try:
             accounts = messages.accounts(message, tables)
         except LookupError:
-            raise Refused(
-                RefusalCode.UNDECODABLE, "the message reads past the end of a lookup table"
-            ) from None
+            raise Refused(RefusalCode.UNDECODABLE, "the message reads past a lookup table's end") from None
         if len({meta.pubkey for meta in accounts}) < len(accounts):
             raise Refused(RefusalCode.UNDECODABLE, "the message lists an account twice")
         instructions = messages.instructions(message, tables)
