@@ -24,7 +24,7 @@ async def test_a_read_timeout_after_the_effect_is_unknown_and_the_retry_is_held(
         history = check_history(await session.history())
         assert [turn.status for turn in turns] == ["unknown"] * 3
         assert [statuses(turn) for turn in turns] == [["unknown"], ["unknown"], ["held"]]
-        assert [entry.id for entry in await swarm.pending()] == [turns[2].actions[0].id]
+        assert [entry.id for entry in await swarm.pending()] == [turns[2].actions[0].held_by]
     assert bot.paid == [100]
     assert "unknown" in outputs(history)[0] and "read timed out" in outputs(history)[0]
     assert follow_ups(history) == []

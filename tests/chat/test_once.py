@@ -94,6 +94,28 @@ async def test_a_check_that_raises_runs_nothing(any_store, broken):
         assert (statuses(turn), turn.text, bot.paid, await swarm.pending()) == (["failed"], "ok", [], [])
 
 
+@pytest.mark.parametrize("resumed", [False, True])
+async def test_a_held_turn_is_no_longer_unknown_once_its_cause_is_resolved(any_store, resumed):
+    bot = Bot(any_store)
+    async with bot.swarm(execute_action=failing(bot, OSError("reset"))) as swarm:
+        session = swarm.session("c")
+        await session.complete("pay 100")
+        (held,) = (await session.complete("pay 5", message_id="m2")).actions
+        await swarm.resolve(held.held_by, happened=True)
+        if resumed:
+            await session.resume()
+        assert (await session.complete("pay 5", message_id="m2")).status == "completed"
+    assert bot.paid == []
+
+
+async def test_asking_again_after_a_turn_without_an_answer_is_a_retry(any_store):
+    bot = Bot(any_store, limits=Limits(max_steps=1))
+    async with bot.swarm() as swarm:
+        turns = [await swarm.session("c").complete(f"pay {10**30}") for _ in range(2)]
+    assert [(turn.status, turn.actions[0].replayed) for turn in turns] == [("limit", False), ("limit", True)]
+    assert bot.paid == [10**30]
+
+
 async def test_a_hold_is_for_one_client_or_one_key(any_store):
     for key, held, free in (
         (None, ("c", "pay 1 B"), ("d", "pay 1 A")),

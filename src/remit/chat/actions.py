@@ -116,13 +116,14 @@ class Actions:
         output, follow_up = await self._word(action, outcome, params, ctx)
         replayed = outcome.status == "done" and not outcome.ran
         result = ActionResult(
-            id=outcome.rival.id if outcome.rival else tracked.id,
+            id=tracked.id,
             name=ctx.tool_name,
             status=outcome.status,
             params=json.loads(tracked.params),
             output=clean(_REPLAYED + output if replayed else output, self._limits.max_output_chars),
             summary=record.summary if record else None,
             replayed=replayed,
+            held_by=outcome.rival.id if outcome.rival else None,
         )
         if tracked.result is None or tracked.result.status != "done":
             tracked.result = result

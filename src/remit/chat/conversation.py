@@ -159,9 +159,11 @@ class Conversation:
 
     def answer(self, turn: Progress, text: str = "") -> Turn:
         """A turn's answer as things stand: what it reported before, and all that is news."""
-        earlier = turn.answer.actions if turn.answer else ()
-        news = [action.result for action in self.state.actions if action.news and action.result]
-        actions = (*(old for old in earlier if not any(_same(old, new) for new in news)), *news)
+        actions = tuple([action.result for action in self.state.actions if action.news and action.result])
+        if turn.answer:
+            fresh = {action.id for action in actions}
+            earlier = (old for old in turn.answer.actions if old.id not in fresh and old.held_by not in fresh)
+            actions = (*earlier, *actions)
         return Turn(turn.message_id, status_of(actions), text, self.state.agent, actions, turn.usage)
 
     def change_agent(self, agent: str) -> None:
@@ -208,7 +210,3 @@ def status_of(actions: tuple[ActionResult, ...]) -> TurnStatus:
     if "unknown" in statuses or "held" in statuses:
         return "unknown"
     return "needs_approval" if "needs_approval" in statuses else "completed"
-
-
-def _same(one: ActionResult, other: ActionResult) -> bool:
-    return (one.id, one.params) == (other.id, other.params)

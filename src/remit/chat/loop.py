@@ -81,7 +81,9 @@ class Loop:
             try:
                 message = await self._ask(agent)
             except Exception as error:
-                log.warning("the model of %s failed", agent, exc_info=not isinstance(error, ModelError))
+                log.warning(
+                    "the model of %s failed: %r", agent, error, exc_info=not isinstance(error, ModelError)
+                )
                 code = error.code if isinstance(error, ModelError) else ModelError.code
                 answer = self.conversation.answer(turn)
                 return replace(answer, status="error", error=describe(error), error_code=code)
@@ -95,7 +97,8 @@ class Loop:
         answer = self.conversation.answer(turn, text)
         turn.answer = answer = replace(answer, **changes) if changes else answer
         turn.finished = True
-        state.actions = [tracked for tracked in state.actions if tracked.waits]
+        if answer.status != "limit":  # Then the user has been told nothing, and may well ask again.
+            state.actions = [tracked for tracked in state.actions if tracked.waits]
         for tracked in state.actions:
             tracked.news = False
         return answer

@@ -83,7 +83,7 @@ def _read(arguments: object) -> dict[str, Any] | str:
         return clean(text, 1000)
     if not isinstance(value, dict):
         return clean(text, 1000)
-    return _exact(value) if "." in text or "e-" in text.lower() else value
+    return {key: _exact(item) for key, item in value.items()}
 
 
 def _exact(value: Any) -> Any:

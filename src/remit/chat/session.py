@@ -111,7 +111,7 @@ async def respond(
             raise ChatError(f"message_id {id} was used for another text", code="conflict")
         if not known.finished:
             return await _go_on(loop)
-        told = {action.id for action in known.answer.actions} if known.answer else ()
+        told = {id for old in known.answer.actions for id in (old.id, old.held_by)} if known.answer else ()
         waits = any(tracked.id in told for tracked in loop.conversation.state.actions)
         if waits and loop.turn.finished and (answer := await _reopen(loop, known)):
             return answer
@@ -150,8 +150,12 @@ def _replay(turn: Progress, tx: Tx) -> Turn:
 
 
 def _refresh(tx: Tx, action: ActionResult) -> ActionResult:
-    record = records.get(tx, action.id) if action.status in ("needs_approval", "unknown") else None
+    if action.status not in ("needs_approval", "unknown", "held"):
+        return action
+    record = records.get(tx, action.id)
     if record and record.status in ("done", "failed", "denied"):
         output = record.error or as_text(json.loads(record.result or "null"))
-        return replace(action, status=record.status, output=output)
+        return replace(action, status=record.status, output=output, held_by=None)
+    if not record and not ((rival := records.get(tx, action.held_by or "")) and rival.in_doubt):
+        return replace(action, status="failed", held_by=None)  # It was held, and so never ran.
     return action

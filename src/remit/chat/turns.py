@@ -21,7 +21,7 @@ class ActionResult:
     """What became of a commit action, however often the model asked for it."""
 
     id: str
-    """Its journal entry and idempotency key. For `held`, the entry that holds it up."""
+    """Its idempotency key, and the id of its journal entry if it came so far. Empty for bad arguments."""
     name: str
     status: OutcomeStatus
     params: dict[str, Any]
@@ -30,6 +30,8 @@ class ActionResult:
     summary: str | None = None
     replayed: bool = False
     """It is `done`, but by an earlier run: nothing new happened."""
+    held_by: str | None = None
+    """For `held`, the entry that must be settled first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from remit.journal.records import Record
 from remit.journal.rules import Request, Seen, Step
 from remit.journal.runs import Runs
 from remit.protocol import ConfigError
-from remit.storage import Tx
+from remit.storage import StorageError, Tx
 
 log = logging.getLogger("remit.journal")
 
@@ -97,10 +97,7 @@ class Job:
             return await self._recover(seen, own)
         if step is Step.REFUSE:
             return await self._refuse(seen, "failed", rules.refusal(seen))
-        if step is Step.WAIT and self._waited_s < (self._effect.timeout_s or math.inf):
-            pause_s = min(self._waited_s + 0.005, _MAX_PAUSE_S)
-            self._waited_s += pause_s
-            await asyncio.sleep(pause_s)
+        if step is Step.WAIT and await self._pause():
             return None
         if own and (step is Step.REPORT or own.in_doubt):
             return self._report(rules.as_known(own, live))
@@ -137,6 +134,10 @@ class Job:
         return self._report(record) if await self._store(seen, record) else None
 
     async def _execute(self, seen: Seen, record: Record) -> Outcome | None:
+        if self._runs.is_busy(record.id):
+            if await self._pause():
+                return None
+            raise StorageError(f"the journal cannot yet record how the last try of {record.action} ended")
         ending = await self._runs.run(
             record,
             lambda tx, run: self._swap(tx, seen, run),
@@ -171,6 +172,15 @@ class Job:
         else:
             again = repeat or verdict is False
         return await self._execute(seen, own) if again else self._report(rules.as_known(own, False))
+
+    async def _pause(self) -> bool:
+        """Give another run time to end. False once it has had as long as this one would."""
+        if self._waited_s >= (self._effect.timeout_s or math.inf):
+            return False
+        pause_s = min(self._waited_s + 0.005, _MAX_PAUSE_S)
+        self._waited_s += pause_s
+        await asyncio.sleep(pause_s)
+        return True
 
     def _report(self, record: Record) -> Outcome:
         status: Any = "unknown" if record.in_doubt else record.status

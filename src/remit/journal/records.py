@@ -129,7 +129,7 @@ def scope_of(action: str, client_id: str | None, key: str | None) -> str:
 
 
 def digest(*parts: str) -> str:
-    """An id for these parts, of which only the last may hold a line break."""
+    """An id for these parts. Names and canonical JSON hold no line break, so none can pose as another."""
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
 

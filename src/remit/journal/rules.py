@@ -83,9 +83,10 @@ def next_step(request: Request, seen: Seen) -> Step:
 def _may_ask_afresh(own: Record, request: Request) -> bool:
     if not request.may_begin:
         return False
-    if own.status == "failed":
-        return own.occasion is None or own.occasion != request.occasion
-    return own.status == "denied" and own.occasion != request.occasion
+    if own.status == "failed" and own.occasion is None:
+        return True
+    is_new = (own.client_id, own.occasion) != (request.client_id, request.occasion)
+    return is_new and own.status in ("failed", "denied")
 
 
 def needs_validation(request: Request, seen: Seen, step: Step) -> bool:

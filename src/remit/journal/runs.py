@@ -41,7 +41,9 @@ class Runs:
 
     async def close(self) -> None:
         """Wait a little for what still runs. The rest is left to a person, so that nothing overtakes it."""
-        await self._wait_until(lambda: not self._live)
+        deadline = time.monotonic() + _GRACE_S
+        while self._live and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
         for task in self._stragglers:
             task.cancel()
         await asyncio.gather(*self._stragglers, return_exceptions=True)
@@ -55,12 +57,16 @@ class Runs:
         await self.leases.close()
         await self.db.close()
 
+    def is_busy(self, entry_id: str) -> bool:
+        """Whether this process has a run of that entry whose end is not yet stored."""
+        return entry_id in self._live
+
     def is_live(self, tx: Tx, record: Record | None) -> bool:
         """Whether the action's code may be running at this moment."""
         if record is None or record.holder is None:
             return False
         if record.holder == self.leases.holder:
-            return record.id in self._live
+            return self.is_busy(record.id)
         return self.leases.alive(tx, record.holder)
 
     async def run(
@@ -72,8 +78,7 @@ class Runs:
         timeout_s: float | None,
     ) -> Ending | None:
         """Claim an entry, call its function, and store how that ended. None if the claim is refused."""
-        if record.id in self._live and not await self._wait_until(lambda: record.id not in self._live):
-            raise StorageError(f"the journal cannot yet record how the last try of {record.action} ended")
+        assert not self.is_busy(record.id)
         self._live[record.id] = run = rules.started(record, self.leases.holder, time.time())
         try:
             claimed = await self.db.write(lambda tx: claim(tx, run))
@@ -144,9 +149,3 @@ class Runs:
             except StorageError as failure:
                 log.warning("could not yet record how %s %s ended: %s", end.action, end.id, failure)
                 await asyncio.sleep(1)
-
-    async def _wait_until(self, condition: Callable[[], bool]) -> bool:
-        deadline = time.monotonic() + _GRACE_S
-        while not condition() and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
-        return condition()

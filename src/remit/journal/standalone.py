@@ -1,7 +1,6 @@
 """The journal on its own: a decorator for any framework's tools, and a person's view from any process."""
 
 import asyncio
-import atexit
 import functools
 import inspect
 import threading
@@ -12,6 +11,7 @@ from remit.journal.calls import hop
 from remit.journal.oversight import Oversight
 from remit.journal.runs import Runs
 from remit.journal.wrapped import Wrapped, unwrap
+from remit.protocol import ConfigError
 from remit.storage import Store, open_database
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Journal(Oversight):
     """Usable from any thread and any event loop, since it keeps its database on a loop of its own.
 
-    It opens on first use. It closes at the end of a `with` or `async with` block, or of the process.
+    It opens on first use. Closing it, by `with`, `async with` or `close`, is tidy but not needed.
     """
 
     def __init__(self, store: Store) -> None:
@@ -72,7 +72,6 @@ class Journal(Oversight):
     def close(self) -> None:
         with self._guard:
             if self._home:
-                atexit.unregister(self.close)
                 home, self._home = self._home, None
                 self._leave(*home)
 
@@ -90,7 +89,8 @@ class Journal(Oversight):
         await asyncio.to_thread(self.close)
 
     async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T:
-        loop = home[0] if (home := self._home) else await asyncio.to_thread(self._open)
+        home = self._home
+        loop = home[0] if home and home[1].is_alive() else await asyncio.to_thread(self._open)
         return await hop(loop, lambda: work(self._runs))
 
     def _open(self) -> asyncio.AbstractEventLoop:
@@ -105,7 +105,8 @@ class Journal(Oversight):
                     self._leave(loop, thread)
                     raise
                 self._home = loop, thread
-                atexit.register(self.close)
+            if not self._home[1].is_alive():
+                raise ConfigError("this journal was opened before a fork; make one in each process")
             return self._home[0]
 
     def _leave(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
