@@ -1,8 +1,10 @@
 """The transfer agent and the market maker, through a hub, to a receipt."""
 
 import base64
+import struct
 
 import pytest
+from solders.account import Account
 from solders.message import from_bytes_versioned
 from solders.pubkey import Pubkey
 
@@ -11,6 +13,7 @@ from remit.agents.solana_transfer import solana_transfer_agent
 from remit.protocol import ConfigError, SwapIntent, User
 from remit.sdk import IntentFailed
 from tests.solana.kit import RENT, SOL, USDC, commit, serving
+from tests.support.deals import deliver
 from tests.support.faults import FaultyProxy
 
 
@@ -138,3 +141,21 @@ async def test_the_maker_does_not_fill_a_quote_that_the_market_has_left(world, n
 def test_bad_prices_are_named_at_once(net, prices, spread, problem):
     with pytest.raises(ConfigError, match=problem):
         market_maker_agent(net.chain, net.maker, prices, spread=spread)
+
+
+async def test_a_mint_with_a_hook_is_declined_by_agents_and_reported_by_the_wallet(world, net):
+    net.add_token("NEW", decimals=6, permanent_delegate=str(world.friend))
+    world.fund(world.user, NEW="5")
+    mint, hook = world.account(world.mint("NEW")), world.new_key().pubkey()
+    data = mint.data[:166] + struct.pack("<HH", 14, 64) + bytes(32) + bytes(hook)
+    with net.svm() as svm:
+        svm.set_account(world.mint("NEW"), Account(SOL, data, mint.owner))
+    async with serving(solana_transfer_agent(net.chain)) as client:
+        with pytest.raises(IntentFailed, match="has a transfer hook"):
+            await client.submit(world.transfer_intent("NEW", 1))
+    async with maker(net, {"NEW": "1", "USDC": "1"}) as client:
+        assert await client.quotes(world.swap_intent("NEW", USDC, "USDC")) == []
+    # A transfer to oneself is the one kind that does not call the hook.
+    tx = world.tx([world.pay(world.user, world.user, 1, "NEW")])
+    verdict = await world.inspect(deliver(world.transfer_intent("NEW", 1, world.user), tx=tx))
+    assert f"runs the program {hook}" in verdict.preview
