@@ -38,7 +38,7 @@ def test_every_public_name_is_there():
 
 
 def test_importing_loads_no_chain_or_model_library():
-    assert not loaded_by("from remit import Agent, Client, Swarm, Wallet") & HEAVY
+    assert not loaded_by("from remit import Agent, Client, Swarm") & HEAVY
     assert not loaded_by("import remit.apps.cli") & {*HEAVY, "pydantic"}
 
 

@@ -76,6 +76,7 @@ def test_sending_on_both_chains_and_asking(dev):
 def test_a_submitted_file_runs_once_and_a_misspelt_limit_is_named(dev, tmp_path):
     to, file = "0x" + "33" * 20, tmp_path / "intent.json"
     intent = TransferIntent.of(dev.facts["evm"]["tokens"]["USDC"]["address"], 7, to, user=user(dev)).to_dict()
+    intent["metadata"]["timestamp"] = 1_700_000_000
     file.write_text(json.dumps(intent, indent=2), encoding="utf-16", newline="\r\n")
     for _ in range(2):
         dev("submit", file, "--yes")

@@ -64,7 +64,8 @@ def test_the_example_policy_is_valid():
 def test_links_and_paths_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (linked := page.parent / (target or page.name)).exists(), f"{page.name}: {target}"
+            linked = page.parent / (target or page.name)
+            assert linked.exists(), f"{page.name}: {target}"
             if anchor:
                 titles = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

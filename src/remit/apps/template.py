@@ -42,7 +42,7 @@ recipients = []
 # {coin} = {{ per_day = "0.01" }}
 
 [policy.price_floors]
-# "USDC/{coin}" = "0.0002"  # the least {coin} for one USDC: put your own figure here
+# "USDC/{coin}" = "..."  # your own figure for the least {coin} that one USDC must buy
 
 # For `remit chat` and `remit agent text`. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
 # [model]

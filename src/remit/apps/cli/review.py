@@ -74,7 +74,7 @@ def status(
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
-    """Show a request's timeline, and follow it to its end if it is signed or approved.
+    """Show a request's timeline. One that is signed or approved is followed to its end.
 
     \b
     remit status invoice-12
@@ -177,7 +177,7 @@ def resolve(
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
-    """Settle an outcome that Remit cannot know, once you have looked it up yourself.
+    """Settle an outcome that Remit cannot know. Look it up yourself first.
 
     \b
     remit resolve ID --store chat.db --happened --result "Refund re_123"

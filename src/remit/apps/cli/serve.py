@@ -47,7 +47,7 @@ def demo(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
 
 
 def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
-    """Leave a hub, both devnet chains, agents and the console running, with a funded wallet.
+    """Leave a devnet running, with a funded wallet. It has a hub, both chains, agents and the console.
 
     \b
     remit dev

@@ -69,7 +69,7 @@ def keys(
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
-    """List the wallet's addresses, or make the key files that remit.toml names and that are missing.
+    """List the wallet's addresses, or make its keys. `new` makes the files that are missing.
 
     To use a key that you have, point the chain's `key` at your keystore or Solana CLI key file.
 
@@ -101,7 +101,7 @@ def keys(
 
 
 def doctor(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
-    """Check the settings, keys, nodes and hub, and say how to mend what is wrong.
+    """Check the settings, keys, nodes and hub. Each problem says how to mend it.
 
     \b
     remit doctor

@@ -160,7 +160,15 @@ def submit(
     \b
     remit submit intent.json --yes
     """
-    _carry_out(lambda _: _read_intent(file), key, yes, wait_s, home, as_json)
+    import time
+
+    def intent(_: "Wallet") -> "Intent":
+        """It is signed now, however old the file is. Hubs refuse an old timestamp as a replay."""
+        read = _read_intent(file)
+        metadata = read.metadata.model_copy(update={"timestamp": int(time.time())})
+        return read.model_copy(update={"metadata": metadata})
+
+    _carry_out(intent, key, yes, wait_s, home, as_json)
 
 
 def check(
@@ -259,8 +267,9 @@ def _carry_out(
                 )
             except CancelledError:
                 terminal.rest()
+                note("\nInterrupted.")
                 if signed := await desk.wallet.receipt(key or intent.id):
-                    note(f"\nIt is signed, and may still land. Follow it: remit status {quote(signed.key)}")
+                    note(f"It is signed, and may still land. Follow it: remit status {quote(signed.key)}")
                 raise
             return terminal.show(done, as_json)
 
@@ -283,6 +292,9 @@ def _read_intent(path: Path) -> "Intent":
     from remit.protocol import ChainIntent, ProtocolError, parse_intent
 
     intent = _read(path, parse_intent)
+    for typed in set(intent.capabilities) - set(built_in := ("TEXT", "SWAP", "TRANSFER")):
+        if typed.upper().strip(".") in built_in:
+            raise ProtocolError(f"{path}: capabilities: {typed} should be written {typed.upper().strip('.')}")
     parts = {"metadata": intent.metadata} | ({"data": intent.data} if isinstance(intent, ChainIntent) else {})
     for name, part in parts.items():
         known = {str(field.alias).lower(): field.alias for field in type(part).model_fields.values()}
