@@ -18,6 +18,7 @@ from remit.storage.recent import Recent
 MAX_PASS_S = 600
 _ACCOUNTS = 50_000
 _REQUEST_OVERHEAD_BYTES = 4096
+_PRESSED_BACKLOG_BYTES = 64 * 1024
 
 
 @dataclass(slots=True)
@@ -41,6 +42,7 @@ class Access:
     ) -> None:
         self.banned: frozenset[str] = frozenset()
         self.pending_bytes = 0
+        self.unsent_bytes = 0
         self._limits = limits
         self._hosts = hosts
         self._agents = agents
@@ -118,6 +120,11 @@ class Access:
             _subtract(self._pending, identity, size_bytes)
 
         return release
+
+    def backlog_limit(self) -> int:
+        """What one connection may leave unread. It shrinks while all of them together have left too much."""
+        limits = self._limits
+        return limits.backlog_bytes if self.unsent_bytes < limits.pending_bytes else _PRESSED_BACKLOG_BYTES
 
     @asynccontextmanager
     async def opening(self, owner: str, count_open: Callable[[str], Awaitable[int]]) -> AsyncIterator[bool]:

@@ -20,7 +20,16 @@ from remit.hub.rules import not_found
 from remit.hub.settings import problem
 from remit.protocol import ProtocolError, RemitError
 from remit.protocol.formats import PublicKey, Uuid, printable
-from remit.protocol.frames import MAX_BATCH_BYTES, AgentIds, AgentInfo, AttemptView, JobView, Problem, State
+from remit.protocol.frames import (
+    MAX_BATCH_BYTES,
+    AgentIds,
+    AgentInfo,
+    AttemptView,
+    JobView,
+    Problem,
+    State,
+    read_json,
+)
 
 if TYPE_CHECKING:
     from remit.hub.server import Hub
@@ -137,7 +146,7 @@ def make_api(hub: "Hub", exchange: Exchange, ready: Callable[[], Awaitable[None]
 
 
 async def _whole_request(receive: Receive) -> Message:
-    """Read the body within limits of size and time, which FastAPI does not set."""
+    """Read the body within limits of size, time and nesting, which FastAPI does not set."""
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_WITHIN_S):
@@ -146,6 +155,7 @@ async def _whole_request(receive: Receive) -> Message:
                 if len(body) > MAX_BATCH_BYTES:
                     raise ProtocolError(f"the body is larger than {MAX_BATCH_BYTES} bytes", code="too_large")
                 if not part.get("more_body"):
+                    read_json(bytes(body) or b"null")
                     return {"type": "http.request", "body": bytes(body)}
     except TimeoutError:
         raise ProtocolError(f"the body did not arrive within {_BODY_WITHIN_S} s") from None

@@ -6,7 +6,7 @@ It lives in memory, since no quote is acknowledged before quoting closes. If it 
 from collections.abc import Container, Mapping
 
 from remit.hub.jobs import Bid, Job
-from remit.hub.rules import Rules
+from remit.hub.rules import MAX_BIDS, Rules, best
 from remit.protocol import ProtocolError, Quote, verify
 from remit.protocol.delivery import check_quote
 from remit.protocol.formats import printable
@@ -47,6 +47,8 @@ class Auction:
                 self.decline(agent_id, error.message)
             raise
         self._answered.add(agent_id)
+        if len(self.bids) > 2 * MAX_BIDS:
+            self.bids = best(self.job, self.bids)
         self.bids.append(Bid(quote, self.waiting.pop(agent_id)))
         return self.bids[-1]
 

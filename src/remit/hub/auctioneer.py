@@ -63,6 +63,9 @@ class Auctioneer:
     def running(self) -> int:
         return len(self._lots) - len(self._queue)
 
+    def is_queued(self, intent_id: str) -> bool:
+        return intent_id in self._lots and not self._lots[intent_id].closes_at
+
     def hold(self, job: Job, *, resumed: bool, watcher: Callable[[Bid], None] | None = None) -> None:
         """See that the job has an auction here, now or when its turn comes."""
         if (lot := self._lots.get(job.id)) is None:

@@ -36,7 +36,9 @@ log = logging.getLogger("remit.hub")
 
 _REGISTER_WITHIN_S = 10
 _LINGER_S = 1
-_MAX_FRAMES_PER_TURN = 256
+_UNHURRIED_S = 0.02
+_MAX_FRAMES_PER_TURN = 8
+"""Short turns let the next party start on the first frames of a burst, and let other peers in."""
 _GOODBYE = 1000
 _AGENT_FRAMES = ("offer", "respond", "fail")
 
@@ -90,21 +92,28 @@ class Connection:
             if not (await asyncio.wait([writer], timeout=_LINGER_S))[0]:
                 self._transport.abort()
                 await writer
+            self._exchange.access.unsent_bytes -= self._outbox.size_bytes
 
-    def send(self, frame: FromHub) -> None:
+    def send(self, frame: FromHub, *, urgent: bool = True) -> None:
+        """Queue a frame. One that is not urgent waits a moment for another to travel with."""
         if self._ending:
             return
-        backlog = self._outbox.size_bytes / self._exchange.limits.backlog_bytes
+        access, before = self._exchange.access, self._outbox.size_bytes
+        backlog = before / access.backlog_limit()
         if backlog > 1:
             log.warning("dropped %s, which does not read what it is sent", self.identity)
             self._exchange.telemetry.refused("slow_reader")
-            self._ending, self._outbox = True, Outbox()
+            self._ending = True
             self._transport.abort()
         # Anyone can cause calls, so an agent that is behind misses some rather than lose its connection.
         elif frame["type"] != "call" or backlog < 0.5:
             self._calls_unanswered += frame["type"] == "call"
             self._outbox.add(frame)
-            self._unsent.set()
+            access.unsent_bytes += self._outbox.size_bytes - before
+            if urgent:
+                self._unsent.set()
+            elif not before:
+                asyncio.get_running_loop().call_later(_UNHURRIED_S, self._unsent.set)
 
     def hang_up(self, error: RemitError) -> None:
         self.send({**self._refusal(error), "fatal": True})
@@ -116,7 +125,9 @@ class Connection:
             while not self._ending or self._outbox.size_bytes:
                 await self._unsent.wait()
                 while self._outbox.size_bytes:
-                    await self._send({"type": "websocket.send", "text": self._outbox.take().decode()})
+                    before, text = self._outbox.size_bytes, self._outbox.take().decode()
+                    self._exchange.access.unsent_bytes -= before - self._outbox.size_bytes
+                    await self._send({"type": "websocket.send", "text": text})
                 self._unsent.clear()
             await self._send({"type": "websocket.close", "code": 1008})
 
@@ -195,7 +206,7 @@ class Connection:
                 await exchange.finish(
                     sender, frame["intentId"], frame["token"], failed=frame["type"] == "fail"
                 )
-            self.send(result)
+            self.send(result, urgent=self.agent is None)
         except RemitError as error:
             self.send(self._refusal(error, frame["id"]))
         except Exception:

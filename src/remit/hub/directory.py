@@ -128,7 +128,16 @@ class Directory:
                 self._remove(agent_id)
             elif entry.replica not in (None, self.replica) and entry.since < began and agent_id not in alive:
                 self._set(entry.info, None)
+        if self._bus:
+            await self._mend({row[0] for row in rows if row[1] == self.replica}, alive)
         return found
+
+    async def _mend(self, listed_here: set[str], listed: set[str]) -> None:
+        """Put this replica's rows right, since agents come and go while the database is out of reach."""
+        for agent_id in listed_here - self.lines.keys():
+            await self._records.depart(agent_id, self.replica)
+        for agent in [self._entries[agent_id].info for agent_id in self.lines.keys() - listed]:
+            await self._records.arrive(agent, self.replica)
 
     def _set(self, agent: AgentInfo, replica: str | None) -> None:
         self._remove(agent.id)

@@ -84,7 +84,9 @@ class Exchange:
                     raise refusal
                 return self.rules.submit(job, intent, only, time.time())
 
-            job = self._announce(*await self.records.change(intent.message.id, rule))
+            # Unless it is acknowledged now, the intent can reach the disk together with its quotes.
+            sync = watcher is not None or not wait
+            job = self._announce(*await self.records.change(intent.message.id, rule, sync=sync))
         if watcher:
             watcher(None)
         while wait and job.state == "quoting":
@@ -253,6 +255,8 @@ class Exchange:
             waiters.remove(changed)
             if not waiters:
                 del self._waiters[job.id]
+        if not news and self.auctioneer.is_queued(job.id) and self.rules.expire(job, time.time()) is job:
+            return job  # Under load, a look at the database for each queued job would add to the load.
         return news or await self._review(job.id)
 
 

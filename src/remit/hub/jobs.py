@@ -1,7 +1,6 @@
 """All that the hub knows of one intent, as a frozen value, and the form in which it is shown and stored."""
 
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from remit.protocol import Acceptance, BaseResponse, Failure, Intent, Outcome, Quote, Signed
 from remit.protocol.frames import AttemptView, BidView, JobView, State
@@ -11,8 +10,7 @@ from remit.protocol.wire import WireModel
 M = TypeVar("M", bound=WireModel)
 
 
-@dataclass(frozen=True, slots=True)
-class Bid:
+class Bid(NamedTuple):
     quote: Signed[Quote]
     agent_name: str
 
@@ -24,8 +22,7 @@ class Bid:
         return {"quote": self.quote.token, "agentName": self.agent_name}
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     """One acceptance. It has a `code` once it has come to nothing, with or without a response."""
 
     bid: Bid
@@ -34,7 +31,7 @@ class Attempt:
     failure: Signed[Failure] | None = None
     outcome: Signed[Outcome] | None = None
     code: str | None = None
-    message: str | None = None
+    message: str = ""
 
     @property
     def running(self) -> bool:
@@ -50,12 +47,11 @@ class Attempt:
         if self.outcome:
             view["outcome"] = self.outcome.token
         if self.code:
-            view["code"], view["message"] = self.code, self.message or ""
+            view["code"], view["message"] = self.code, self.message
         return view
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(NamedTuple):
     """`due_at` is the job's one timer, and is set exactly while the job is open."""
 
     intent: Signed[Intent]
@@ -67,7 +63,7 @@ class Job:
     bids: tuple[Bid, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     code: str | None = None
-    message: str | None = None
+    message: str = ""
     version: int = 0
 
     @property
@@ -86,7 +82,7 @@ class Job:
             "attempts": [attempt.view() for attempt in self.attempts],
         }
         if self.code:
-            view["code"], view["message"] = self.code, self.message or ""
+            view["code"], view["message"] = self.code, self.message
         return view
 
     def view_for(self, reader: str) -> JobView | None:
@@ -113,7 +109,7 @@ class Job:
             tuple(map(_bid, record["quotes"])),
             tuple(map(_attempt, record["attempts"])),
             record.get("code"),
-            record.get("message"),
+            record.get("message", ""),
             version,
         )
 
@@ -130,7 +126,7 @@ def _attempt(view: AttemptView) -> Attempt:
         _recall(view.get("failure"), Failure),
         _recall(view.get("outcome"), Outcome),
         view.get("code"),
-        view.get("message"),
+        view.get("message", ""),
     )
 
 

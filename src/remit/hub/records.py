@@ -1,8 +1,10 @@
 """What the hub keeps on disk. Each change to a job is one transaction around one pure rule."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -76,17 +78,19 @@ class Records:
         await self._run("UPDATE hub_meta SET cluster = ? WHERE cluster IS NULL", replica)
         return str((await self._rows("SELECT cluster FROM hub_meta"))[0][0])
 
-    async def change(self, intent_id: str, rule: Callable[[Job | None], Job]) -> tuple[Job | None, Job]:
+    async def change(
+        self, intent_id: str, rule: Callable[[Job | None], Job], *, sync: bool = True
+    ) -> tuple[Job | None, Job]:
         """Apply a rule. Returns the job before and after, once the change is on disk."""
 
         def work(tx: Tx) -> tuple[Job | None, Job, int]:
             old = self._load(tx, intent_id)
             if (new := rule(old)) is old:
                 return old, new, 0
-            new = replace(new, version=new.version + 1)
+            new = new._replace(version=new.version + 1)
             return old, new, _store(tx, old, new)
 
-        old, new, size = await self.db.write(work)
+        old, new, size = await self.db.write(work, sync=sync)
         if new.due_at is None:
             self._open_jobs.drop(intent_id)
         elif size:
@@ -127,25 +131,29 @@ class Records:
             *(before or 2**62, *values, limit),
         )
 
-    async def prune(self, before: float) -> int:
-        """Delete a batch of the jobs that were signed, and came to rest, before a time.
+    async def prune(self, before: int) -> int:
+        """Delete the jobs that were signed, and came to rest, before a time.
 
         From then on no intent signed before that time is taken, so none of them can be played again.
         """
 
-        def work(tx: Tx) -> int:
-            # Jobs are numbered in the order of their arrival, so this reads only the old end of the table.
-            young = tx.one("SELECT seq FROM hub_jobs WHERE created_at >= ? ORDER BY seq LIMIT 1", before)
+        def delete(first: int, last: int, tx: Tx) -> int:
+            old = "due_at IS NULL AND updated_at < ? AND signed_at < ?"
             deleted = tx.run(
-                "DELETE FROM hub_jobs WHERE seq IN (SELECT seq FROM hub_jobs WHERE seq < ? "
-                f"AND due_at IS NULL AND updated_at < ? AND signed_at < ? ORDER BY seq LIMIT {_BATCH})",
-                *(young[0] if young else 2**62, before, before),
+                f"DELETE FROM hub_jobs WHERE seq BETWEEN ? AND ? AND {old}", first, last, before, before
             )
             if deleted:
                 tx.run("UPDATE hub_meta SET pruned_before = ? WHERE pruned_before < ?", before, before)
             return deleted
 
-        return await self.db.write(work)
+        # Jobs are numbered as they arrive, so only the old end of the table is read.
+        total, last = 0, 0
+        sql = f"SELECT seq, created_at FROM hub_jobs WHERE seq > ? ORDER BY seq LIMIT {_BATCH}"
+        while (rows := await self._rows(sql, last)) and rows[0][1] < before:
+            last = rows[-1][0]
+            total += await self.db.write(partial(delete, rows[0][0], last))
+            await asyncio.sleep(0)
+        return total
 
     async def totals(self) -> list[AgentRecord]:
         def work(tx: Tx) -> list[AgentRecord]:

@@ -9,7 +9,7 @@ A rule returns the job itself when a message is repeated, and raises when it is 
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from remit.hub.jobs import Attempt, Bid, Job
@@ -37,6 +37,11 @@ MAX_CHOOSING_S = 600
 def not_found() -> RemitError:
     """Said alike of a job that does not exist and of one that is someone else's."""
     return RemitError("you have no part in an intent with this id", code="not_found")
+
+
+def best(job: Job, bids: Iterable[Bid]) -> list[Bid]:
+    """The bids worth keeping, in order. Of two that rank alike, the earlier comes first."""
+    return sorted(bids, key=lambda bid: rank(job.intent.message, bid.quote.message))[:MAX_BIDS]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +73,8 @@ class Rules:
         """End the quoting. `code` and `why` are the job's if no bid stands."""
         if job.state != "quoting":
             return job
-        standing = sorted(_live(job, bids, now), key=lambda bid: rank(job.intent.message, bid.quote.message))
-        if standing:
-            return self._offer(replace(job, bids=tuple(standing[:MAX_BIDS])), now)
+        if standing := best(job, _live(job, bids, now)):
+            return self._offer(job._replace(bids=tuple(standing)), now)
         return _fail(job, "all_failed" if job.attempts else code, why, now)
 
     def accept(self, job: Job, acceptance: Signed[Acceptance], now: float) -> Job:
@@ -91,7 +95,7 @@ class Rules:
             raise RemitError("the quote has expired", code="quote_expired")
         if job.state != "quoted":
             raise RemitError(f"the intent is {job.state}, and takes no acceptance", code="intent_closed")
-        job = replace(job, attempts=(*job.attempts, Attempt(bid, acceptance)))
+        job = job._replace(attempts=(*job.attempts, Attempt(bid, acceptance)))
         return self._enter(job, "executing", now, now + self.execute_timeout_s)
 
     def respond(self, job: Job, response: Signed[BaseResponse], now: float) -> Job:
@@ -100,7 +104,7 @@ class Rules:
         if attempt.response and attempt.response.token == response.token:
             return job
         _require_running(job, attempt, now)
-        return _rest(_with(job, replace(attempt, response=response)), "delivered", now)
+        return _rest(_with(job, attempt._replace(response=response)), "delivered", now)
 
     def fail(self, job: Job, failure: Signed[Failure], now: float) -> Job:
         attempt = _answered(job, failure)
@@ -110,7 +114,7 @@ class Rules:
             return job
         _require_running(job, attempt, now)
         why = failure.message
-        return self._move_on(job, replace(attempt, failure=failure, code=why.code, message=why.message), now)
+        return self._move_on(job, attempt._replace(failure=failure, code=why.code, message=why.message), now)
 
     def report(self, job: Job, outcome: Signed[Outcome], now: float) -> Job:
         if outcome.signer != job.intent.signer:
@@ -120,20 +124,22 @@ class Rules:
             if (before := attempt.outcome.message.status) != said.status:
                 raise RemitError(f"this was reported as {before} already", code="outcome_conflict")
             return job
-        attempt = replace(attempt, outcome=outcome)
+        attempt = attempt._replace(outcome=outcome)
         if said.status == "committed":
             if attempt.response is None:
                 raise RemitError("there is no response to commit", code="outcome_conflict")
             return _rest(_with(job, attempt), "committed", now)
         if attempt.code:
             return _with(job, attempt)
-        return self._move_on(job, replace(attempt, code=said.code or said.status, message=said.message), now)
+        return self._move_on(
+            job, attempt._replace(code=said.code or said.status, message=said.message or ""), now
+        )
 
     def abandon(self, job: Job, agent_id: str, code: str, why: str, now: float) -> Job:
         """Stop waiting for this agent, if the job is waiting for it."""
         if job.state != "executing" or (attempt := job.attempts[-1]).bid.agent_id != agent_id:
             return job
-        return self._move_on(job, replace(attempt, code=code, message=why), now)
+        return self._move_on(job, attempt._replace(code=code, message=why), now)
 
     def expire(self, job: Job, now: float) -> Job:
         """Fire the job's timer, if it is due. Quoting is ended by `close`, or else by the deadline."""
@@ -165,7 +171,7 @@ class Rules:
         if _past_deadline(job, now):
             return _fail(job, "deadline", "", now)
         deadline = job.intent.message.metadata.deadline
-        return replace(job, state=state, updated_at=now, due_at=min(due_at, deadline or due_at))
+        return job._replace(state=state, updated_at=now, due_at=min(due_at, deadline or due_at))
 
 
 def _past_deadline(job: Job, now: float) -> bool:
@@ -194,14 +200,14 @@ def _require_running(job: Job, attempt: Attempt, now: float) -> None:
 
 def _with(job: Job, changed: Attempt) -> Job:
     attempts = (changed if old.bid.agent_id == changed.bid.agent_id else old for old in job.attempts)
-    return replace(job, attempts=tuple(attempts))
+    return job._replace(attempts=tuple(attempts))
 
 
 def _rest(job: Job, state: State, now: float) -> Job:
-    return replace(job, state=state, updated_at=now, due_at=None)
+    return job._replace(state=state, updated_at=now, due_at=None)
 
 
 def _fail(job: Job, code: str, why: str, now: float) -> Job:
     if _past_deadline(job, now):
         code, why = "deadline", "the intent's deadline has passed"
-    return replace(_rest(job, "failed", now), code=code, message=why)
+    return _rest(job, "failed", now)._replace(code=code, message=why)

@@ -111,11 +111,7 @@ class Hub:
 
     async def prune(self, *, older_than_s: float) -> int:
         """Delete finished jobs, and count them. Totals stay, and intents that old are refused from now on."""
-        before, total = time.time() - max(older_than_s, 0), 0
-        while deleted := await self._records.prune(before):
-            total += deleted
-            await asyncio.sleep(0)
-        return total
+        return await self._records.prune(int(time.time() - max(older_than_s, 0)))
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:

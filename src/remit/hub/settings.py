@@ -15,7 +15,7 @@ class Limits:
     requests_per_s: float = 10_000
     open_intents: int = 10_000
     connections: int = 10_000
-    auctions: int = 1024
+    auctions: int = 256
     queued_intents: int = 10_000
     pending_bytes: int = 256 * 2**20
     backlog_bytes: int = 16 * 2**20

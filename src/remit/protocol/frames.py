@@ -233,12 +233,17 @@ def reader(frames: object) -> TypeAdapter[Any]:
     return TypeAdapter(tagged)
 
 
-def split_batch(text: str | bytes) -> list[dict[str, Any]]:
-    """The frames in one WebSocket message, not yet checked."""
+def read_json(text: str | bytes) -> Any:
+    """This parser bounds nesting by itself, whatever Python's recursion limit has been raised to."""
     try:
-        batch = from_json(text, allow_inf_nan=False, cache_strings="keys")
+        return from_json(text, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:
         raise ProtocolError(f"not valid JSON: {error}") from None
+
+
+def split_batch(text: str | bytes) -> list[dict[str, Any]]:
+    """The frames in one WebSocket message, not yet checked."""
+    batch = read_json(text)
     if not isinstance(batch, list) or not all(isinstance(frame, dict) for frame in batch):
         raise ProtocolError("a WebSocket message should be a JSON array of objects")
     return batch

@@ -28,7 +28,7 @@ from remit.protocol.formats import printable
 from remit.protocol.frames import MAX_QUOTE_CHARS, AgentProfile, Call, Execute
 from remit.protocol.signing import digest_of, recall
 from remit.sdk.handlers import Handler, call, describe
-from remit.sdk.identities import kept_identity
+from remit.sdk.identities import OwnIdentity
 from remit.sdk.job import Job
 from remit.sdk.link import HubError, Link
 from remit.sdk.worklog import Answer, WorkLog
@@ -78,14 +78,13 @@ class Agent:
         store: Store = MEMORY,
         quote_ttl_s: float = 60,
         execute_timeout_s: float = 55,
-        max_jobs: int = 1024,
+        max_jobs: int = 4096,
         ssl: "SSLContext | None" = None,
     ) -> None:
         if min(quote_ttl_s, execute_timeout_s, max_jobs) <= 0:
             raise ConfigError("quote_ttl_s, execute_timeout_s and max_jobs should be above zero")
         self._profile = AgentProfile(name=name, capabilities=capabilities, chains=chains)
-        self._identity = identity or Identity.generate()
-        self._identity_is_kept = identity is None and store != MEMORY
+        self._own = OwnIdentity(identity, store, f"agent {name}")
         self._db = open_database(store)
         self._quote_ttl_s = quote_ttl_s
         self._execute_timeout_s = execute_timeout_s
@@ -109,7 +108,7 @@ class Agent:
     @property
     def public_key(self) -> str:
         """The agent's id. One that is kept in a `store` is known once the agent has connected."""
-        return self._identity.public_key
+        return self._own.identity.public_key
 
     @overload
     def on(self, event: EventName) -> Callable[[H], H]: ...
@@ -161,7 +160,7 @@ class Agent:
         if quote.model_extra or quote.metadata:  # The job must see these fields as the client does: as JSON.
             quote = Quote.from_json(quote.to_json())
         digest = bidding.intent.digest
-        signed = self._identity.sign(quote, answers=digest)
+        signed = self._own.identity.sign(quote, answers=digest)
         check_quote(bidding.intent, signed)
         if len(signed.token) > MAX_QUOTE_CHARS:
             raise ProtocolError(f"a signed quote has at most {MAX_QUOTE_CHARS} characters", code="too_large")
@@ -177,7 +176,7 @@ class Agent:
             )
         if (work := self._working.get(response.intent_id)) is None or work.answer:
             raise ProtocolError("this agent has no unanswered job for it", field="intentId", code="not_bound")
-        signed = self._identity.sign(response, answers=work.acceptance.digest)
+        signed = self._own.identity.sign(response, answers=work.acceptance.digest)
         check_response(work.intent.message, work.quote, work.acceptance, signed)
         await self._answer(work, ("respond", signed.token))
 
@@ -193,13 +192,12 @@ class Agent:
             for closer in self._closers:
                 stack.push_async_callback(call, closer)
             await stack.enter_async_context(self._db)
-            if self._identity_is_kept:
-                self._identity = await kept_identity(self._db, f"agent {self.name}", self._identity)
+            await self._own.load(self._db)
             self._log = WorkLog(self._db, self.public_key)
             await self._log.open()
             self._link = Link(
                 url,
-                self._identity,
+                self._own.identity,
                 ssl=self._ssl,
                 patience_s=_LATE_S,
                 profile=self._profile,
@@ -323,7 +321,7 @@ class Agent:
         failure = Failure(
             intent_id=work.intent.message.id, quote_id=work.quote.message.id, code=code, message=why
         )
-        return "fail", self._identity.sign(failure, answers=work.acceptance.digest).token
+        return "fail", self._own.identity.sign(failure, answers=work.acceptance.digest).token
 
     async def _answer(self, work: _Work, answer: Answer) -> None:
         work.answer = answer

@@ -9,7 +9,7 @@ from remit.protocol import ConfigError, Delivery, Identity, Intent, Outcome, Pro
 from remit.protocol.formats import printable
 from remit.protocol.frames import AgentInfo, Progress, Result, key_set
 from remit.sdk.events import IntentFailed
-from remit.sdk.identities import kept_identity
+from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
 from remit.sdk.round import Check, Desk, OnEvent, Round
@@ -44,8 +44,7 @@ class Client:
         if min(max_attempts, reconnect_s, timeout_s) <= 0:
             raise ConfigError("max_attempts, reconnect_s and timeout_s should be above zero")
         self._url = url
-        self._identity = identity or Identity.generate()
-        self._identity_is_kept = identity is None and store != MEMORY
+        self._own = OwnIdentity(identity, store, "client")
         self._db = open_database(store)
         self._allowed_agents = key_set(allowed_agents, "allowed_agents")
         self._max_attempts = max_attempts
@@ -60,7 +59,7 @@ class Client:
     @property
     def public_key(self) -> str:
         """The client's id. One that is kept in a `store` is known once the client has been used."""
-        return self._identity.public_key
+        return self._own.identity.public_key
 
     async def __aenter__(self) -> Self:
         try:
@@ -215,11 +214,12 @@ class Client:
     async def _open(self) -> Desk:
         if self._desk is None:
             async with self._opening:
-                if self._identity_is_kept:
-                    self._identity = await kept_identity(self._db, "client", self._identity)
-                orders = Orders(self._db, self._identity)
+                await self._own.load(self._db)
+                orders = Orders(self._db, self._own.identity)
                 await orders.open()
-                self._desk = Desk(self._identity, orders, self._ask, self._allowed_agents, self._max_attempts)
+                self._desk = Desk(
+                    self._own.identity, orders, self._ask, self._allowed_agents, self._max_attempts
+                )
         return self._desk
 
     async def _connect(self) -> Link:

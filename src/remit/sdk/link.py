@@ -54,7 +54,8 @@ class HubError(RemitError):
 class _Request:
     frame: ToHub
     on_progress: Callable[[Progress], None] | None
-    answer: "asyncio.Future[Result | Error | None]"
+    stir: "asyncio.Future[None]"
+    answer: Result | Error | None = None
 
 
 def socket_url(url: str) -> str:
@@ -148,8 +149,9 @@ class Link:
         try:
             self.send(request.frame)
             while True:
-                answer: Result | Error | None = await within(1, request.answer) if self.alive else None
-                request.answer = new_future()
+                if self.alive:
+                    await within(1, request.stir)
+                answer, request.answer, request.stir = request.answer, None, new_future()
                 now = time.monotonic()
                 if answer is None:
                     if not self.alive or (
@@ -181,6 +183,8 @@ class Link:
                     last_word = await self._converse(registered)
                     self._trouble = _refusal(last_word)
                     if "retryAfterSeconds" not in last_word:
+                        if registered.done():
+                            log.warning("the hub has hung up for good: %s", self._trouble)
                         return
                 except (OSError, WebSocketException, ProtocolError, EOFError) as error:
                     why = printable(str(error) or type(error).__name__, 200)
@@ -203,7 +207,7 @@ class Link:
         finally:
             self._outbox = None
             for request in self._requests.values():
-                wake(request.answer)
+                wake(request.stir)
 
     async def _converse(self, registered: "asyncio.Future[None]") -> Error:
         """Hold one connection until it breaks, or until the hub ends it with an error."""
@@ -265,7 +269,8 @@ class Link:
             log.warning("the hub refused a message: %s", printable(frame["message"]))
         elif request := self._requests.get(frame["id"]):
             if frame["type"] != "progress":
-                wake(request.answer, frame)
+                request.answer = frame
+                wake(request.stir)
             elif request.on_progress:
                 request.on_progress(frame)
 

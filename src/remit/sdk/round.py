@@ -93,7 +93,9 @@ class Round:
                 if len(order.attempts) > tried:
                     continue
                 if not (best := next((offer for offer in self.usable() if offer.is_genuine()), None)):
-                    raise self.failed("no_quotes", "no quote is acceptable to this client")
+                    raise self.failed(
+                        "no_quotes", "each quote is expired by this machine's clock, or not allowed"
+                    )
                 await self.accept(best)
             elif delivery := await self.collect(check):
                 return delivery
