@@ -12,7 +12,7 @@ from remit.sdk.events import IntentFailed
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
-from remit.sdk.round import Check, Desk, OnEvent, Round
+from remit.sdk.round import Check, OnEvent, Round, Shared
 from remit.storage import MEMORY, Store, open_database
 from remit.storage.recent import Recent
 
@@ -51,7 +51,7 @@ class Client:
         self._reconnect_s = reconnect_s
         self._timeout_s = timeout_s
         self._ssl = ssl
-        self._desk: Desk | None = None
+        self._shared: Shared | None = None
         self._link: Link | None = None
         self._opening = asyncio.Lock()
         self._quoted: Recent[str, Round] = Recent(_RECENT_ROUNDS_CHARS)
@@ -119,7 +119,7 @@ class Client:
         if round is None:
             raise RemitError("this client has no such quote; call quotes() first", code="unknown_quote")
         order = round.order
-        await round.desk.orders.reload(order)
+        await round.shared.orders.reload(order)
         if not order.standing and not order.has_tried(quote.agent_id or ""):
             offer = next((each for each in round.offers if each.quote.message == quote), None)
             if offer is None or not offer.is_genuine():
@@ -143,7 +143,7 @@ class Client:
         transactions: Sequence[str] = (),
     ) -> None:
         """Sign how a delivery ended. After `refused` or `failed`, the intent goes on to its next quote."""
-        desk, quote = await self._open(), delivery.quote
+        shared, quote = await self._open(), delivery.quote
         if delivery.signed_intent.signer != self.public_key:
             raise RemitError("the delivery belongs to another identity than this client's", code="not_yours")
         outcome = Outcome(
@@ -154,8 +154,8 @@ class Client:
             message=printable(message, 1000)[:1999] if message else None,
             transactions=transactions or None,
         )
-        signed = desk.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
-        await self._ask({"type": "report", "outcome": await desk.orders.report(delivery, signed)})
+        signed = shared.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
+        await self._ask({"type": "report", "outcome": await shared.orders.report(delivery, signed)})
         round = self._quoted.get(quote.intent_id)
         for attempt in round.order.attempts if round else ():
             if attempt.quote.message == quote:
@@ -174,14 +174,14 @@ class Client:
             raise ProtocolError(
                 f"should be an intent, such as TextIntent.of(...), not {type(intent).__name__}"
             )
-        desk = await self._open()
+        shared = await self._open()
         while True:
-            order = await desk.orders.place(intent, key)
+            order = await shared.orders.place(intent, key)
             try:
-                return await work(Round(desk, order, on_event))
+                return await work(Round(shared, order, on_event))
             except IntentFailed:
                 # An intent from before a crash may simply have run out. Then the caller's is the one to try.
-                if not (await desk.orders.release(order) and order.resumed):
+                if not (await shared.orders.release(order) and order.resumed):
                     raise
             except HubError as error:
                 if error.code in (
@@ -191,7 +191,7 @@ class Client:
                     "too_deep",
                     "too_many_intents",
                 ):
-                    await desk.orders.release(order)
+                    await shared.orders.release(order)
                 raise
 
     async def _ask(
@@ -211,21 +211,21 @@ class Client:
                 raise HubError("the intent's deadline has passed", code="deadline") from None
             raise
 
-    async def _open(self) -> Desk:
-        if self._desk is None:
+    async def _open(self) -> Shared:
+        if self._shared is None:
             async with self._opening:
                 await self._own.load(self._db)
                 orders = Orders(self._db, self._own.identity)
                 await orders.open()
-                self._desk = Desk(
+                self._shared = Shared(
                     self._own.identity, orders, self._ask, self._allowed_agents, self._max_attempts
                 )
-        return self._desk
+        return self._shared
 
     async def _connect(self) -> Link:
-        desk = await self._open()
+        shared = await self._open()
         async with self._opening:
             if not (self._link and self._link.alive):
-                self._link = Link(self._url, desk.identity, ssl=self._ssl, patience_s=self._reconnect_s)
+                self._link = Link(self._url, shared.identity, ssl=self._ssl, patience_s=self._reconnect_s)
                 await self._link.open()
             return self._link

@@ -43,7 +43,7 @@ _NOT_TAKEN = ("quote_expired", "deadline", "intent_closed", "not_found", "not_bo
 
 
 @dataclass(frozen=True, slots=True)
-class Desk:
+class Shared:
     """What all the rounds of one client share."""
 
     identity: Identity
@@ -71,7 +71,7 @@ class Offer:
 
 @dataclass(slots=True)
 class Round:
-    desk: Desk
+    shared: Shared
     order: Order
     on_event: OnEvent | None
     offers: list[Offer] = field(default_factory=list)
@@ -86,7 +86,7 @@ class Round:
             if not order.standing:
                 if order.attempts and not falls_back(order.intent.message):
                     raise self.failed("agent_failed", "the agent may have acted, so no other was tried")
-                if len(order.attempts) >= self.desk.max_attempts:
+                if len(order.attempts) >= self.shared.max_attempts:
                     raise self.failed("all_failed", "every quote that was accepted came to nothing")
                 tried = len(order.attempts)
                 await self.gather()
@@ -102,7 +102,7 @@ class Round:
 
     async def gather(self) -> None:
         """Send the intent, or send it again, and learn where it stands. Raises if it has failed."""
-        order, allowed = self.order, self.desk.allowed_agents
+        order, allowed = self.order, self.shared.allowed_agents
         if order.attempts and (outcome := order.attempts[-1].outcome):
             await self._tell(outcome)
         frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
@@ -143,8 +143,8 @@ class Round:
             timestamp=int(time.time()),
             context=self.order.context,
         )
-        signed = self.desk.identity.sign(acceptance, answers=quote.digest)
-        await self.desk.orders.add(self.order, Attempt(offer.agent_name, quote, signed))
+        signed = self.shared.identity.sign(acceptance, answers=quote.digest)
+        await self.shared.orders.add(self.order, Attempt(offer.agent_name, quote, signed))
 
     async def collect(self, check: Check | None) -> Delivery | None:
         """See the standing attempt through. None if it came to nothing."""
@@ -164,8 +164,8 @@ class Round:
                 raise
             await self._end(attempt, "refused", error.code, error.message)
             return None
-        if not await self.desk.orders.hand_over(order, delivery):
-            await self.desk.orders.reload(order)
+        if not await self.shared.orders.hand_over(order, delivery):
+            await self.shared.orders.reload(order)
             return None
         self._emit("delivered", attempt)
         return delivery
@@ -217,8 +217,8 @@ class Round:
     async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> None:
         code, why, quote = plain_code(code), printable(why, 1000)[:1999], attempt.quote.message
         outcome = Outcome(intent_id=quote.intent_id, quote_id=quote.id, status=status, code=code, message=why)
-        await self.desk.orders.end(
-            self.order, self.desk.identity.sign(outcome, answers=attempt.acceptance.digest)
+        await self.shared.orders.end(
+            self.order, self.shared.identity.sign(outcome, answers=attempt.acceptance.digest)
         )
         if (last := self.order.attempts[-1]).ended and last.outcome:
             self._emit(status, attempt, code, why)
@@ -226,13 +226,13 @@ class Round:
 
     async def _tell(self, outcome: Signed[Outcome]) -> None:
         try:
-            await self.desk.ask({"type": "report", "outcome": outcome.token})
+            await self.shared.ask({"type": "report", "outcome": outcome.token})
         except HubError as error:
             if error.code not in ("not_found", "not_bound", "outcome_conflict"):
                 raise
 
     async def _ask(self, frame: dict[str, Any], **options: Any) -> Result:
-        return await self.desk.ask(frame, deadline=self.order.intent.message.metadata.deadline, **options)
+        return await self.shared.ask(frame, deadline=self.order.intent.message.metadata.deadline, **options)
 
     async def _adopt(self, view: AttemptView) -> None:
         """Take up an attempt that this identity signed in another call, and that only the hub remembers."""
@@ -249,7 +249,7 @@ class Round:
             attempt = Attempt(printable(view["agentName"], 100), quote, acceptance, None, outcome)
             if outcome and not attempt.ended:
                 attempt.response = verify(view.get("response", ""), BaseResponse)
-            await self.desk.orders.add(order, attempt)
+            await self.shared.orders.add(order, attempt)
 
     def _progress(self, frame: Progress) -> None:
         self._acknowledged()
@@ -263,7 +263,7 @@ class Round:
 
     def _offer(self, view: BidView) -> Offer | None:
         """The bid, if it is on this intent's terms and from an agent that this client will deal with."""
-        token, allowed = view["quote"], self.desk.allowed_agents
+        token, allowed = view["quote"], self.shared.allowed_agents
         if token not in self._seen:
             self._seen[token] = None
             with suppress(ProtocolError):

@@ -5,7 +5,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, emit, mistakes, note, run, say, table
+from remit.apps.cli.common import (
+    DEFAULT_HOME,
+    AsJson,
+    Home,
+    config_path,
+    emit,
+    load_config,
+    mistakes,
+    note,
+    run,
+    say,
+    table,
+)
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -169,8 +181,10 @@ def fees(database: Database = None, home: Home = DEFAULT_HOME, as_json: AsJson =
     from remit.hub import read_fees
     from remit.protocol import ConfigError
 
-    store = database or str(home.expanduser() / "hub.db")
     with mistakes(as_json):
+        store = database or str(home.expanduser() / "hub.db")
+        if not database and not Path(store).exists() and config_path(home).exists():
+            store = load_config(home).store_for("hub")  # Where `remit dev` keeps its hub's records.
         if "://" not in store and not Path(store).expanduser().is_file():
             raise ConfigError(f"there is no hub database at {store}; name yours with --database")
     records = [record.to_dict() for record in run(read_fees(store), as_json)]
