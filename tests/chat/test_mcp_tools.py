@@ -51,7 +51,7 @@ async def test_a_read_tool_over_stdio_has_its_schema_enforced():
 
 async def test_a_commit_action_runs_once_with_a_key_that_the_model_cannot_choose():
     refunds, offered = [], []
-    replies = script(*[ToolCall("refund", {"amount": 5, "key": "mine"})] * 2)
+    replies = script(*(ToolCall("refund", {"amount": amount, "key": "mine"}) for amount in (5, 5.0)))
     bot = Bot(":memory:", lambda messages, tools: offered.extend(tools) or replies(messages, tools))
     swarm = bot.swarm()
     async with Client(shop(refunds)) as client, swarm:

@@ -184,6 +184,14 @@ async def test_an_idempotent_action_is_repeated_with_one_key_in_every_callback(a
     assert seen == [*before, ("validate", key, "ann"), *after]
 
 
+async def test_an_action_that_is_no_longer_available_is_not_run_again(any_store):
+    bot = Bot(any_store, reconcile=lambda params, ctx: False, available=lambda ctx: ctx.deps)
+    async with bot.swarm(execute_action=failing(bot, OSError())) as swarm:
+        await swarm.session("c", deps=True).complete("pay 100")
+        assert await swarm.session("c", deps=False).resume() is None
+        assert statuses(await swarm.session("c", deps=True).resume()) == ["done"]
+
+
 async def test_idempotence_runs_out(any_store):
     bot = Bot(any_store, idempotent_for_s=1e-9)
     async with bot.swarm(execute_action=failing(bot, OSError())) as swarm:
@@ -331,11 +339,12 @@ async def test_parameters_are_read_exactly_and_compared_by_value():
     class Transfer(BaseModel):
         amount: Decimal
         tags: set[str]
+        notes: list[str] = Field(default_factory=list)
         nonce: UUID = Field(default_factory=uuid4)
 
     calls = [
         ToolCall("send", '{"amount": 1.000000000000000001, "tags": ["a", "b"]}'),
-        ToolCall("send", '{"tags": ["b", "a"], "amount": "1.0000000000000000010"}'),
+        ToolCall("send", '{"tags": ["b", "a"], "amount": "1.0000000000000000010", "notes": []}'),
         ToolCall("send", '{"tags": ["b", "a"], "amount": 1.000000000000000002}'),
     ]
     bot = Bot(":memory:", script(calls))

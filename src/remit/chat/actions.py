@@ -125,7 +125,7 @@ class Actions:
             replayed=replayed,
             held_by=outcome.rival.id if outcome.rival else None,
         )
-        if tracked.result is None or tracked.result.status != "done":
+        if not (tracked.news and tracked.result and tracked.result.status == "done"):
             tracked.result = result
         tracked.waits = bool(record and record.status not in ("done", "failed", "denied"))
         tracked.news = True

@@ -42,8 +42,8 @@ class Loop:
         self.conversation = conversation
         self.committed: dict[str, str | None] = {}
         """For the plain tool that is running, the output that a bare handler has committed."""
-        self._state = conversation.state
         self.db = runs.db
+        self._state = conversation.state
         self._team = team
         self._limits = limits
         self._deps = deps
@@ -97,7 +97,7 @@ class Loop:
         answer = self.conversation.answer(turn, text)
         turn.answer = answer = replace(answer, **changes) if changes else answer
         turn.finished = True
-        if answer.status != "limit":  # Then the user has been told nothing, and may well ask again.
+        if answer.status != "limit":  # At a limit the user is told nothing, and may well ask again.
             state.actions = [tracked for tracked in state.actions if tracked.waits]
         for tracked in state.actions:
             tracked.news = False
@@ -214,7 +214,7 @@ class Loop:
 
     def _hand_over(self) -> None:
         target, self.turn.next_agent = self.turn.next_agent, None
-        if target in self._team.agents and target:
+        if target and target in self._team.agents:
             self.conversation.change_agent(target)
             self._tell(Handoff(target))
 

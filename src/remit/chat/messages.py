@@ -11,6 +11,7 @@ from remit.journal.records import clean
 from remit.protocol import ProtocolError
 from remit.protocol.wire import JsonNumber, load_json
 
+_encode = json.JSONEncoder(default=str).encode
 _CALL_ID = re.compile(r"[-\w]{1,40}", re.ASCII)
 TOOL_NAME = re.compile(r"[-\w]{1,64}", re.ASCII)
 """What every provider accepts."""
@@ -76,7 +77,7 @@ def tidy(calls: Sequence[ToolCall], history: Sequence[Message], position: int) -
 
 
 def _read(arguments: object) -> dict[str, Any] | str:
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, default=str)
+    text = arguments if isinstance(arguments, str) else _encode(arguments)
     try:
         value = load_json(text) if text.strip() else {}
     except ProtocolError:
@@ -89,7 +90,9 @@ def _read(arguments: object) -> dict[str, Any] | str:
 def _exact(value: Any) -> Any:
     """A number that a float would round stays as its digits, which a Decimal field reads exactly."""
     if isinstance(value, JsonNumber):
-        return float(value) if Decimal(value.digits) == Decimal(repr(float(value))) else value.digits
+        if Decimal(value.digits) != Decimal(repr(float(value))):
+            return value.digits
+        return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)  # 100.0 is 100.
     if isinstance(value, dict):
         return {key: _exact(item) for key, item in value.items()}
     return [_exact(item) for item in value] if isinstance(value, list) else value
@@ -108,10 +111,12 @@ def window(history: Sequence[Message], max_messages: int, max_chars: int) -> lis
 
     Two things are kept whatever their size: the user's last message, and the last reply with its results.
     """
+    if history and _opens_turn(history[0]) and len(history) <= max_messages and _size(*history) <= max_chars:
+        return list(history)
     backwards = range(len(history) - 1, -1, -1)
     asked = next((index for index in backwards if _opens_turn(history[index])), -1)
     kept = [history[asked]] if asked >= 0 else []
-    count, chars, start = len(kept), sum(map(_size, kept)), len(history)
+    count, chars, start = len(kept), _size(*kept), len(history)
     for index in backwards:
         if index != asked:
             count, chars = count + 1, chars + _size(history[index])
@@ -133,8 +138,10 @@ def _opens_turn(message: Message) -> bool:
     return message.role == "user" and not message.follow_up
 
 
-def _size(message: Message) -> int:
-    size = len(message.content)
-    for call in message.tool_calls:
-        size += len(str(call.arguments))
+def _size(*messages: Message) -> int:
+    size = 0
+    for message in messages:
+        size += len(message.content)
+        for call in message.tool_calls:
+            size += len(str(call.arguments))
     return size

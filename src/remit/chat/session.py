@@ -61,9 +61,8 @@ class Session:
 
         def read(tx: Tx) -> list[Message]:
             state = load_state(tx, self.client_id)
-            return (
-                load_messages(tx, self.client_id, 0 if last is None else state.length - last) if state else []
-            )
+            start = state.length - last if state and last is not None else 0
+            return load_messages(tx, self.client_id, start)
 
         return await self._runtime.opened().db.read(read)
 
@@ -84,6 +83,7 @@ async def respond(
     deps: Any = None,
     emit: Emit | None = None,
 ) -> Turn:
+    """Run the turn that a message stands for. With nothing to settle, it begins as the lease is taken."""
     id = secrets.token_hex(16) if message_id is None else check_name(message_id, "message_id")
     text_digest = digest(message.content)
     known: Progress | None = None

@@ -166,7 +166,9 @@ class Job:
         if verdict is not None and verdict is not False:
             log.error("`reconcile` of %s should return True, False, None or Happened(...)", own.action)
         repeat = rules.may_repeat(own, self._effect.idempotent_for_s, time.time())
-        if self._cut_off:
+        if self._request.withdrawn:
+            again = False
+        elif self._cut_off:
             # A request that was cut off a moment ago may still land, so "did not" is too early to trust.
             again = repeat and not isinstance(self._cut_off, TimedOut)
         else:

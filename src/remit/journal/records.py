@@ -130,14 +130,15 @@ def scope_of(action: str, client_id: str | None, key: str | None) -> str:
 
 def digest(*parts: str) -> str:
     """An id for these parts. Names and canonical JSON hold no line break, so none can pose as another."""
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+    return hashlib.blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
 
 
 def _plain(value: object) -> Any:
     if isinstance(value, BaseModel):
         # A default that is made anew each time, like a UUID, would make every repeat look different.
         fields, given = type(value).model_fields, value.model_fields_set
-        return {k: v for k, v in value if k in given or k not in fields or not fields[k].default_factory}
+        made = {name for name in fields.keys() - given if fields[name].default_factory}
+        return {name: item for name, item in value if not (name in made and item)}
     if isinstance(value, Decimal):
         digits = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
         return digits.rstrip("0").rstrip(".") if "." in digits and "E" not in digits else digits

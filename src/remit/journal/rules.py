@@ -34,7 +34,7 @@ class Request:
     may_begin: bool = True
     """False only carries on with what was begun before."""
     withdrawn: bool = False
-    """The action is no longer on offer. What was started is still settled, but an approval lapses."""
+    """The action is no longer on offer: an earlier run is still reported, but none is started."""
 
 
 class Seen(NamedTuple):
