@@ -1,0 +1,1 @@
+"""Remit beside its peers. docs/performance.md gives the method."""
