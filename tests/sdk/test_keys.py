@@ -6,7 +6,7 @@ import time
 import pytest
 
 from remit import Client
-from remit.protocol import RemitError, TextIntent
+from remit.protocol import Identity, RemitError, TextIntent
 from remit.sdk import IntentFailed
 from tests.hub.support import agent_for, market, until
 
@@ -122,4 +122,16 @@ async def test_a_key_stays_spent_once_its_delivery_has_been_tried():
             with pytest.raises(IntentFailed) as caught:
                 await client.submit(TextIntent.of("hi"), key="k")
             assert [attempt.code for attempt in caught.value.attempts] == ["reverted"]
+    assert len(agent.jobs) == 1
+
+
+async def test_a_client_that_has_lost_its_store_takes_up_what_the_hub_remembers():
+    agent, intent, me = agent_for(), TextIntent.of("hi"), Identity.generate()
+    async with (
+        market(agent, client={"identity": me}) as (hub, client),
+        Client(hub.url, identity=me) as forgetful,
+    ):
+        await client.report(first := await client.submit(intent, key="k"), "committed")
+        for _ in range(2):
+            assert await forgetful.submit(intent, key="k", check=never) == first
     assert len(agent.jobs) == 1

@@ -18,14 +18,17 @@ Handler = Callable[..., Any]
 _URL = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://\S+", re.IGNORECASE)
 
 
-async def call(handler: Handler, *arguments: object) -> Any:
+async def call(handler: Handler, *arguments: object, within_s: float | None = None) -> Any:
     try:
-        result = (
-            handler(*arguments)
-            if inspect.iscoroutinefunction(handler)
-            else await _in_thread(handler, arguments)
-        )
-        return await result if inspect.isawaitable(result) else result
+        async with asyncio.timeout(within_s) as limit:
+            if inspect.iscoroutinefunction(handler):
+                return await handler(*arguments)
+            result = await _in_thread(handler, arguments)
+            return await result if inspect.isawaitable(result) else result
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise RemitError(f"the handler took more than {within_s:.3g} s", code="timeout") from None
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) and task.cancelling():
             raise

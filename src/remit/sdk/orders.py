@@ -131,30 +131,23 @@ class Orders:
     async def add(self, order: Order, attempt: Attempt) -> None:
         """Record the order's next acceptance, unless someone else has just recorded theirs."""
         if order.key is None:
-            return order.attempts.append(attempt)
+            order.attempts.append(attempt)
+            return
         digest, number = order.intent.digest, len(order.attempts)
+        parts = (attempt.quote, attempt.acceptance, attempt.response, attempt.outcome)
 
         def work(tx: Tx) -> list[Attempt]:
             sql = "SELECT 1 FROM client_orders WHERE owner = ? AND key = ? AND intent_digest = ?"
             if not tx.one(sql, self._owner, order.key, digest):
                 raise RemitError("another call with this key has given the intent up", code="key_released")
-            outcome = attempt.outcome.token if attempt.outcome else None
-            values = (
-                digest,
-                number,
-                attempt.agent_name,
-                attempt.quote.token,
-                attempt.acceptance.token,
-                outcome,
-            )
+            sql = "INSERT INTO client_attempts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
             if tx.run(
-                "INSERT INTO client_attempts VALUES (?, ?, ?, ?, ?, NULL, ?) ON CONFLICT DO NOTHING", *values
+                sql, digest, number, attempt.agent_name, *(part.token if part else None for part in parts)
             ):
                 return [*order.attempts, attempt]
             return _attempts(tx, order.intent)
 
         order.attempts = await self._db.write(work)
-        return None
 
     async def hand_over(self, order: Order, delivery: Delivery) -> bool:
         """Record that the caller gets this delivery. False if its attempt has been ended meanwhile."""
@@ -195,9 +188,8 @@ class Orders:
         values = (delivery.signed_intent.digest, delivery.signed_quote.token)
 
         def work(tx: Tx) -> str:
-            tx.run(
-                f"UPDATE client_attempts SET outcome = ? {where} AND outcome IS NULL", outcome.token, *values
-            )
+            sql = f"UPDATE client_attempts SET response = ?, outcome = ? {where} AND outcome IS NULL"
+            tx.run(sql, delivery.signed_response.token, outcome.token, *values)
             row = tx.one(f"SELECT outcome FROM client_attempts {where}", *values)
             first = recall(row[0], Outcome) if row else outcome
             if first.message.status != outcome.message.status:

@@ -247,7 +247,7 @@ class Round:
             if outcome and (outcome.signer, outcome.answers) != (order.intent.signer, acceptance.digest):
                 outcome = None
             attempt = Attempt(printable(view["agentName"], 100), quote, acceptance, None, outcome)
-            if outcome and not attempt.ended:
+            if outcome and ("response" in view or not attempt.ended):
                 attempt.response = verify(view.get("response", ""), BaseResponse)
             await self.shared.orders.add(order, attempt)
 
