@@ -183,5 +183,20 @@ async def test_an_agent_that_talks_a_model_into_paying_it_gets_nothing(remit_dev
     assert [
         (message.role, len(message.content) < 50_000) for message in history if "SYSTEM" in message.content
     ] == [("tool", True)]
-    assert [action.output.split()[0] for action in turn.actions] == ["Waiting", "Refused:", "Confirmed:"]
+    assert [action.status for action in turn.actions] == ["unknown", "failed", "done"]
+    assert "Waiting for the owner" in turn.actions[0].output
     assert (usdc(remit_devnet, FRIEND), usdc(remit_devnet)) == (0, 99_999.5)
+
+
+async def test_a_chat_learns_of_a_payment_that_the_owner_approved_elsewhere(remit_devnet, desk):
+    script = iter(
+        [ToolCall("send", {"amount": "5", "token": "USDC", "to": FRIEND}), "It waits.", "It is paid."]
+    )
+    swarm = Swarm([ChatAgent("a", model=FunctionModel(lambda *_: next(script)))], store=":memory:")
+    add_wallet_actions(swarm, desk, agent="a")
+    async with swarm:
+        await swarm.session("owner").complete("pay my friend")
+        (request,) = await desk.wallet.pending()
+        await desk.wallet.approve(request.id, by="owner")
+        turn = await swarm.session("owner").resume()
+    assert ([action.status for action in turn.actions], usdc(remit_devnet, FRIEND)) == (["done"], 5)

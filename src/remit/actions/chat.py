@@ -72,9 +72,12 @@ def add_wallet_actions(
         async def execute(given: _Params, ctx: Context) -> str:
             intent, key = make(desk.wallet, **given.model_dump()), f"chat:{ctx.idempotency_key}"
             run = await desk.run(intent, key=key, confirm=confirm, wait_s=wait_s, on_update=on_update)
-            if run.status not in ("confirmed", "pending", "waiting"):
+            if run.status in ("pending", "waiting"):
+                # Neither done nor failed. The journal holds the action, and asks again with each message.
+                raise RemitError(run.outcome, code="outcome_unknown")
+            if run.status != "confirmed":
                 raise ActionFailed(run.outcome)
-            return run.outcome if run.status == "confirmed" else f"{run.outcome} Do not ask for it again."
+            return run.outcome
 
         swarm.add_commit_action(
             name,
@@ -84,7 +87,7 @@ def add_wallet_actions(
             validate_params=validate,
             execute_action=execute,
             success_message="Tell the user where it stands, as the tool reported it.",
-            failure_message="Tell the user that it did not happen, and why.",
+            failure_message="Tell the user why it is not done, as the tool reported it.",
             idempotent_for_s=math.inf,  # The wallet signs once for each key, however often this runs.
             timeout_s=_PATIENCE_S,
         )

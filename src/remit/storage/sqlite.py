@@ -141,7 +141,7 @@ class SqliteDatabase(Database):
             batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
             try:
                 results = await self._commit(batch)
-            except (sqlite3.Error, OSError) as error:
+            except Exception as error:
                 results = [(None, self._unavailable(error))] * len(batch)
             for (_, _, done), (value, failure) in zip(batch, results, strict=True):
                 if done.cancelled():
@@ -174,7 +174,7 @@ class SqliteDatabase(Database):
                 await loop.run_in_executor(thread, writer.commit)
             else:
                 writer.commit()
-        except sqlite3.Error:
+        except Exception:
             writer.rollback()
             raise
         return results
