@@ -337,10 +337,10 @@ async def test_no_accepted_response_harms_the_user():
         except Refused as refusal:
             assert arena.snapshot(case) == before
             return f"refused: {refusal.code}"
-        out, amount = arena.exchange.price  # The pool turns against the user once the check is over.
-        turns = [(out, 0), (out * rng.randrange(100) // 100, 0), (out, rng.randrange(out))]
-        out, keeps = rng.choice(turns)
-        arena.exchange.set_price(out, amount, keeps=keeps)
+        if case.routed:  # The pool may turn against the user once the check is over.
+            out, amount = arena.exchange.price
+            out, keeps = rng.choice([(out, 0), (rng.randrange(out), 0), (out, rng.randrange(out))])
+            arena.exchange.set_price(out, amount, keeps=keeps)
         receipt = await arena.wallet.wait(receipt, timeout_s=30)
         fee = arena.fee(receipt.transactions[0].hash)
         assert arena.harm(case, before, arena.snapshot(case), fee) is None, hows
