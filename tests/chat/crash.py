@@ -163,7 +163,7 @@ class Case:
             os._exit(code)
 
 
-def main(store, folder, kills, seed):
+def main(store, folder, kills, seed, kinds):
     rng, numbers, counts = random.Random(seed), itertools.count(), collections.Counter()
 
     def new_case(kind):
@@ -175,7 +175,7 @@ def main(store, folder, kills, seed):
         counts["resolved by a person"] += case.ledger.with_suffix(".resolved").exists()
 
     durations = {}
-    for kind in KINDS:
+    for kind in kinds:
         for boundary in itertools.count():
             killed, durations[kind] = (case := new_case(kind)).run(at_boundary=boundary)
             if not killed:
@@ -183,7 +183,7 @@ def main(store, folder, kills, seed):
             counts["kills at boundaries"] += 1
             recover(case)
     while counts["kills at boundaries"] + counts["kills at random"] < kills:
-        case = new_case(rng.choice(KINDS))
+        case = new_case(rng.choice(kinds))
         for _ in range(rng.randint(1, 3)):  # Recoveries are killed too.
             if counts["kills at boundaries"] + counts["kills at random"] < kills:
                 counts["kills at random"] += case.run(after_s=rng.uniform(0, 0.7 * durations[case.kind]))[0]
@@ -196,6 +196,7 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--store")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}", flush=True)
     logging.disable(logging.WARNING)
@@ -206,4 +207,4 @@ if __name__ == "__main__":
         import filelock  # noqa: F401
 
         asyncio.run(Case(":memory:", Path(scratch), "warm-up", "plain", "same id").live(lambda: None))
-        print(json.dumps(main(store, Path(scratch), arguments.kills, arguments.seed)))
+        print(json.dumps(main(store, Path(scratch), arguments.kills, arguments.seed, arguments.kinds)))

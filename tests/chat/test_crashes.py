@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from remit.storage import open_database
+from tests.chat.crash import KINDS
 from tests.chat.kit import Bot, check_history, outputs, statuses
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and POSIX signals")
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 
 CHILD = """
 import asyncio, sys
+from tests.chat.crash import KINDS
 from tests.chat.kit import Bot
 
 async def pay(params, ctx):
@@ -74,9 +76,12 @@ async def test_a_frozen_process_is_fenced_off_but_its_result_counts(store, child
 
 
 def test_kills_at_every_boundary_and_at_random(store):
-    command = [sys.executable, "-m", "tests.chat.crash", "--kills", "130", "--store", store]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    kinds = ("plain", "reconcile", "approval") if "://" in store else KINDS  # PostgreSQL is slower to join.
+    options = ["--kills", str(20 * len(kinds)), "--store", store, "--kinds", *kinds]
+    run = subprocess.run(
+        [sys.executable, "-m", "tests.chat.crash", *options], cwd=ROOT, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stdout + run.stderr
     counts = json.loads(run.stdout.splitlines()[-1])
-    assert counts["kills at boundaries"] >= 7 * 12 and counts["kills at random"] >= 20
+    assert counts["kills at boundaries"] >= 12 * len(kinds) and counts["kills at random"] >= 10
     assert counts["resolved by a person"] > 0

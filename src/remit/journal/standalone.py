@@ -123,4 +123,4 @@ class Journal(Oversight):
             for call in calls:
                 call.cancel()
             await asyncio.wait(calls, timeout=1)
-            await self._runs.close()
+            await self._runs.close()  # Recording their end has opened the database again.

@@ -73,11 +73,10 @@ class Wrapped:
             reconcile=effect.reconcile and _on(caller, effect.reconcile),
         )
         try:
-            key = check_key(await call(_on(caller, self._key), (values,), effect.timeout_s))
+            key = check_key(await call(_on(caller, self._key), (values,), None))
             values[_KEY] = id = digest(scope_of(self._name, None, key), params)
-            return await Job(
-                runs, Request(id, self._name, params, lambda _: (values,), key=key), effect
-            ).run()
+            request = Request(id, self._name, params, lambda _: (values,), key=key)
+            return await Job(runs, request, effect).run()
         except (SystemExit, KeyboardInterrupt) as error:  # Raised here, these would end the journal's loop.
             return error
 
