@@ -76,7 +76,7 @@ def test_links_and_paths_lead_somewhere():
 def test_every_code_and_command_is_documented():
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
     codes = {*RefusalCode, *re.findall(r'\bcode ?= ?"(\w+)"', source)}
-    listed = (ROOT / "docs/errors.md").read_text() + (ROOT / "docs/protocol.md").read_text()
+    listed = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("errors", "protocol", "agents"))
     assert sorted(code for code in codes if f"`{code}`" not in listed) == []
     manual = (ROOT / "docs/cli.md").read_text()
     assert [
