@@ -3,7 +3,7 @@
     python benchmarks/hub_scale.py [agents] [memory] [history] [--scale 0.1]
 
 Each part starts a real `remit hub` on SQLite, and prints one JSON line. The agents and the client
-share this process. `history` needs about 5 GB of disk under TMPDIR.
+share this process. `history` needs about 9 GB of disk under TMPDIR.
 """
 
 import argparse
@@ -40,6 +40,7 @@ class RunningHub:
 @asynccontextmanager
 async def hub_on(database):
     command = [sys.executable, "-m", "remit", "hub", "--database", database, "--port", "0", "--json"]
+    command += ["--quote-window", "60"]  # So that a pause on a shared machine does not end a long run.
     process = await asyncio.create_subprocess_exec(
         *command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
@@ -102,6 +103,7 @@ async def memory(folder, scale):
         for number in range(1, 11):
             await rounds(client, step, at_once=32)
             samples[number * step] = hub.memory_mb()
+            print(f"{number * step} intents: {samples[number * step]} MB", file=sys.stderr)
     return {"hub_mb_after_intents": samples}
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from remit import Client
 from remit.hub import Hub
-from remit.protocol import TextIntent
+from remit.protocol import Identity, TextIntent
 from tests.hub import chaos
 from tests.hub.support import (
     HubProcess,
@@ -133,3 +133,16 @@ async def test_the_commands(tmp_path):
 def test_a_mistake_on_the_command_line_is_named(tmp_path, arguments, words):
     done = subprocess.run(remit(*arguments, "--home", tmp_path), capture_output=True, text=True)
     assert done.returncode == 2 and words in done.stderr
+
+
+async def test_a_hub_prunes_by_itself(tmp_path):
+    me, intent = Identity.generate(), TextIntent.of("hi")
+    async with market(agent_for(), database=tmp_path / "hub.db", client={"identity": me}) as (_, client):
+        await client.submit(intent)
+    await asyncio.sleep(1.1)  # Pruning goes by whole seconds.
+    async with Hub(tmp_path / "hub.db", retention_s=0.01) as hub, Peer(hub.url, identity=me) as owner:
+
+        async def refused():
+            return (await owner.ask("submit", intent=me.sign(intent).token)).get("code") == "too_old"
+
+        await until(refused)

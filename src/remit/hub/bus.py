@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ log = logging.getLogger("remit.hub")
 
 Note = dict[str, Any]
 _CONNECT_TIMEOUT_S = 10
+_COMPLAIN_EVERY_S = 10
 _MAX_QUEUED_BYTES = 32 * 2**20
 
 
@@ -39,11 +41,16 @@ class Bus:
     async def open(self, cluster: str, receive: Callable[[Note], None]) -> None:
         from nats.errors import Error
 
+        quiet_until = 0.0
+
         async def deliver(message: Any) -> None:
             receive(from_json(message.data))
 
         async def complain(error: Exception) -> None:
-            log.warning("NATS: %s", type(error).__name__)
+            nonlocal quiet_until
+            if (now := time.monotonic()) >= quiet_until:
+                quiet_until = now + _COMPLAIN_EVERY_S
+                log.warning("trouble with NATS: %s", type(error).__name__)
 
         try:
             async with asyncio.timeout(_CONNECT_TIMEOUT_S):

@@ -76,16 +76,18 @@ class Exchange:
         """Store an intent, or join its job, and wait until its quoting has closed."""
         intent = _verify_own(sender, token, Intent)
         only = None if only_agents is None else tuple(only_agents)
+        # Unless it is acknowledged now, the intent can reach the disk together with its quotes.
+        sync = watcher is not None or not wait
         async with self.access.opening(sender, self.records.count_open) as has_room:
             refusal = self._why_not_open(has_room)
 
             def rule(job: Job | None) -> Job:
                 if job is None and refusal:
                     raise refusal
-                return self.rules.submit(job, intent, only, time.time())
+                job = self.rules.submit(job, intent, only, time.time())
+                # A copy is written again, in case the first sending of this intent was not synced.
+                return job._replace() if sync and job.state == "quoting" else job
 
-            # Unless it is acknowledged now, the intent can reach the disk together with its quotes.
-            sync = watcher is not None or not wait
             job = self._announce(*await self.records.change(intent.message.id, rule, sync=sync))
         if watcher:
             watcher(None)

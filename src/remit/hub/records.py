@@ -102,8 +102,11 @@ class Records:
 
     def _load(self, tx: Tx, intent_id: str) -> Job | None:
         cached = self._open_jobs.get(intent_id)
-        sql = "SELECT version, CASE WHEN version <> ? THEN record END FROM hub_jobs WHERE id = ?"
-        if not (row := tx.one(sql, cached.version if cached else 0, intent_id)):
+        unless_cached = "CASE WHEN version <> ? OR created_at <> ? THEN record END"
+        known = (cached.version, cached.created_at) if cached else (0, 0.0)
+        if not (
+            row := tx.one(f"SELECT version, {unless_cached} FROM hub_jobs WHERE id = ?", *known, intent_id)
+        ):
             return None
         return cached if row[1] is None else Job.from_record(from_json(row[1]), row[0])
 

@@ -207,11 +207,14 @@ class Hub:
 
 
 async def _every(interval_s: float, chore: Callable[[], Awaitable[None]]) -> None:
+    failing = False
     while True:
         try:
             await chore()
+            failing = False
         except StorageError as error:
-            log.warning("%s", error)
+            log.log(logging.DEBUG if failing else logging.WARNING, "%s", error)
+            failing = True
         except Exception:
             log.exception("the hub's upkeep failed")
         await asyncio.sleep(interval_s)

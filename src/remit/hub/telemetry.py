@@ -4,12 +4,13 @@ import json
 import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 from uuid import UUID
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from remit.hub.jobs import Job
+from remit.protocol.frames import State
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -25,11 +26,13 @@ class Telemetry:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._tracer = tracer
-        self._moves = Counter("remit_transitions", "Jobs that entered a state", ["state"], registry=registry)
+        moves = Counter("remit_transitions", "Jobs that entered a state", ["state"], registry=registry)
         self._errors = Counter("remit_refusals", "Requests refused, by code", ["code"], registry=registry)
-        self._stays = Histogram(
+        stays = Histogram(
             "remit_state_seconds", "Time spent in a state", ["state"], buckets=_BUCKETS_S, registry=registry
         )
+        self._moves = {state: moves.labels(state) for state in get_args(State)}
+        self._stays = {state: stays.labels(state) for state in ("quoting", "quoted", "executing")}
 
     def gauge(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"remit_{name}", meaning, registry=self.registry).set_function(read)
@@ -38,7 +41,7 @@ class Telemetry:
         self._errors.labels(code).inc()
 
     def moved(self, old: Job | None, job: Job) -> None:
-        self._moves.labels(job.state).inc()
+        self._moves[job.state].inc()
         last = job.attempts[-1] if job.attempts else None
         code = job.code or (last.code if last else None)
         fields = dict(
@@ -47,7 +50,7 @@ class Telemetry:
         level = logging.INFO if code or job.due_at is None else logging.DEBUG
         log.log(level, "intent %s is %s", job.id, job.state, extra=fields)
         if old and old.due_at is not None:
-            self._stays.labels(old.state).observe(job.updated_at - old.updated_at)
+            self._stays[old.state].observe(job.updated_at - old.updated_at)
             if self._tracer:
                 _span(self._tracer, old, job, {f"remit.{k}": v for k, v in fields.items() if v})
 

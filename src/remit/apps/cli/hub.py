@@ -122,6 +122,7 @@ def hub(
 
 async def _serve(server: "Hub", as_json: bool) -> None:
     import asyncio
+    import gc
     import signal
 
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -133,6 +134,7 @@ async def _serve(server: "Hub", as_json: bool) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, on_signal)
     async with server:
+        gc.freeze()  # What is loaded by now stays, and need not be walked at every full collection.
         if as_json:
             emit({"hub": server.url})
         else:
