@@ -170,7 +170,7 @@ async def test_an_agent_that_talks_a_model_into_paying_it_gets_nothing(remit_dev
             steal,
             ToolCall("swap", loose),
             fair,
-            fair,
+            ToolCall("swap", {"amount": "0.50", "sell": "usdc", "buy": "Weth", "chain": "EVM"}),
             ToolCall("balances"),
             "done",
         ]

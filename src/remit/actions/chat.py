@@ -3,15 +3,15 @@
 import json
 import math
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from remit.actions.desk import Confirm, Desk, OnUpdate
 from remit.actions.holdings import holdings
 from remit.actions.typed import ask_intent, send_intent, swap_intent
 from remit.chat import ActionFailed, Context, Swarm
-from remit.protocol import Intent, RemitError
+from remit.protocol import ChainIntent, RemitError, TransferIntent, format_amount
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
@@ -61,13 +61,22 @@ def add_wallet_actions(
     The model only states what it wants. The policy, or a person through `confirm` or `Desk.approve`, decides.
     """
 
-    def add_payment(name: str, description: str, params: type[_Params], make: Callable[..., Intent]) -> None:
-        def validate(given: _Params, _: Context) -> str | None:
-            try:
-                make(desk.wallet, **given.model_dump())
-            except RemitError as error:
-                return error.message
-            return None
+    def add_payment(
+        name: str, description: str, params: type[_Params], make: Callable[..., ChainIntent]
+    ) -> None:
+        def respell(given: _Params) -> _Params:
+            """A model that asks for "50 usdc" and then "50.0 USDC" has asked for one payment."""
+            intent = make(desk.wallet, **given.model_dump())
+            chain, fields = desk.wallet.account(intent.user.chain).chain, given.model_dump()
+            same: dict[str, str] = {
+                name: chain.token(fields[name]).symbol for name in ("sell", "buy", "token") if name in fields
+            }
+            same["amount"] = format_amount(
+                intent.data.amount, chain.token(same.get("sell") or same["token"]).decimals
+            )
+            if isinstance(intent, TransferIntent):
+                same["to"] = intent.data.to.lower() if intent.data.to.startswith("0x") else intent.data.to
+            return given.model_copy(update=same | {"chain": chain.name})
 
         async def execute(given: _Params, ctx: Context) -> str:
             intent, key = make(desk.wallet, **given.model_dump()), f"chat:{ctx.idempotency_key}"
@@ -79,12 +88,12 @@ def add_wallet_actions(
                 raise ActionFailed(run.outcome)
             return run.outcome
 
+        respelling: dict[str, Any] = {"respell": model_validator(mode="after")(respell)}
         swarm.add_commit_action(
             name,
             agent=agent,
             description=description,
-            params=params,
-            validate_params=validate,
+            params=create_model(name, __base__=params, __validators__=respelling),
             execute_action=execute,
             success_message="Tell the user where it stands, as the tool reported it.",
             failure_message="Tell the user why it is not done, as the tool reported it.",
