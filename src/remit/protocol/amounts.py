@@ -14,6 +14,7 @@ MAX_UNITS = 2**256 - 1
 _FEE_DIGITS = 40
 _YEAR_5000 = 95_617_584_000
 _DECIMAL = re.compile(r"(?=\.?[0-9])([0-9]{0,80})(?:\.([0-9]{0,80}))?")
+_FEE = re.compile(r"[0-9]{1,40}(\.[0-9]{1,40})?")
 _UNITS = re.compile(r"[0-9]{1,78}")
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,64}")
 
@@ -72,6 +73,8 @@ def _quantity(value: object) -> int:
 
 
 def _decimal(value: object) -> Decimal:
+    if isinstance(value, str) and _FEE.fullmatch(value):
+        return Decimal(value)
     if isinstance(value, JsonNumber):
         value = value.digits
     elif isinstance(value, str) and not _DECIMAL.fullmatch(value.removeprefix("-")):
@@ -117,7 +120,7 @@ Fee = Annotated[
     Decimal,
     PlainValidator(_decimal),
     PlainSerializer(lambda fee: format(fee, "f"), when_used="json"),
-    WithJsonSchema({"type": "string", "pattern": r"^[0-9]{1,40}(\.[0-9]{1,40})?$"}),
+    WithJsonSchema({"type": "string", "pattern": f"^{_FEE.pattern}$"}),
 ]
 Percent = Annotated[
     Decimal,

@@ -1,23 +1,25 @@
 """Ed25519 identities, and messages signed as compact JWS."""
 
-import base64
+import binascii
 import hashlib
 import json
 import re
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
 import base58
 from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
 from nacl.exceptions import BadSignatureError
+from pydantic_core import from_json
 
 from remit.protocol.deals import Acceptance, Failure, Outcome, Quote
 from remit.protocol.errors import ProtocolError
 from remit.protocol.formats import key_bytes
 from remit.protocol.intents import Intent
 from remit.protocol.responses import BaseResponse
-from remit.protocol.wire import MAX_MESSAGE_BYTES, WireModel, load_json
+from remit.protocol.wire import MAX_MESSAGE_BYTES, WireModel
 
 WIRE_VERSION = 1
 MAX_TOKEN_CHARS = MAX_MESSAGE_BYTES * 4 // 3 + 1024
@@ -25,14 +27,15 @@ MAX_TOKEN_CHARS = MAX_MESSAGE_BYTES * 4 // 3 + 1024
 M = TypeVar("M", bound=WireModel, covariant=True)
 N = TypeVar("N", bound=WireModel)
 
-_KINDS: tuple[tuple[type[WireModel], str], ...] = (
-    (Quote, "quote"),
-    (Intent, "intent"),
-    (Acceptance, "acceptance"),
-    (BaseResponse, "response"),
-    (Outcome, "outcome"),
-    (Failure, "failure"),
-)
+_TO_URL, _FROM_URL = bytes.maketrans(b"+/", b"-_"), bytes.maketrans(b"-_", b"+/")
+_KINDS: Mapping[type, str] = {
+    Intent: "intent",
+    Quote: "quote",
+    Acceptance: "acceptance",
+    BaseResponse: "response",
+    Failure: "failure",
+    Outcome: "outcome",
+}
 # The last character of a signature has four spare bits. They must be zero, or one message has 16 digests.
 _COMPACT = re.compile(r"([\w-]{1,900})\.([\w-]+)\.([\w-]{85}[AQgw])", re.ASCII)
 
@@ -40,9 +43,8 @@ _COMPACT = re.compile(r"([\w-]{1,900})\.([\w-]+)\.([\w-]{85}[AQgw])", re.ASCII)
 def kind_of(model: type[WireModel]) -> str:
     """The `kind` in the header of such a message. Other signed models name theirs in `signed_as`."""
     for base in model.__mro__:
-        for known, kind in _KINDS:
-            if base is known:
-                return kind
+        if base in _KINDS:
+            return _KINDS[base]
     return str(model.signed_as)  # type: ignore[attr-defined]
 
 
@@ -116,7 +118,10 @@ def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
         raise ProtocolError(f"the message is larger than {MAX_MESSAGE_BYTES} bytes", code="too_large")
     if not isinstance(token, str) or not (parts := _COMPACT.fullmatch(token)):
         raise ProtocolError("not signed as a compact JWS with EdDSA", code="bad_signature")
-    header = load_json(_decode(parts[1]))
+    try:
+        header = from_json(_decode(parts[1]))
+    except ValueError:
+        header = None
     if not isinstance(header, dict) or header.get("alg") != "EdDSA" or "crit" in header:
         raise ProtocolError("should be EdDSA, with no extensions", field="alg", code="bad_signature")
     if header.get("v") != WIRE_VERSION:
@@ -137,10 +142,10 @@ def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
 
 
 def _encode(raw: bytes) -> str:
-    return base64.urlsafe_b64encode(raw).rstrip(b"=").decode()
+    return binascii.b2a_base64(raw, newline=False).translate(_TO_URL, b"=").decode()
 
 
 def _decode(text: str) -> bytes:
     if len(text) % 4 == 1:
         raise ProtocolError("not signed as a compact JWS with EdDSA", code="bad_signature")
-    return base64.urlsafe_b64decode(text + "==")
+    return binascii.a2b_base64(text.encode().translate(_FROM_URL) + b"==")

@@ -1,7 +1,7 @@
 """SQLite with group commit: writes that arrive together share one transaction and one sync.
 
-Statements run on the event loop. They take microseconds, and in a thread each of them would queue
-for the interpreter lock. Only the waits, for the disk and for another process's lock, leave the loop.
+Statements run on the event loop. They take microseconds, and in a thread each would queue for the
+interpreter lock. Only real waits leave the loop: for another process's lock, and for a slow disk.
 """
 
 import asyncio
@@ -19,12 +19,16 @@ from remit.storage.base import Database, Row, StorageError, T, Tx
 MEMORY = ":memory:"
 _MAX_BATCH = 256
 _LOCK_TIMEOUT_S = 30
+_QUICK_SYNC_S = 0.002
+"""While syncs are quicker than this, the hop to a thread and back would be much of their cost."""
 
 _Write = tuple[Callable[[Tx], Any], bool, asyncio.Future[Any]]
 
 
 class _Connection(sqlite3.Connection):
     synced = False
+    sync_s = _QUICK_SYNC_S
+    """A moving average of how long a synced commit takes."""
 
     def run(self, sql: str, *values: object) -> int:
         return self.execute(sql, values).rowcount
@@ -48,6 +52,11 @@ class _Connection(sqlite3.Connection):
         finally:
             if self.in_transaction:
                 self.execute("RELEASE work")
+
+    def commit_timed(self) -> None:
+        start = time.perf_counter()
+        self.commit()
+        self.sync_s += (time.perf_counter() - start - self.sync_s) / 16
 
     def insist(self, sql: str) -> None:
         """Execute a statement, waiting while another process holds the lock that it needs."""
@@ -170,10 +179,12 @@ class SqliteDatabase(Database):
                     if not writer.in_transaction:
                         raise
                     results.append((None, error))
-            if sync:
-                await loop.run_in_executor(thread, writer.commit)
-            else:
+            if not sync:
                 writer.commit()
+            elif writer.sync_s < _QUICK_SYNC_S:
+                writer.commit_timed()
+            else:
+                await loop.run_in_executor(thread, writer.commit_timed)
         except Exception:
             writer.rollback()
             raise

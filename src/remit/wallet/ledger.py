@@ -32,6 +32,8 @@ class Ledger:
         return await self._db.write(work)
 
     async def open(self) -> None:
+        if self._open:
+            return
         async with self._opening:
             if not self._open:
                 await self._db.migrate(records.SCHEMA)

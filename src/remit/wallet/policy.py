@@ -105,13 +105,13 @@ class Policy(Settings):
         name = _best_name(self.limits, chain, token.symbol)
         if name is None or (per_day := self.limits[name].per_day) is None:
             return None
-        used = sum(
-            Fraction(spent.get((other.id, same.address.lower()), 0), 10**same.decimals)
-            for other in chains
-            for same in (other.native, *other.tokens)
-            if _best_name(self.limits, other, same.symbol) == name
-        )
-        return max(0, math.floor((Fraction(per_day) - used) * 10**token.decimals))
+        left = Fraction(per_day)
+        for other in chains:
+            for (chain_id, address), units in spent.items():
+                same = other.find_token(address) if chain_id == other.id else None
+                if same and _best_name(self.limits, other, same.symbol) == name:
+                    left -= Fraction(units, 10**same.decimals)
+        return max(0, math.floor(left * 10**token.decimals))
 
     def over_limits(
         self, chains: Sequence[Chain], chain: Chain, spending: Mapping[str, int], spent: Spent
@@ -167,7 +167,7 @@ class Policy(Settings):
 
 
 def _exceeds(units: int, token: Token, most: Decimal | None) -> bool:
-    return most is not None and Fraction(units, 10**token.decimals) > Fraction(most)
+    return most is not None and units > Fraction(most) * 10**token.decimals
 
 
 def _names(chain: Chain, subject: str) -> tuple[str, str]:
@@ -176,9 +176,9 @@ def _names(chain: Chain, subject: str) -> tuple[str, str]:
 
 
 def _best_name(written: Sequence[str] | Mapping[str, object], chain: Chain, subject: str) -> str | None:
-    return next(
-        (name for wanted in _names(chain, subject) for name in written if name.casefold() == wanted), None
-    )
+    spellings = {name.casefold(): name for name in written}
+    precise, plain = _names(chain, subject)
+    return spellings.get(precise) or spellings.get(plain)
 
 
 def _lookup(table: Mapping[str, T], chain: Chain, subject: str) -> T | None:

@@ -103,7 +103,7 @@ def store(tx: Tx, receipt: Receipt, now: float) -> None:
             "INSERT INTO wallet_spending VALUES (?, ?, ?, ?, ?)",
             key,
             receipt.chain,
-            token.lower(),
+            token,
             str(units),
             until,
         )
