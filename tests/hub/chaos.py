@@ -45,6 +45,7 @@ async def execute(job):
 
 asyncio.run(agent.run(url))
 """
+AGENTS = 3
 LANES = 16
 
 
@@ -54,16 +55,17 @@ class Load:
     def __init__(self, clients, total):
         self.clients, self.total = clients, total
         self.begun, self.harm_is_over = 0, False
+        self.pairs = set()
         self.acknowledged, self.responses, self.endings = set(), {}, Counter()
 
     def note(self, event):
         if event.kind == "submitted":
             self.acknowledged.add(event.intent_id)
 
-    async def lane(self, turn):
+    async def lane(self, home):
         while self.begun < self.total or not self.harm_is_over:
             self.begun += 1
-            intent = TextIntent.of(key := str(self.begun))
+            intent, turn = TextIntent.of(key := str(self.begun)), home
             while not await self.submit(self.clients[turn % 2], intent, key):
                 turn += 1
 
@@ -80,6 +82,7 @@ class Load:
             assert delivery.response.content.split()[0] == key
             self.responses[intent.id] = delivery.signed_response.token
             self.endings["delivered"] += 1
+            self.pairs.add((client, delivery.response.agent_id))
         return True
 
 
@@ -91,8 +94,8 @@ async def harm(load, victims, kills, rng):
         await asyncio.to_thread(victim.kill)
         await asyncio.sleep(rng.uniform(0.2, 1.5))
         await asyncio.to_thread(victim.start)
-    recovered = load.endings["delivered"] + 2 * LANES
-    await until(lambda: load.endings["delivered"] >= recovered, timeout_s=120)
+        load.pairs.clear()
+        await until(lambda: len(load.pairs) == 2 * AGENTS, timeout_s=120)  # Every route has mended.
     load.harm_is_over = True
 
 
@@ -126,14 +129,14 @@ async def run(folder, *, intents, kills, seed=0):
             programs.enter_context(
                 Process(sys.executable, "-c", AGENT, hubs[n % 2].url, folder, f"agent-{n}")
             )
-            for n in range(3)
+            for n in range(AGENTS)
         ]
         options = {"identity": Identity.generate(), "store": folder / "client.db", "reconnect_s": 0.5}
         async with AsyncExitStack() as stack:
             clients = [await stack.enter_async_context(Client(hub.url, **options)) for hub in hubs]
 
             async def all_connected():
-                return [len(await client.agents()) for client in clients] == [3, 3]
+                return [len(await client.agents()) for client in clients] == [AGENTS] * 2
 
             await until(all_connected, 60)
             load, began = Load(clients, intents), time.monotonic()

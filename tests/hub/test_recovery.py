@@ -7,6 +7,7 @@ import sys
 
 import httpx
 import pytest
+from nats.aio import client as nats_client
 
 from remit import Client
 from remit.hub import Hub
@@ -87,7 +88,17 @@ async def test_a_winner_that_vanishes_is_not_waited_for():
     assert [event.code for event in events if event.kind == "failed"] == ["agent_gone"]
 
 
-async def test_agents_and_clients_meet_across_replicas(postgres):
+async def test_agents_and_clients_meet_across_replicas_though_notes_are_lost(postgres, monkeypatch):
+    publish, lost = nats_client.Client.publish, set()
+
+    async def lose_the_first_of_each_kind(self, subject, data):
+        note = json.loads(data)
+        if (kind := (note["note"], note.get("frame", {}).get("type"))) not in lost:
+            lost.add(kind)
+            raise RuntimeError("the socket has closed")
+        await publish(self, subject, data)
+
+    monkeypatch.setattr(nats_client.Client, "publish", lose_the_first_of_each_kind)
     database, far, near = postgres.new_database(), agent_for("far", "0.1"), agent_for("near", "0.2")
     with Nats() as nats:
         async with (
@@ -95,6 +106,7 @@ async def test_agents_and_clients_meet_across_replicas(postgres):
             market(near, database=database, nats=nats.url) as (_, client),
         ):
             assert (await client.submit(TextIntent.of("hi", history=["x"]))).response.content == "far"
+            assert lost >= {("forward", "call"), ("offer", None), ("forward", "execute"), ("changed", None)}
             await first.ban(near.public_key)
 
             async def only_far():

@@ -77,15 +77,13 @@ class Bus:
 
     async def run(self) -> None:
         """Publish what `send` queues, until cancelled."""
-        from nats.errors import Error
-
         while True:
             subject, data = await self._queue.get()
             self._queued_bytes -= len(data)
-            with suppress(Error, OSError):
+            with suppress(Exception):  # On a socket that has just closed, uvloop raises RuntimeError.
                 await self._nats.publish(subject, data)
 
     async def close(self) -> None:
         if self._prefix:
-            with suppress(OSError):
+            with suppress(OSError, RuntimeError):
                 await self._nats.close()

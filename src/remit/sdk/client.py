@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 _RECENT_ROUNDS_CHARS = 16 * 2**20
 _DEADLINE_GRACE_S = 2
+# With these the hub says that it has not taken an intent.
+_NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_many_intents")
 
 
 class Client:
@@ -184,13 +186,7 @@ class Client:
                 if not (await shared.orders.release(order) and order.resumed):
                     raise
             except HubError as error:
-                if error.code in (
-                    "id_conflict",
-                    "clock_skew",
-                    "invalid_message",
-                    "too_deep",
-                    "too_many_intents",
-                ):
+                if error.code in _NOT_STORED:
                     await shared.orders.release(order)
                 raise
 

@@ -3,6 +3,7 @@
 Nothing that the hub says is taken on trust. It can hide a quote or hold a response back, and no more.
 """
 
+import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -35,9 +36,10 @@ from remit.storage import StorageError
 
 log = logging.getLogger("remit.sdk")
 
-Check = Callable[[Delivery], Awaitable[object]]
+Check = Callable[[Delivery], Awaitable[object] | None]
 OnEvent = Callable[[Event], object]
 
+_MAX_WATCHED_BIDS = 1000
 # With these the hub says that it has not passed an acceptance on.
 _NOT_TAKEN = ("quote_expired", "deadline", "intent_closed", "not_found", "not_bound", "already_accepted")
 
@@ -157,8 +159,8 @@ class Round:
         if not (delivery := await self._response(attempt)):
             return None
         try:
-            if check:
-                await check(delivery)
+            if check and inspect.isawaitable(checking := check(delivery)):
+                await checking
         except RemitError as error:
             if isinstance(error, StorageError) or error.code.startswith("rpc_"):
                 raise
@@ -253,7 +255,7 @@ class Round:
 
     def _progress(self, frame: Progress) -> None:
         self._acknowledged()
-        if "bid" in frame:
+        if "bid" in frame and len(self._seen) < _MAX_WATCHED_BIDS:
             self._offer(frame["bid"])
 
     def _acknowledged(self) -> None:

@@ -36,7 +36,7 @@ class Tasks:
             while self._running:
                 for task in self._running:
                     task.cancel()
-                await asyncio.wait(self._running)
+                await asyncio.wait(self._running, timeout=1)  # Some libraries swallow a cancellation.
 
 
 def wake(future: "asyncio.Future[Any]", value: object = None) -> None:
