@@ -37,7 +37,7 @@ log = logging.getLogger("remit.hub")
 _REGISTER_WITHIN_S = 10
 _LINGER_S = 1
 _UNHURRIED_S = 0.02
-_MAX_FRAMES_PER_TURN = 8
+_MAX_FRAMES_PER_TURN = 16
 """Short turns let the next party start on the first frames of a burst, and let other peers in."""
 _GOODBYE = 1000
 _AGENT_FRAMES = ("offer", "respond", "fail")
