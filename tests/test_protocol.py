@@ -2,7 +2,6 @@ import base64
 import copy
 import json
 from decimal import Decimal
-from uuid import uuid4
 
 import pytest
 from hypothesis import given
@@ -93,8 +92,8 @@ def test_a_response_is_written_back_as_it_came(message, kind):
         (TEXT, "type", ["text"]),
         (TEXT, "content", 5),
         (TEXT, "metadata.tokens", "10"),
-        (TEXT, "quote.intentId", str(uuid4())),
-        (TEXT, "quote.id", str(uuid4())),
+        (TEXT, "quote.intentId", QUOTE_ID),
+        (TEXT, "quote.id", INTENT_ID),
         (TEXT, "quote.agentId", CLIENT.public_key),
         (TEXT, "quote.agentFee", "-0.1"),
         (TEXT, "quote.agentFee", "NaN"),

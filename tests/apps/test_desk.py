@@ -200,3 +200,10 @@ async def test_a_chat_learns_of_a_payment_that_the_owner_approved_elsewhere(remi
         await desk.wallet.approve(request.id, by="owner")
         turn = await swarm.session("owner").resume()
     assert ([action.status for action in turn.actions], usdc(remit_devnet, FRIEND)) == (["done"], 5)
+
+
+async def test_settings_meant_for_real_chains_do_not_leak_into_a_devnet(remit_devnet, monkeypatch):
+    for name in ("REMIT_HUB", "REMIT_CHAINS__BASE__RPC"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    async with remit_devnet.desk() as desk:
+        assert (await desk.run(ask_intent(desk.wallet, "balance"))).status == "answered"

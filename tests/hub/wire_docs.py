@@ -18,7 +18,7 @@ from remit.protocol import (
     TransferIntent,
 )
 from remit.protocol.frames import FromHub, Pass, Registration, ToHub
-from remit.protocol.signing import _decode, _encode, digest_of
+from remit.protocol.signing import _decode, _digest, _encode
 from remit.sdk import Job
 
 FOLDER = Path(__file__).parents[2] / "docs" / "protocol"
@@ -92,7 +92,7 @@ def vectors():
 
 def spelt_out(token):
     header, payload = (json.loads(_decode(part)) for part in token.split(".")[:2])
-    return {"header": header, "payload": payload, "token": token, "digest": digest_of(token)}
+    return {"header": header, "payload": payload, "token": token, "digest": _digest(token)}
 
 
 FILES = {"schemas.json": schemas, "vectors.json": vectors}

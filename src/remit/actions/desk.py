@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Literal, Self, TypeVar
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -17,6 +17,7 @@ from remit.protocol import ConfigError, Delivery, Intent, RemitError, SwapIntent
 from remit.protocol.deals import MAX_REASON_CHARS
 from remit.sdk import Client, IntentFailed
 from remit.storage import MEMORY, StorageError, Store, open_database
+from remit.support.tasks import Tasks
 from remit.wallet import Approval, ApprovalRequired, Receipt, RefusalCode, Refused, Request, Verdict, Wallet
 from remit.wallet.wallet import valid_key
 
@@ -55,7 +56,12 @@ class Desk:
 
         config = read_config(path)
         identity = identity_at(config.identity_path)
-        client = Client(config.hub, identity=identity, store=config.store_for("client"))
+        client = Client(
+            config.hub,
+            identity=identity,
+            store=config.store_for("client"),
+            allowed_agents=config.policy.agents,
+        )
         return cls(client, Wallet.from_config(path, password=password), store=config.store_for("history"))
 
     async def __aenter__(self) -> Self:
@@ -157,13 +163,12 @@ class Desk:
                     log.warning("could not settle pending commits: %s", error)
                 await asyncio.sleep(every_s)
 
-        task = asyncio.create_task(repeat())
+        tasks = Tasks()
+        tasks.start(repeat())
         try:
             yield
         finally:
-            task.cancel()
-            with suppress(asyncio.CancelledError):
-                await task
+            await tasks.stop()
 
     async def get(self, key: str) -> Run | None:
         run = await self._db.read(lambda tx: runs.load(tx, key))

@@ -29,7 +29,7 @@ from remit.protocol import (
 )
 from remit.protocol.formats import printable
 from remit.sdk import Agent, Job
-from remit.storage.recent import Recent
+from remit.support.recent import Recent
 
 _MAX_ROUTE_ACCOUNTS = 48
 """Of the 64 that a transaction may name. The rest are for setting up, and for what the wallet adds."""

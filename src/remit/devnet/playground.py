@@ -125,6 +125,7 @@ class Playground:
             },
         }
         settings = {
+            "environment": False,
             "hub": self.hub_url,
             "data": data,
             "policy": policy,

@@ -13,7 +13,7 @@ from starlette.types import Scope
 from remit.hub.settings import Limits, TryLater
 from remit.protocol import ProtocolError, RemitError, Signed, verify
 from remit.protocol.frames import Pass, Registration
-from remit.storage.recent import Recent
+from remit.support.recent import Recent
 
 MAX_PASS_S = 600
 _ACCOUNTS = 50_000

@@ -15,7 +15,7 @@ from remit.hub.settings import Limits, error_frame
 from remit.protocol import ProtocolError
 from remit.protocol.frames import AgentInfo, Call, Offer
 from remit.storage import StorageError
-from remit.storage.tasks import Tasks, wake, within
+from remit.support.tasks import Tasks, wake, within
 
 _PRIORITIES = {"high": 0, "medium": 1, "low": 2}
 _CALL_AGAIN_S = 1.0

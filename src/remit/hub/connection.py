@@ -30,7 +30,7 @@ from remit.protocol.frames import (
     split_batch,
 )
 from remit.storage import StorageError
-from remit.storage.tasks import Tasks
+from remit.support.tasks import Tasks
 
 log = logging.getLogger("remit.hub")
 

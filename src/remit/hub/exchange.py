@@ -34,7 +34,7 @@ from remit.protocol.formats import printable
 from remit.protocol.frames import AgentInfo, Execute, Offer
 from remit.protocol.ranking import falls_back
 from remit.protocol.wire import WireModel
-from remit.storage.tasks import wake, within
+from remit.support.tasks import wake, within
 
 M = TypeVar("M", bound=WireModel)
 Watcher = Callable[[Bid | None], None]

@@ -14,7 +14,7 @@ from remit.protocol import RemitError
 from remit.protocol.amounts import add_fees
 from remit.protocol.frames import AgentInfo
 from remit.storage import Database, Row, Schema, Tx
-from remit.storage.recent import Recent
+from remit.support.recent import Recent
 
 SCHEMA = Schema(
     "hub",

@@ -23,7 +23,7 @@ from remit.hub.web import WebServer, listen
 from remit.protocol import ConfigError
 from remit.protocol.frames import key_set
 from remit.storage import MEMORY, StorageError, Store, open_database
-from remit.storage.tasks import Tasks
+from remit.support.tasks import Tasks
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer

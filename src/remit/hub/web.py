@@ -14,7 +14,7 @@ from remit.hub.connection import Connection
 from remit.hub.exchange import Exchange
 from remit.protocol import ConfigError
 from remit.protocol.frames import MAX_BATCH_BYTES, SOCKET_PATH
-from remit.storage.tasks import Tasks
+from remit.support.tasks import Tasks
 
 _HTTP_CONNECTIONS = 1024
 

@@ -1,14 +1,13 @@
 """Calling users' functions, sync or async, without letting them stall the event loop."""
 
 import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
 from remit.protocol import ConfigError
+from remit.support.tasks import start_thread
 
 T = TypeVar("T")
 MaybeAsync: TypeAlias = T | Awaitable[T]
@@ -39,7 +38,7 @@ async def call(
         async with limit:
             if inspect.iscoroutinefunction(function):
                 return await function(*arguments)
-            thread = _start_thread(function, arguments)
+            thread = start_thread(function, *arguments)
             if threads is not None:
                 threads.append(thread)
             value = await asyncio.wrap_future(thread)
@@ -52,25 +51,6 @@ async def call(
         if limit.expired():
             raise TimedOut(f"timed out after {timeout_s:g} s") from None
         raise
-
-
-def _start_thread(function: Callable[..., T], arguments: tuple[object, ...]) -> Future[T]:
-    # Not a pool: there, calls that hang would starve the others, and keep the process from exiting.
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except StopIteration as error:  # An asyncio future cannot carry this one.
-            future.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(
-        target=contextvars.copy_context().run, args=(work,), name="remit-call", daemon=True
-    ).start()
-    return future
 
 
 def check_seconds(value: float | None, what: str) -> None:

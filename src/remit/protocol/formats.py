@@ -90,7 +90,7 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
 
 
 Uuid = Annotated[
-    StrictStr, AfterValidator(_matching(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a UUID"))
+    StrictStr, AfterValidator(_matching(r"[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}", "a UUID"))
 ]
 ChainId = Annotated[
     StrictStr,

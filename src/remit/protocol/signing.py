@@ -48,11 +48,6 @@ def kind_of(model: type[WireModel]) -> str:
     return str(model.signed_as)  # type: ignore[attr-defined]
 
 
-def digest_of(token: str) -> str:
-    """How one signed message refers to another: SHA-256 of its compact form, in base64url."""
-    return _encode(hashlib.sha256(token.encode()).digest())
-
-
 @dataclass(frozen=True, slots=True)
 class Signed(Generic[M]):
     """A message with the exact bytes that its signer signed. Pass `token` on; never encode it again."""
@@ -61,10 +56,8 @@ class Signed(Generic[M]):
     signer: str
     answers: str | None
     token: str = field(repr=False)
-
-    @property
-    def digest(self) -> str:
-        return digest_of(self.token)
+    digest: str = field(repr=False)
+    """How another message refers to this one: SHA-256 of `token`, in base64url."""
 
 
 class Identity:
@@ -100,7 +93,8 @@ class Identity:
         header = f'{{"alg":"EdDSA","kid":"{self.public_key}","v":{WIRE_VERSION},"kind":"{kind}"{link}}}'
         signed = f"{_encode(header.encode())}.{_encode(payload)}"
         signature = crypto_sign(signed.encode(), self._secret)[:64]
-        return Signed(message, self.public_key, answers, f"{signed}.{_encode(signature)}")
+        token = f"{signed}.{_encode(signature)}"
+        return Signed(message, self.public_key, answers, token, _digest(token))
 
 
 def verify(token: str, model: type[N]) -> Signed[N]:
@@ -109,7 +103,7 @@ def verify(token: str, model: type[N]) -> Signed[N]:
 
 
 def recall(token: str, model: type[N]) -> Signed[N]:
-    """Read a token from your own store, which was verified on its way in."""
+    """Read a token without checking its signature: one from your own store, or one to be checked later."""
     return _open(token, model, check_signature=False)
 
 
@@ -131,14 +125,23 @@ def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
     signer, answers = str(header.get("kid")), header.get("re")
     if not isinstance(answers, str | None):
         raise ProtocolError("should be the digest of a signed message", field="re")
-    if check_signature:
-        try:
-            crypto_sign_open(_decode(parts[3]) + token[: parts.end(2)].encode(), key_bytes(signer))
-        except (BadSignatureError, ValueError):
-            raise ProtocolError(
-                "the signature was not made by this key", field="kid", code="bad_signature"
-            ) from None
-    return Signed(model.from_json(_decode(parts[2])), signer, answers, token)
+    if check_signature and not is_signed_by(token, signer):
+        raise ProtocolError("the signature was not made by this key", field="kid", code="bad_signature")
+    return Signed(model.from_json(_decode(parts[2])), signer, answers, token, _digest(token))
+
+
+def is_signed_by(token: str, signer: str) -> bool:
+    """The part of `verify` that `recall` leaves out."""
+    signed, _, signature = token.rpartition(".")
+    try:
+        crypto_sign_open(_decode(signature) + signed.encode(), key_bytes(signer))
+    except (BadSignatureError, ValueError):
+        return False
+    return True
+
+
+def _digest(token: str) -> str:
+    return _encode(hashlib.sha256(token.encode()).digest())
 
 
 def _encode(raw: bytes) -> str:

@@ -11,8 +11,8 @@ from remit.protocol.frames import MAX_QUOTE_CHARS, AgentProfile, Call
 from remit.protocol.signing import recall
 from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.link import Link
-from remit.storage.recent import Recent
-from remit.storage.tasks import Tasks
+from remit.support.recent import Recent
+from remit.support.tasks import Tasks
 
 log = logging.getLogger("remit.sdk")
 

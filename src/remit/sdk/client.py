@@ -14,7 +14,7 @@ from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
 from remit.sdk.round import Check, OnEvent, Round, Shared
 from remit.storage import MEMORY, Store, open_database
-from remit.storage.recent import Recent
+from remit.support.recent import Recent
 
 if TYPE_CHECKING:
     from ssl import SSLContext

@@ -1,17 +1,15 @@
 """Calling an agent's own code, which may be sync or async, and may raise or hang."""
 
 import asyncio
-import contextvars
 import inspect
 import re
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.sdk.link import plain_code
+from remit.support.tasks import start_thread
 
 Handler = Callable[..., Any]
 
@@ -23,7 +21,7 @@ async def call(handler: Handler, *arguments: object, within_s: float | None = No
         async with asyncio.timeout(within_s) as limit:
             if inspect.iscoroutinefunction(handler):
                 return await handler(*arguments)
-            result = await _in_thread(handler, arguments)
+            result = await asyncio.wrap_future(start_thread(handler, *arguments))
             return await result if inspect.isawaitable(result) else result
     except TimeoutError:
         if not limit.expired():
@@ -33,25 +31,6 @@ async def call(handler: Handler, *arguments: object, within_s: float | None = No
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("the handler awaited something that was cancelled") from None
-
-
-def _in_thread(handler: Handler, arguments: tuple[object, ...]) -> asyncio.Future[Any]:
-    done: Future[Any] = Future()
-
-    def work() -> None:
-        if done.set_running_or_notify_cancel():
-            try:
-                done.set_result(handler(*arguments))
-            except (StopIteration, SystemExit) as error:  # Neither may reach an event loop.
-                done.set_exception(RuntimeError(repr(error)))
-            except Exception as error:
-                done.set_exception(error)
-
-    # Not a pool: calls that hang would use up its workers, and keep the process from exiting.
-    threading.Thread(
-        target=contextvars.copy_context().run, args=(work,), name="remit-handler", daemon=True
-    ).start()
-    return asyncio.wrap_future(done)
 
 
 def describe(error: BaseException) -> tuple[str, str]:

@@ -28,7 +28,7 @@ from remit.protocol.frames import (
     check_frame,
     split_batch,
 )
-from remit.storage.tasks import wake, within
+from remit.support.tasks import wake, within
 
 if TYPE_CHECKING:
     from ssl import SSLContext

@@ -28,7 +28,7 @@ from remit.protocol.delivery import check_acceptance, check_quote
 from remit.protocol.formats import printable
 from remit.protocol.frames import AttemptView, BidView, JobView, Progress, Result
 from remit.protocol.ranking import falls_back, rank
-from remit.protocol.signing import recall
+from remit.protocol.signing import is_signed_by, recall
 from remit.sdk.events import Event, EventKind, FailedAttempt, IntentFailed
 from remit.sdk.link import HubError, plain_code
 from remit.sdk.orders import Attempt, Order, Orders
@@ -65,9 +65,7 @@ class Offer:
 
     def is_genuine(self) -> bool:
         if self.genuine is None:
-            self.genuine = False
-            with suppress(ProtocolError):
-                self.genuine = bool(verify(self.quote.token, Quote))
+            self.genuine = is_signed_by(self.quote.token, self.quote.signer)
         return self.genuine
 
 

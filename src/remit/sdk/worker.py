@@ -24,7 +24,7 @@ from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.job import Job
 from remit.sdk.link import HubError, Link
 from remit.storage import Database, Schema, StorageError, Tx
-from remit.storage.tasks import Tasks
+from remit.support.tasks import Tasks
 
 log = logging.getLogger("remit.sdk")
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic import ConfigDict, Field, PrivateAttr, StrictBool, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from remit.chains import evm, solana
@@ -52,6 +52,8 @@ class Config(BaseSettings):
         env_prefix="REMIT_", env_nested_delimiter="__", extra="forbid", hide_input_in_errors=True
     )
 
+    environment: StrictBool = True
+    """A devnet's file turns the overrides off, since they are meant for real chains and real records."""
     hub: str = "http://127.0.0.1:8700"
     data: Path = Path()
     database: Annotated[str | None, Field(repr=False)] = None
@@ -69,7 +71,7 @@ class Config(BaseSettings):
         *_: object,
         **__: object,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return (env_settings, init_settings) if init_settings().get("environment", True) else (init_settings,)
 
     def path_to(self, path: str | Path) -> Path:
         return self._path.parent / Path(path).expanduser()

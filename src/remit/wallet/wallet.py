@@ -223,7 +223,7 @@ class Wallet:
 
     async def settle(self) -> list[Receipt]:
         """Refresh every pending commit, as after a restart, and return them as they now stand."""
-        receipts = await self._ledger.read(records.unsettled)
+        receipts = await self.unsettled()
         for account in self.accounts:
             if any(account.is_(receipt.chain, receipt.order.account) for receipt in receipts):
                 async with self._ledger.writing(account) as writer:
@@ -294,6 +294,10 @@ class Wallet:
     async def delivery(self, receipt: Receipt) -> Delivery:
         """The signed messages that led to a commit."""
         return Delivery.from_json(await self._ledger.read(lambda tx: records.delivery_of(tx, receipt.key)))
+
+    async def unsettled(self) -> list[Receipt]:
+        """The commits that were pending when last looked at, oldest first."""
+        return await self._ledger.read(records.unsettled)
 
     async def history(self, *, limit: int = 50, offset: int = 0) -> list[Receipt]:
         """Stored receipts, newest first."""

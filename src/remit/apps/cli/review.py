@@ -5,7 +5,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from remit.actions import Desk, Run
     from remit.apps.cli.terminal import Terminal
     from remit.journal import Entry, Journal
+    from remit.wallet import Receipt, Request
 
 T = TypeVar("T")
 
@@ -106,8 +107,8 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
     if store is not None:
         return _show_entries(_at_journal(store, as_json, lambda journal: journal.pending()), as_json)
 
-    async def work(desk: "Desk", _: object) -> tuple[list[Any], list["Run"]]:
-        return await desk.wallet.pending(), [each for each in await desk.settle() if each.status == "pending"]
+    async def work(desk: "Desk", _: object) -> tuple[list["Request"], list["Receipt"]]:
+        return await desk.wallet.pending(), await desk.wallet.unsettled()
 
     requests, unsettled = _at_desk(home, as_json, work)
     if as_json:
@@ -117,8 +118,10 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
         say(preview(request.verdict))
         for reason in request.verdict.reasons:
             say(f"    {'Asks because':<13}{printable(reason.message)}")
-    for each in unsettled:
-        say(f"{each.key}  {each.summary}\n    {printable(each.outcome)}", "yellow")
+    for receipt in unsettled:
+        order = receipt.order
+        say(f"{receipt.key}  pending  {order.kind} of {order.token_in.show(order.amount)}", "yellow")
+        say(f"    {printable(receipt.detail) or 'signed'}; follow it with `remit status`")
     return say(
         "\nDecide with `remit approve ID` or `remit deny ID`." if requests else "Nothing waits for a person."
     )

@@ -38,7 +38,6 @@ def demo(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     tell("Starting a hub, an Ethereum chain, a Solana chain and their agents, all in this process...")
     from remit.apps.demo import play
 
-    _drop_overrides()
     result = run(play(tell), as_json)
     if as_json:
         emit(result)
@@ -66,7 +65,6 @@ def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> N
                     _welcome(playground, link, home)
                 await _until_stopped()
 
-    _drop_overrides()
     with suppress(KeyboardInterrupt):
         run(work(), as_json)
 
@@ -200,11 +198,3 @@ def _unlocked_desk(home: Path, as_json: bool) -> "Desk":
             if isinstance(signer, Keystore):
                 signer.unlock()
         return Desk.from_config(config_path(home), password=password)
-
-
-def _drop_overrides() -> None:
-    """Settings in the environment are meant for real chains, and must not leak into a devnet."""
-    import os
-
-    for name in [name for name in os.environ if name.upper().startswith("REMIT_")]:
-        del os.environ[name]

@@ -4,9 +4,7 @@ import asyncio
 import getpass
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +16,7 @@ from remit.actions import Desk, Run, Step
 from remit.apps.cli.common import Exit, config_path, emit, note, say
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
+from remit.support.tasks import start_thread
 from remit.wallet import Approval, RefusalCode, Refused, Verdict
 
 _COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
@@ -43,19 +42,14 @@ def preview(verdict: Verdict) -> str:
 
 async def read_line(prompt: str) -> str | None:
     """A line of input, or None at its end. A daemon thread waits, so sockets stay alive and Ctrl-C works."""
-    line: Future[bytes] = Future()
-    line.set_running_or_notify_cancel()
 
-    def read() -> None:
-        try:
-            with open(0, "rb", buffering=0, closefd=False) as keyboard:
-                line.set_result(keyboard.readline())
-        except OSError:
-            line.set_result(b"")
+    def read() -> bytes:
+        with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as keyboard:
+            return keyboard.readline()
+        return b""
 
     print(prompt, end="", file=sys.stderr, flush=True)
-    threading.Thread(target=read, daemon=True).start()
-    typed = await asyncio.wrap_future(line)
+    typed = await asyncio.wrap_future(start_thread(read))
     if not (typed and os.isatty(0)):
         note()
     return typed.decode(errors="replace").strip() if typed else None

@@ -1,9 +1,8 @@
 """The console's API and static page. Whatever is started here waits for the owner's approval."""
 
 import asyncio
-import logging
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,11 +14,11 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 from remit.actions import Desk, Run, ask_intent, holdings, send_intent, swap_intent
+from remit.actions.desk import OnUpdate
 from remit.apps.local import serve_locally
 from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
-
-log = logging.getLogger(__name__)
+from remit.support.tasks import Tasks, wake
 
 OWNER = "the owner (console)"
 PAGE_SIZE = 25
@@ -56,34 +55,25 @@ class _Form(BaseModel):
         )
 
 
-class _Runner:
-    """Runs go on after the request that started them, and end with the console."""
+async def _start(tasks: Tasks, work: Callable[[OnUpdate], Awaitable[Run]]) -> dict[str, Any]:
+    """Start a run that outlives its request. Return it once there is something to show."""
+    if len(tasks) >= MAX_RUNNING:
+        raise RemitError(f"{MAX_RUNNING} requests are running already", code="too_many_requests")
+    first: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
 
-    def __init__(self) -> None:
-        self.tasks: set[asyncio.Task[Any]] = set()
+    async def see_through() -> None:
+        try:
+            wake(first, await work(lambda run: wake(first, run)))
+        except Exception as error:
+            if first.done():
+                raise
+            first.set_exception(error)
 
-    async def start(
-        self, work: Callable[[Callable[[Run], None]], Coroutine[Any, Any, Run]]
-    ) -> dict[str, Any]:
-        """Return the run as soon as there is something to show, or raise what stopped it before that."""
-        if len(self.tasks) >= MAX_RUNNING:
-            raise RemitError(f"{MAX_RUNNING} requests are running already", code="too_many_requests")
-        first: asyncio.Future[Run] = asyncio.get_running_loop().create_future()
-        task = asyncio.create_task(work(lambda run: None if first.done() else first.set_result(run)))
-        self.tasks.add(task)
-        task.add_done_callback(self._ended)
-        await asyncio.wait([first, task], return_when=asyncio.FIRST_COMPLETED)
-        return (task if task.done() else first).result().to_dict()
-
-    def _ended(self, task: asyncio.Task[Any]) -> None:
-        self.tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.warning(
-                "a request stopped: %s", error, exc_info=None if isinstance(error, RemitError) else error
-            )
+    tasks.start(see_through())
+    return (await first).to_dict()
 
 
-def _app(desk: Desk, runner: _Runner) -> FastAPI:
+def _app(desk: Desk, tasks: Tasks) -> FastAPI:
     app = FastAPI(openapi_url=None)
     wallet = desk.wallet
 
@@ -138,13 +128,13 @@ def _app(desk: Desk, runner: _Runner) -> FastAPI:
     @app.post("/api/run")
     async def begin(form: _Form) -> Any:
         intent = form.intent(desk)
-        return await runner.start(
-            lambda seen: desk.run(intent, key=form.key, confirm="later", on_update=seen)
+        return await _start(
+            tasks, lambda seen: desk.run(intent, key=form.key, confirm="later", on_update=seen)
         )
 
     @app.post("/api/approve")
     async def approve(id: str) -> Any:
-        return await runner.start(lambda seen: desk.approve(id, by=OWNER, on_update=seen))
+        return await _start(tasks, lambda seen: desk.approve(id, by=OWNER, on_update=seen))
 
     @app.post("/api/deny")
     async def deny(id: str) -> Any:
@@ -163,14 +153,12 @@ def _app(desk: Desk, runner: _Runner) -> FastAPI:
 @asynccontextmanager
 async def open_console(desk: Desk, *, port: int = 0) -> AsyncIterator[str]:
     """Serve the console, and yield its link. The token is in the fragment, which no request carries."""
-    token, runner = secrets.token_urlsafe(24), _Runner()
+    token, tasks = secrets.token_urlsafe(24), Tasks()
     try:
         async with (
             desk.settling(),
-            serve_locally(_app(desk, runner), port=port, token=token, guarded="/api/") as url,
+            serve_locally(_app(desk, tasks), port=port, token=token, guarded="/api/") as url,
         ):
             yield f"{url}/#token={token}"
     finally:
-        for task in runner.tasks:
-            task.cancel()
-        await asyncio.gather(*runner.tasks, return_exceptions=True)
+        await tasks.stop()

@@ -1,9 +1,14 @@
-"""Background work that has an owner, and a signal to wait on."""
+"""Background work that has an owner, threads for calls that block, and a signal to wait on."""
 
 import asyncio
+import contextvars
 import logging
-from collections.abc import Coroutine
-from typing import Any
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 log = logging.getLogger("remit")
 
@@ -37,6 +42,23 @@ class Tasks:
                 for task in self._running:
                     task.cancel()
                 await asyncio.wait(self._running, timeout=1)  # Some libraries swallow a cancellation.
+
+
+def start_thread(function: Callable[..., T], *arguments: object) -> Future[T]:
+    """Not a pool: there, calls that hang would starve the others, and keep the process from exiting."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except (StopIteration, SystemExit) as error:  # Neither may reach an event loop.
+            future.set_exception(RuntimeError(repr(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="remit", daemon=True).start()
+    return future
 
 
 def wake(future: "asyncio.Future[Any]", value: object = None) -> None:

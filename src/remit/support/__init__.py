@@ -1,0 +1,1 @@
+"""Small tools for asyncio programs, which know nothing of Remit."""
