@@ -28,6 +28,7 @@ from remit.protocol import (
     less_slippage,
 )
 from remit.protocol.formats import printable
+from remit.protocol.wire import load_json
 from remit.sdk import Agent, Job
 from remit.support.recent import Recent
 
@@ -184,8 +185,8 @@ class _Jupiter:
         except (aiohttp.ClientError, TimeoutError):
             raise _failed("cannot be reached") from None
         try:
-            answer = json.loads(body)
-        except (ValueError, RecursionError):
+            answer = load_json(bytes(body), max_bytes=_MAX_REPLY_BYTES)
+        except ValueError:
             answer = None
         if reply.status == 200 and isinstance(answer, dict):
             return answer

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from remit.chains.rpc import RpcError
+from remit.protocol.wire import load_json
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not length.isdecimal() or int(length) > _MAX_REQUEST_BYTES:
             return self.send_error(413, f"a request states its length, of at most {_MAX_REQUEST_BYTES} bytes")
         try:
-            request = json.loads(self.rfile.read(int(length)))
-        except (ValueError, RecursionError):
+            request = load_json(self.rfile.read(int(length)), max_bytes=_MAX_REQUEST_BYTES)
+        except ValueError:
             request = None
         answer = self.server.answer
         body = json.dumps(

@@ -217,7 +217,7 @@ async def _every(interval_s: float, chore: Callable[[], Awaitable[None]]) -> Non
             failing = True
         except Exception:
             log.exception("the hub's upkeep failed")
-        await asyncio.sleep(interval_s)
+        await asyncio.sleep(1 if failing else interval_s)
 
 
 async def read_fees(database: Store) -> list[AgentRecord]:

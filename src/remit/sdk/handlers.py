@@ -27,6 +27,8 @@ async def call(handler: Handler, *arguments: object, within_s: float | None = No
         if not limit.expired():
             raise
         raise RemitError(f"the handler took more than {within_s:.3g} s", code="timeout") from None
+    except SystemExit as error:  # It costs this job, not the agent.
+        raise RuntimeError(repr(error)) from None
     except asyncio.CancelledError:
         if (task := asyncio.current_task()) and task.cancelling():
             raise

@@ -52,7 +52,7 @@ def start_thread(function: Callable[..., T], *arguments: object) -> Future[T]:
     def work() -> None:
         try:
             future.set_result(function(*arguments))
-        except (StopIteration, SystemExit) as error:  # Neither may reach an event loop.
+        except StopIteration as error:  # An asyncio future cannot carry this one.
             future.set_exception(RuntimeError(repr(error)))
         except BaseException as error:
             future.set_exception(error)

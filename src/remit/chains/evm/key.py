@@ -8,6 +8,7 @@ from typing import Self
 
 from remit.chains.evm.imports import keeping_recursion_limit
 from remit.protocol import ConfigError
+from remit.protocol.wire import load_json
 
 CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 _SCRYPT_ROUNDS = 2**18
@@ -37,7 +38,7 @@ class EvmKey:
             from eth_account import Account
 
         try:
-            keystore = json.loads(Path(path).read_bytes())
+            keystore = load_json(Path(path).read_bytes())
             if keystore["version"] != 3:  # Version 4 holds a validator's key, on another curve.
                 raise ValueError
             private_key = bytes(Account.decrypt(keystore, password))

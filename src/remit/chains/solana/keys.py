@@ -9,6 +9,7 @@ import base58
 from nacl.signing import SigningKey
 
 from remit.protocol import ConfigError
+from remit.protocol.wire import load_json
 
 _MAX_FILE_BYTES = 16_384
 
@@ -68,7 +69,7 @@ class SolanaKey:
 def _numbers(text: bytes) -> bytes:
     """The bytes of a JSON list, or none. The parser's error would carry the secret along."""
     try:
-        listed = json.loads(text)
+        listed = load_json(text)
         return bytes(listed) if isinstance(listed, list) else b""
-    except (ValueError, TypeError, RecursionError):
+    except (ValueError, TypeError):
         return b""
