@@ -2,6 +2,8 @@
 
 import base64
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 from solders.account_decoder import UiAccountEncoding
@@ -115,3 +117,9 @@ def test_bad_requests_get_errors(world, net):
     for address, amounts in ("0x12", {"SOL": "1"}), (net.maker.address, {"WETH": "1"}):
         with pytest.raises(ConfigError):
             net.fund(address, **amounts)
+
+
+def test_running_programs_leaves_the_callers_arithmetic_whole(world):
+    with closing(sqlite3.connect(":memory:")) as db:
+        world.net.fund(str(world.user), USDC="1")
+        assert db.execute("SELECT ? < ?", (1.5, 2)).fetchone() == (1,)

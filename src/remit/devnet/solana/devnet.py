@@ -156,7 +156,7 @@ class SolanaDevnet:
 
     @contextmanager
     def svm(self) -> Iterator[LiteSVM]:
-        """The runtime itself, to load a program or write an account. Requests wait meanwhile."""
+        """The runtime itself, to load a program or write an account, not to run one. Requests wait."""
         with self._lock:
             yield self._ledger.svm
 

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from solders.account import Account
 from solders.clock import Clock
@@ -18,6 +19,9 @@ from solders.transaction_metadata import FailedTransactionMetadata, TransactionM
 
 from remit.chains.solana import messages
 from remit.chains.solana.accounts import read_table
+from remit.support.tasks import start_thread
+
+T = TypeVar("T")
 
 GENESIS = Hash(hashlib.sha256(b"remit devnet").digest())
 BLOCKHASH_LIFE_BLOCKS = 150
@@ -104,7 +108,7 @@ class Ledger:
             return Outcome("BlockhashNotFound", None, {})
         if transaction.signatures[0] in self.history:
             return Outcome("AlreadyProcessed", None, {})
-        result = self.svm.simulate_transaction(transaction)
+        result = _apart(self.svm.simulate_transaction, transaction)
         if isinstance(result, FailedTransactionMetadata):
             return Outcome(_error(result), result.meta(), {})
         return Outcome(None, result.meta(), dict(result.post_accounts()))
@@ -116,7 +120,7 @@ class Ledger:
         if not fresh or not all(transaction.verify_with_results()) or not (metas := self._accounts(message)):
             return None
         before = self._snapshot(metas)
-        result = self.svm.send_transaction(transaction)
+        result = _apart(self.svm.send_transaction, transaction)
         after = self._snapshot(metas)
         if isinstance(result, FailedTransactionMetadata):
             if before[0] == after[0]:
@@ -143,6 +147,15 @@ class Ledger:
         """Without the code of programs, which history would otherwise hold once for each transaction."""
         found = (self.account(meta.pubkey) for meta in metas)
         return [Account(a.lamports, b"", a.owner, True) if a and a.executable else a for a in found]
+
+
+def _apart(run: Callable[[VersionedTransaction], T], transaction: VersionedTransaction) -> T:
+    """Run programs in a thread that ends with them.
+
+    On x86-64 the VM leaves its thread's x87 registers in MMX mode (anza-xyz/sbpf#197). The next `long double`
+    there is NaN, and SQLite then compares numbers wrongly.
+    """
+    return start_thread(run, transaction).result()
 
 
 def _hash(height: int) -> Hash:
