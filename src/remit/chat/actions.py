@@ -11,11 +11,11 @@ from remit.chat.team import Limits
 from remit.chat.tools import Action, BadArguments
 from remit.chat.turns import ActionResult
 from remit.journal import ActionFailed
-from remit.journal.calls import quick
 from remit.journal.jobs import Job, Outcome
 from remit.journal.records import canonical, check_key, clean, digest, scope_of
 from remit.journal.rules import Request, describe
 from remit.journal.runs import Runs
+from remit.support.calls import quick
 
 log = logging.getLogger("remit.chat")
 

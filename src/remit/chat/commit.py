@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import to_json
 
-from remit.journal.calls import MaybeAsync, call, quick
+from remit.support.calls import MaybeAsync, call, quick
 
 P = TypeVar("P")
 NO_RESULT = "Action executed but produced no result"

@@ -14,11 +14,11 @@ from remit.chat.models import ModelError, Reply
 from remit.chat.team import Limits, Team
 from remit.chat.tools import Action, BadArguments, PlainTool, Tool
 from remit.chat.turns import Event, Handoff, TextDelta, ToolResult, Turn
-from remit.journal.calls import call as call_bounded
-from remit.journal.calls import quick
 from remit.journal.records import clean
 from remit.journal.rules import describe
 from remit.journal.runs import Runs
+from remit.support.calls import call as call_bounded
+from remit.support.calls import quick
 
 log = logging.getLogger("remit.chat")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from remit.chat.messages import Message, ToolCall, ToolSpec, Usage
-from remit.journal.calls import MaybeAsync, quick
 from remit.protocol import RemitError
+from remit.support.calls import MaybeAsync, quick
 
 NO_USAGE = Usage()
 OnText = Callable[[str], None]

@@ -12,8 +12,7 @@ from remit.chat.session import Session, respond
 from remit.chat.team import ChatAgent, Limits, Team
 from remit.chat.tools import Action, Available, Params, PlainTool, signature
 from remit.chat.turns import Turn
-from remit.journal.calls import check_seconds
-from remit.journal.jobs import Effect
+from remit.journal.jobs import Effect, check_seconds
 from remit.journal.oversight import Oversight
 from remit.journal.records import check_name, clean
 from remit.journal.runs import Runs

@@ -7,8 +7,8 @@ from remit.chat.commit import Context
 from remit.chat.messages import TOOL_NAME, ToolSpec
 from remit.chat.models import Model
 from remit.chat.tools import Tool
-from remit.journal.calls import MaybeAsync
 from remit.protocol import ConfigError
+from remit.support.calls import MaybeAsync
 
 HANDOFF_PREFIX = "transfer_to_"
 

@@ -9,19 +9,24 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from remit.journal import records, rules
-from remit.journal.calls import TimedOut, call, check_seconds
 from remit.journal.entries import ActionFailed, Happened
 from remit.journal.records import Record
 from remit.journal.rules import Request, Seen, Step
 from remit.journal.runs import Runs
 from remit.protocol import ConfigError
 from remit.storage import StorageError, Tx
+from remit.support.calls import TimedOut, call
 
 log = logging.getLogger("remit.journal")
 
 _MAX_PAUSE_S = 0.25
 
 OutcomeStatus = Literal["done", "failed", "invalid", "needs_approval", "denied", "unknown", "held"]
+
+
+def check_seconds(value: float | None, what: str) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
+        raise ConfigError(f"{what} should be a number of seconds above zero")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from remit.journal import records, rules
-from remit.journal.calls import TimedOut, call
 from remit.journal.entries import ActionFailed
 from remit.journal.records import Record
 from remit.storage import Database, Leases, StorageError, Tx
+from remit.support.calls import TimedOut, call
 
 log = logging.getLogger("remit.journal")
 

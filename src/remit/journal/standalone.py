@@ -7,12 +7,12 @@ import threading
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Self, TypeVar, cast
 
-from remit.journal.calls import hop
 from remit.journal.oversight import Oversight
 from remit.journal.runs import Runs
 from remit.journal.wrapped import Wrapped, unwrap
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
+from remit.support.calls import hop
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

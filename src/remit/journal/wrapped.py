@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, cast
 
-from remit.journal.calls import call, hop
 from remit.journal.entries import ActionFailed, ApprovalNeeded, OutcomeUnknown
 from remit.journal.jobs import Effect, Job, Outcome
 from remit.journal.records import canonical, check_key, check_name, digest, scope_of
 from remit.journal.rules import Request
 from remit.journal.runs import Runs
 from remit.protocol import ConfigError
+from remit.support.calls import call, hop
 
 _KEY = "idempotency_key"
 

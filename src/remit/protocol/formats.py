@@ -11,6 +11,7 @@ from pydantic import AfterValidator, StrictStr
 
 NATIVE = "native"
 """Stands for a chain's own coin (ETH, SOL) wherever a token address is expected."""
+SOLANA_MAINNET = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
 
 _EVM_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _BASE58 = re.compile(r"[1-9A-HJ-NP-Za-km-z]{32,88}")

@@ -1,7 +1,6 @@
 """Calling an agent's own code, which may be sync or async, and may raise or hang."""
 
 import asyncio
-import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.sdk.link import plain_code
-from remit.support.tasks import start_thread
+from remit.support import calls
 
 Handler = Callable[..., Any]
 
@@ -18,14 +17,8 @@ _URL = re.compile(r"\b[a-z][a-z0-9+.-]{0,30}://\S+", re.IGNORECASE)
 
 async def call(handler: Handler, *arguments: object, within_s: float | None = None) -> Any:
     try:
-        async with asyncio.timeout(within_s) as limit:
-            if inspect.iscoroutinefunction(handler):
-                return await handler(*arguments)
-            result = await asyncio.wrap_future(start_thread(handler, *arguments))
-            return await result if inspect.isawaitable(result) else result
-    except TimeoutError:
-        if not limit.expired():
-            raise
+        return await calls.call(handler, arguments, within_s)
+    except calls.TimedOut:
         raise RemitError(f"the handler took more than {within_s:.3g} s", code="timeout") from None
     except SystemExit as error:  # It costs this job, not the agent.
         raise RuntimeError(repr(error)) from None

@@ -14,12 +14,12 @@ from remit.protocol import (
     SolTxResponse,
     TextResponse,
 )
+from remit.protocol.formats import SOLANA_MAINNET
 
 if TYPE_CHECKING:
     from solders.instruction import Instruction
     from solders.pubkey import Pubkey
 
-_SOLANA_MAINNET = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
 _SIGNATURE_FEE_SOL = 0.000005
 
 
@@ -73,7 +73,7 @@ class Job:
             "message": b64encode(message).decode() if isinstance(message, bytes) else message,
             "signatures": signatures or None,
         }
-        cluster = "mainnet" if self._chain() == _SOLANA_MAINNET else "devnet"
+        cluster = "mainnet" if self._chain() == SOLANA_MAINNET else "devnet"
         return SolTxResponse(
             **self._fields(), tx=tx, metadata={"cluster": cluster, "estimatedFee": estimated_fee}
         )

@@ -56,10 +56,6 @@ class Lease:
         if tx.one("SELECT holder, fence FROM leases WHERE name = ?", self.name) != (self.holder, self.fence):
             raise LeaseLost(f"another process has taken over {self.name}")
 
-    def release(self, tx: Tx) -> None:
-        sql = "DELETE FROM leases WHERE name = ? AND holder = ? AND fence = ?"
-        tx.run(sql, self.name, self.holder, self.fence)
-
 
 class Leases:
     """This process as a holder of leases in one database, between `open` and `close`."""
@@ -108,7 +104,7 @@ class Leases:
         return self._queues.setdefault(name, asyncio.Lock())
 
     def take(self, tx: Tx, name: str) -> Lease | None:
-        """Take a lease within a transaction that you need anyway. None while another holder has it."""
+        """One try at a lease. None while another holder has it."""
         row = tx.one("SELECT holder FROM leases WHERE name = ?", name)
         if row and row[0] != self.holder and self.alive(tx, row[0]):
             return None

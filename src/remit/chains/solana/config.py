@@ -6,9 +6,7 @@ from pydantic import Field, field_validator
 
 from remit.chains.config import Chain, Settings, Token
 from remit.protocol import NATIVE, ProtocolError, parse_amount
-from remit.protocol.formats import PublicKey
-
-MAINNET = "solana:5eykt4UsFv8P8NJdTREpY1vzqKqZKvdp"
+from remit.protocol.formats import SOLANA_MAINNET, PublicKey
 
 
 class Program(Settings):
@@ -33,7 +31,7 @@ class SolanaChain(Chain):
     @field_validator("id")
     @classmethod
     def _is_solana(cls, value: str) -> str:
-        if not value.startswith("solana:") or len(value) != len(MAINNET):
+        if not value.startswith("solana:") or len(value) != len(SOLANA_MAINNET):
             raise ValueError('should be "solana:" and the first 32 characters of the genesis hash')
         return value
 
@@ -57,7 +55,7 @@ class SolanaChain(Chain):
     @property
     def cluster(self) -> Literal["mainnet", "devnet"]:
         """As a response's metadata names it, which knows only two."""
-        return "mainnet" if self.id == MAINNET else "devnet"
+        return "mainnet" if self.id == SOLANA_MAINNET else "devnet"
 
     def lists(self, address: str) -> bool:
         """Whether the owner has named this program, as a router, a venue or a trusted target."""

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from remit.chains.solana.config import MAINNET
+from remit.protocol.formats import SOLANA_MAINNET
 
 PRESETS: Mapping[str, dict[str, Any]] = MappingProxyType(
     {
         "solana": {
-            "id": MAINNET,
+            "id": SOLANA_MAINNET,
             "name": "solana",
             "tokens": {"USDC": {"address": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v", "decimals": 6}},
             "programs": {

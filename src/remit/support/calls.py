@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
-from remit.protocol import ConfigError
 from remit.support.tasks import start_thread
 
 T = TypeVar("T")
@@ -51,11 +50,6 @@ async def call(
         if limit.expired():
             raise TimedOut(f"timed out after {timeout_s:g} s") from None
         raise
-
-
-def check_seconds(value: float | None, what: str) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
-        raise ConfigError(f"{what} should be a number of seconds above zero")
 
 
 async def hop(loop: asyncio.AbstractEventLoop, work: Callable[[], Awaitable[T]]) -> T:
