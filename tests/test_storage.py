@@ -58,6 +58,10 @@ async def test_a_failed_write_leaves_nothing_and_spares_its_neighbours(store):
         results = await asyncio.gather(db.write(bump), db.write(fail), db.write(bump), return_exceptions=True)
         assert isinstance(results[1], KeyError)
         assert await db.read(count) == 2
+        with pytest.raises(KeyError):
+            await db.write(fail)
+        await db.write(bump)
+        assert await db.read(count) == 3
 
 
 async def test_migrations_keep_data_and_a_newer_store_is_refused(store):

@@ -171,13 +171,16 @@ class SqliteDatabase(Database):
         except sqlite3.OperationalError:
             await loop.run_in_executor(thread, writer.insist, "BEGIN IMMEDIATE")
         results: list[tuple[Any, Exception | None]] = []
+        alone = len(batch) == 1  # The transaction is then the write's own, which saves it a savepoint.
         try:
             for work, _sync, _done in batch:
                 try:
-                    results.append((writer.attempt(work), None))
+                    results.append((work(writer) if alone else writer.attempt(work), None))
                 except Exception as error:
                     if not writer.in_transaction:
                         raise
+                    if alone:
+                        writer.rollback()
                     results.append((None, error))
             if not sync:
                 writer.commit()
