@@ -200,6 +200,8 @@ def test_from_init_to_doctor(bare, dev):
     for command in (["init", "base"], ["dev"]):
         assert "exists" in bare(*command, code=2).stderr
     assert (bare.home / "remit.toml").read_text() == settings
+    keyless = bare("doctor", code=1).stdout
+    assert keyless.count("`remit keys new` makes one") == keyless.count("not examined") == 2
     assert "REMIT_KEY_PASSWORD" in bare("keys", "new", code=2).stderr
     made = bare.json("keys", "new", REMIT_KEY_PASSWORD="correct horse")
     assert {stat.S_IMODE((bare.home / key["file"]).stat().st_mode) for key in made} == {0o600}

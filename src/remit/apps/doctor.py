@@ -27,7 +27,8 @@ async def examine(path: Path) -> dict[str, list[str]]:
             try:
                 findings[name] = await check(config, chain)
             except RemitError as error:
-                findings[name] = [error.message]
+                said = [error.message] in findings.values() and check is _node
+                findings[name] = ["not examined, until the key can be read" if said else error.message]
     try:
         async with Wallet([], [], store=config.store_for("wallet")):
             findings["records"] = []
@@ -69,5 +70,5 @@ async def _hub(config: Config) -> list[str]:
         async with Client(config.hub, identity=identity_at(config.identity_path)) as client:
             agents = await client.agents()
     except RemitError as error:
-        return [f"{error.message}; start one with `remit hub`, or correct `hub` in the settings"]
+        return [error.message, "start one with `remit hub`, or correct `hub` in the settings"]
     return [] if agents else ["no agent is connected; start one with `remit agent`"]

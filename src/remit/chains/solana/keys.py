@@ -43,7 +43,9 @@ class SolanaKey:
             with Path(path).expanduser().open("rb") as file:
                 pair = _numbers(file.read(_MAX_FILE_BYTES))
         except OSError as error:
-            raise ConfigError(f"cannot read the key file {path}: {error.strerror}") from None
+            raise ConfigError(
+                f"cannot read the key file {path}: {error.strerror}; `remit keys new` makes one"
+            ) from None
         if len(pair) != 64:
             raise ConfigError(f"{path} is not a Solana key file, which is a JSON list of 64 bytes")
         key = cls(pair[:32])
