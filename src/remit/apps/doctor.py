@@ -6,7 +6,7 @@ from pathlib import Path
 from remit.chains.config import Chain
 from remit.protocol import RemitError
 from remit.sdk import Client
-from remit.wallet import Wallet
+from remit.wallet import Signer, Wallet
 from remit.wallet.config import Config, read_config
 from remit.wallet.keyfiles import Keystore, identity_at
 
@@ -23,12 +23,14 @@ async def examine(path: Path) -> dict[str, list[str]]:
         "settings": [] if chains else [f"{path} has no [chains.NAME] table; `remit init` writes some"]
     }
     for chain in chains:
-        for name, check in ((f"{chain.name} key", _key), (f"{chain.name} node", _node)):
-            try:
-                findings[name] = await check(config, chain)
-            except RemitError as error:
-                said = [error.message] in findings.values() and check is _node
-                findings[name] = ["not examined, until the key can be read" if said else error.message]
+        key, node = f"{chain.name} key", f"{chain.name} node"
+        try:
+            signer = config.signer(chain)
+        except RemitError as error:
+            findings[key], findings[node] = [error.message], ["not examined, until the key can be read"]
+        else:
+            findings[key] = _key(signer, config.key_path(chain.name))
+            findings[node] = await _node(chain, signer)
     try:
         async with Wallet([], [], store=config.store_for("wallet")):
             findings["records"] = []
@@ -37,32 +39,28 @@ async def examine(path: Path) -> dict[str, list[str]]:
     return findings | {"hub": await _hub(config)}
 
 
-async def _key(config: Config, chain: Chain) -> list[str]:
-    signer, path = config.signer(chain), config.key_path(chain.name)
+def _key(signer: Signer, path: Path) -> list[str]:
     try:
         if isinstance(signer, Keystore):
             signer.unlock()
     except RemitError as error:
         if error.code != "key_locked":  # Then it is asked for when it is needed.
-            raise
+            return [error.message]
     exposed = os.name == "posix" and path.stat().st_mode & 0o077
     return [f"other users can read the key; run: chmod 600 {path}"] if exposed else []
 
 
-async def _node(config: Config, chain: Chain) -> list[str]:
-    async with Wallet([chain], [config.signer(chain)], store=":memory:") as wallet:
-        try:
+async def _node(chain: Chain, signer: Signer) -> list[str]:
+    try:
+        async with Wallet([chain], [signer], store=":memory:") as wallet:
             if problems := await wallet.account(chain.name).driver.diagnose():
                 return problems
             funded = (await wallet.balances(chain.name))[chain.native.symbol]
-        except RemitError as error:
-            return [f"{error.message}; check chains.{chain.name}.rpc, or start `remit dev` again"]
-        address = wallet.account(chain.name).address
-        return (
-            []
-            if funded
-            else [f"the wallet has nothing for network fees; send some {chain.native.symbol} to {address}"]
-        )
+    except RemitError as error:
+        return [f"{error.message}; check chains.{chain.name}.rpc, or start `remit dev` again"]
+    if funded:
+        return []
+    return [f"the wallet has nothing for network fees; send some {chain.native.symbol} to {signer.address}"]
 
 
 async def _hub(config: Config) -> list[str]:
