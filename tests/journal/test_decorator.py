@@ -125,6 +125,23 @@ def test_threads_loops_and_journals_race_for_one_key(store):
     assert paid == ["A"]
 
 
+async def test_a_run_that_ends_while_it_is_looked_at_is_not_taken_for_a_crash(journal):
+    @journal.once(key=lambda order: order)
+    async def pay(order):
+        await asyncio.sleep(order % 10 / 1000)
+        return order
+
+    async def watch(payments):
+        while not payments.done():
+            assert await journal.pending() == []
+
+    for start in range(0, 300, 10):
+        orders = [*range(start, start + 10)] * 3
+        payments = asyncio.gather(*map(pay, orders))
+        await asyncio.gather(*(watch(payments) for _ in range(4)))
+        assert await payments == orders
+
+
 async def test_an_async_function_runs_on_its_caller_s_loop_and_is_cancelled_there(journal):
     inside, ended = asyncio.Event(), []
 

@@ -12,7 +12,7 @@ from remit.journal import records, rules
 from remit.journal.entries import ActionFailed, Happened
 from remit.journal.records import Record
 from remit.journal.rules import Request, Seen, Step
-from remit.journal.runs import Runs
+from remit.journal.runs import IsLive, Runs
 from remit.protocol import ConfigError
 from remit.storage import StorageError, Tx
 from remit.support.calls import TimedOut, call
@@ -85,7 +85,7 @@ class Job:
         if self._request.may_begin and self._validated and self._effect.needs_approval is False:
             outcome = await self._begin(rules.NOTHING)  # Nearly always so, and it saves a look.
         while outcome is None:
-            outcome = await self._step(await self._runs.db.read(self._look))
+            outcome = await self._step(await self._runs.look(self._look))
         return outcome
 
     async def _step(self, seen: Seen) -> Outcome | None:
@@ -198,9 +198,9 @@ class Job:
         approved_by = own.approved_by if own and own.status not in ("failed", "denied") else None
         return await call(callback, self._request.arguments(approved_by), self._effect.timeout_s)
 
-    def _look(self, tx: Tx) -> Seen:
+    def _look(self, tx: Tx, is_live: IsLive) -> Seen:
         own, rival = records.get_with_rival(tx, self._request.id, self._scope)
-        return Seen(own, rival, self._runs.is_live(tx, rival or own))
+        return Seen(own, rival, is_live(tx, rival or own))
 
     async def _store(self, seen: Seen, new: Record) -> bool:
         return await self._runs.db.write(lambda tx: self._swap(tx, seen, new))

@@ -8,7 +8,7 @@ from typing import TypeVar
 from remit.journal import records, rules
 from remit.journal.entries import Entry, JournalError
 from remit.journal.records import Record, check_name
-from remit.journal.runs import Runs
+from remit.journal.runs import IsLive, Runs
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
 from remit.storage import Tx
@@ -25,20 +25,20 @@ class Oversight(ABC):
     async def pending(self) -> list[Entry]:
         """What waits for a person, oldest first: entries whose status is `needs_approval` or `unknown`."""
 
-        def look(runs: Runs, tx: Tx) -> list[Entry]:
-            known = (rules.as_known(record, runs.is_live(tx, record)) for record in records.still_open(tx))
+        def look(tx: Tx, is_live: IsLive) -> list[Entry]:
+            known = (rules.as_known(record, is_live(tx, record)) for record in records.still_open(tx))
             return [record.entry() for record in known if record.status != "running"]
 
-        return await self._with_runs(lambda runs: runs.db.read(lambda tx: look(runs, tx)))
+        return await self._with_runs(lambda runs: runs.look(look))
 
     async def entry(self, id: str) -> Entry:
         """One entry, whatever its status."""
 
-        def look(runs: Runs, tx: Tx) -> Entry:
+        def look(tx: Tx, is_live: IsLive) -> Entry:
             record = _find(tx, id)
-            return rules.as_known(record, runs.is_live(tx, record)).entry()
+            return rules.as_known(record, is_live(tx, record)).entry()
 
-        return await self._with_runs(lambda runs: runs.db.read(lambda tx: look(runs, tx)))
+        return await self._with_runs(lambda runs: runs.look(look))
 
     async def approve(self, id: str, *, by: str) -> Entry:
         """Allow one run with exactly the entry's parameters. It runs when the app next carries on."""

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from remit.journal import records, rules
 from remit.journal.entries import ActionFailed
@@ -18,6 +18,9 @@ from remit.support.calls import TimedOut, call
 log = logging.getLogger("remit.journal")
 
 _GRACE_S = 5.0
+
+T = TypeVar("T")
+IsLive = Callable[[Tx, Record | None], bool]
 
 
 class Ending(NamedTuple):
@@ -68,6 +71,26 @@ class Runs:
         if record.holder == self.leases.holder:
             return self.is_busy(record.id)
         return self.leases.alive(tx, record.holder)
+
+    async def look(self, work: Callable[[Tx, IsLive], T]) -> T:
+        """Read entries, and ask whether they are live.
+
+        A run can end after the snapshot is taken and before it is asked about, which looks like a crash.
+        So a run counts as dead only once a later snapshot shows it unchanged.
+        """
+        dead: set[Record] = set()
+
+        def is_live(tx: Tx, record: Record | None) -> bool:
+            live = self.is_live(tx, record)
+            if record and record.holder and not live:
+                dead.add(record)
+            return live
+
+        while True:
+            known = len(dead)
+            result = await self.db.read(lambda tx: work(tx, is_live))
+            if len(dead) == known:
+                return result
 
     async def run(
         self,
