@@ -37,6 +37,10 @@ class Chain(Settings):
     native: Token
     tokens: tuple[Token, ...] = ()
     trusted: dict[str, str] = {}
+    block_time_s: Annotated[float, Field(ge=0, le=600)] = 0
+    """The usual time between blocks, which paces the polling. 0 is for a chain that mines at once."""
+    finality_time_s: Annotated[float, Field(ge=0, le=86_400)] = 0
+    """The usual time from a transaction's block to its finality, which sets how long a command waits."""
 
     @field_validator("tokens", mode="before")
     @classmethod

@@ -48,6 +48,11 @@ class Order(Record):
     recipient: str
     dex: str | None = None
 
+    @property
+    def is_exchange(self) -> bool:
+        """Whether one token leaves and another arrives. Drivers go by this shape, not by the kind's name."""
+        return self.token_in != self.token_out
+
     def spending(self, costs: int) -> dict[str, int]:
         """What leaves the account, by token address, given these costs in the chain's coin."""
         spent = {NATIVE: costs}

@@ -83,12 +83,12 @@ def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Dec
 
     spender = None if due else call.to
     try:
-        if order.kind == "transfer" and due and not call.data:
+        if not order.is_exchange and due and not call.data:
             _require_recipient(call.to, order)
             return Promise(least_out=order.amount)
         if trusted := _name_of(call.to, chain.trusted):
             return Promise(least_out=order.least_out, via=trusted, decoded=False, spender=spender)
-        if order.kind == "transfer":
+        if not order.is_exchange:
             return _token_transfer(call, order, chain)
         if same_address(call.to, chain.wrapped_native or ""):
             return Promise(least_out=_matching(_wrapping(call), order, chain).min_out)

@@ -87,9 +87,9 @@ class Expectation:
     def _check_balances(self, run: Simulation) -> tuple[Change, ...]:
         order, changes = self.order, []
         to_self = same_address(order.recipient, order.account)
-        moves = not (to_self and order.kind == "transfer")
+        moves = order.is_exchange or not to_self
         for token in (self.chain.native, *self.chain.tokens):
-            if order.kind == "swap" and token == order.token_out:
+            if order.is_exchange and token == order.token_out:
                 continue
             delta = run.change(balance(token.address, order.account))
             due = -order.amount if moves and token == order.token_in else 0

@@ -45,7 +45,7 @@ class Terms:
     def least_out(self) -> int:
         """A transfer sends its amount, and a mint's own fee comes out of that."""
         order = self.order
-        return self.bought.less_fee(order.amount) if order.kind == "transfer" else order.least_out
+        return order.least_out if order.is_exchange else self.bought.less_fee(order.amount)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
         why = f"it lets as little as {show(deal.least_out)} arrive, and the least is {show(terms.least_out)}"
         raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
     gifts = frozenset(account for account, payer in payers.items() if payer != terms.user)
-    by_program = terms.order.kind == "swap" and not isinstance(actions[0], Move)
+    by_program = terms.order.is_exchange and not isinstance(actions[0], Move)
     if isinstance(actions[0], Route) and envelope.fixed:
         why = "a route must come without a message, so that the wallet can add its check of the output"
         raise Refused(RefusalCode.UNDECODABLE, why)
@@ -155,7 +155,7 @@ def _check_chore(terms: Terms, step: Step, used: set[Pubkey], wrapped: Pubkey | 
             why = f"it syncs {step.account}, which the order does not need"
         case Close() if (step.account, step.refund_to, last) != (wrapped, terms.user, True):
             why = f"it holds the token instruction CloseAccount, for {step.account}"
-        case Memo() if terms.order.kind == "transfer":
+        case Memo() if not terms.order.is_exchange:
             why = "it adds a memo, by which a recipient might credit the payment to someone else"
         case _:
             return
@@ -164,22 +164,22 @@ def _check_chore(terms: Terms, step: Step, used: set[Pubkey], wrapped: Pubkey | 
 
 def _action(terms: Terms, actions: list[Step], state: State) -> Deal:
     dex = terms.order.dex
-    match terms.order.kind, actions:
+    match terms.order.is_exchange, actions:
         case _, [Trusted(name), *more] if all(step == actions[0] for step in more):
             if dex is None or dex.casefold() == name.casefold():
                 return Deal(terms.least_out, name, decoded=False)
-        case "transfer", [Move() as payment]:
+        case False, [Move() as payment]:
             return _transfer(terms, payment)
-        case "swap", [Route() as route]:
+        case True, [Route() as route]:
             if router := terms.chain.routers(dex).get(str(route.instruction.program_id)):
                 return _route(terms, route, router, state)
-        case "swap", [Move() as first, Move() as second]:
+        case True, [Move() as first, Move() as second]:
             if dex is None:
                 pays_first = terms.user in first.authorities
                 return _trade(terms, first, second) if pays_first else _trade(terms, second, first)
-        case kind, _:
-            shape = "one transfer" if kind == "transfer" else "one route, or one transfer each way"
-            why = f"a {kind} is {shape}, and this has {len(actions)} instructions that move funds"
+        case is_exchange, _:
+            shape = "one route, or one transfer each way" if is_exchange else "one transfer"
+            why = f"a {terms.order.kind} is {shape}, and this has {len(actions)} instructions that move funds"
             raise Refused(RefusalCode.FORBIDDEN_CALL, why)
     raise Refused(RefusalCode.UNKNOWN_TARGET, "it does not go through the exchange that the intent names")
 

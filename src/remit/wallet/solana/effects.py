@@ -67,7 +67,7 @@ def judge(terms: Terms, deal: Deal, before: State, after: State, fee: int) -> Ef
         del effects.tokens[WRAPPED_SOL]
 
     if terms.recipient == user:
-        effects.arrived = effects.of(terms.bought) + (order.amount if order.kind == "transfer" else 0)
+        effects.arrived = effects.of(terms.bought) + (0 if order.is_exchange else order.amount)
     elif home in after:
         old, new = (terms.bought.balance(terms.recipient, state[home]) for state in (before, after))
         effects.arrived = new - old
@@ -91,7 +91,7 @@ def judge(terms: Terms, deal: Deal, before: State, after: State, fee: int) -> Ef
 def changes(terms: Terms, effects: Effects) -> tuple[Change, ...]:
     order = terms.order
     spent = Change(account=order.account, token=order.token_in, delta=effects.of(terms.sold))
-    if order.kind == "transfer" and terms.recipient == terms.user:
+    if not order.is_exchange and terms.recipient == terms.user:
         return (spent,)
     return spent, Change(account=order.recipient, token=order.token_out, delta=effects.arrived)
 
@@ -102,7 +102,7 @@ def warnings(terms: Terms, deal: Deal, before: State) -> tuple[str, ...]:
         symbol = asset.token.symbol
         if fee := units - asset.less_fee(units):
             found.append(f"{symbol} takes a transfer fee, {asset.token.show(fee)} of what leaves")
-        elif terms.order.kind == "swap" and Extension.TRANSFER_FEE in asset.extensions:
+        elif terms.order.is_exchange and Extension.TRANSFER_FEE in asset.extensions:
             found.append(f"{symbol} takes a transfer fee, which the amounts here allow for")
         if delegate := asset.permanent_delegate:
             found.append(f"{symbol} has a permanent delegate, {delegate}, who can take it from any account")

@@ -80,7 +80,7 @@ async def _simulate(rpc: Rpc, terms: Terms, deal: Deal, envelope: Envelope, befo
     fee, result, again = charge["value"], simulation["value"], node.read_state(watched, accounts["value"])
     moved = {key for key in (*owned, *paid) if again[key] != before[key]}
     # An exchange's deposit account never stands still, and a decoded transfer says just what it gets.
-    excused = set(paid) - set(owned) if deal.decoded and terms.order.kind == "transfer" else set()
+    excused = set(paid) - set(owned) if deal.decoded and not terms.order.is_exchange else set()
     if moved - excused:
         return None
     if result["err"] or fee is None:
