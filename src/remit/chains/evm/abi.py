@@ -8,6 +8,7 @@ from eth_abi.exceptions import DecodingError
 from eth_utils.crypto import keccak
 
 ZERO_ADDRESS = "0x" + "00" * 20
+PERMIT2 = "0x000000000022D473030F116dDEE9F6B43aC78BA3"
 TRANSFER_TOPIC = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
 WITHDRAWAL_TOPIC = "0x" + keccak(b"Withdrawal(address,uint256)").hex()
 
@@ -65,6 +66,7 @@ def words(data: bytes) -> list[int]:
 BALANCE_OF = Function("balanceOf", "address")
 DECIMALS = Function("decimals")
 APPROVE = Function("approve", "address", "uint256")
+PERMIT2_APPROVE = Function("approve", "address", "address", "uint160", "uint48")
 TRANSFER = Function("transfer", "address", "uint256")
 DEPOSIT = Function("deposit")
 WITHDRAW = Function("withdraw", "uint256")

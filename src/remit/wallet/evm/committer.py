@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from remit.chains.evm.abi import Call
+from remit.chains.evm.abi import APPROVE, Call
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
 from remit.chains.evm.tracking import Sighting, look, was_replaced
@@ -15,7 +15,7 @@ from remit.chains.signer import Signer
 from remit.protocol import NATIVE, RemitError
 from remit.wallet.driver import Book
 from remit.wallet.evm import pricing
-from remit.wallet.evm.examiner import Examiner, approval
+from remit.wallet.evm.examiner import Examiner
 from remit.wallet.evm.steps import (
     Step,
     Task,
@@ -28,7 +28,6 @@ from remit.wallet.evm.steps import (
     with_plan,
     with_task,
 )
-from remit.wallet.plans import Allowance
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -169,12 +168,10 @@ class Committer:
         if not found.approvals:
             unsigned = Unsigned(self._chain.number, nonce, call, found.action_gas, price)
             return await self._sign(receipt, "action", unsigned, found.market)
-        for n, amount in enumerate(found.approvals):
-            grant = approval(order, call.to, amount)
+        for n, grant in enumerate(found.approvals):
             unsigned = Unsigned(self._chain.number, nonce + n, grant, found.approval_gas, price)
             receipt = await self._sign(receipt, "approve", unsigned, found.market)
-        granted = Allowance(token=order.token_in, spender=call.to, amount=order.amount)
-        return with_plan(receipt, allowances=(granted,))
+        return with_plan(receipt, allowances=found.allowances)
 
     async def _sign_revocation(
         self, receipt: Receipt, steps: list[Step], others: Sequence[Receipt]
@@ -182,7 +179,8 @@ class Committer:
         granted = last(steps, "approve")
         assert granted
         gas = Unsigned.from_raw(granted.variants[0].raw, receipt.order.account).gas
-        call = approval(receipt.order, Task.of(receipt).to, 0)
+        order, spender = receipt.order, Task.of(receipt).spender
+        call = Call(order.account, order.token_in.address, APPROVE.encode(spender, 0))
         market = await self._market(call)
         price = pricing.best_price([gas], market, _fee_left(receipt, steps))
         _, nonce = await self._nonces([receipt, *others])

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from remit.chains.evm.abi import APPROVE, DEPOSIT, TRANSFER, WITHDRAW, ZERO_ADDRESS, Call, Function
+from remit.chains.evm.abi import APPROVE, DEPOSIT, PERMIT2_APPROVE, TRANSFER, WITHDRAW, Call, Function
 from remit.chains.evm.config import EvmChain, is_dex
 from remit.protocol import NATIVE
 from remit.protocol.formats import same_address
+from remit.wallet.evm.approvals import Approvals
+from remit.wallet.evm.recipients import check_recipient
 from remit.wallet.plans import Order
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -21,7 +23,7 @@ _GRANTS = (
     Function("setApprovalForAll", "address", "bool"),
     Function("permit", "address", "address", "uint256", "uint256", *_SIGNATURE),
     Function("permit", "address", "address", "uint256", "uint256", "bool", *_SIGNATURE),
-    Function("approve", "address", "address", "uint160", "uint48"),
+    PERMIT2_APPROVE,
     Function("permit", "address", "((address,uint160,uint48,uint48),address,uint256)", "bytes"),
     *(
         Function(f"selfPermit{variant}", "address", "uint256", "uint256", *_SIGNATURE)
@@ -46,6 +48,8 @@ class Swap:
     paid_out: Callable[[bytes], int] | None = None
     """Reads, from the call's return data, the amount that the router compared with `min_out`. If less
     arrives, the token takes a fee, and the minimum is discounted by it. None if it compares a balance."""
+    approvals: Approvals | None = None
+    """Who takes the input token. None means the contract that is called, by a plain allowance."""
 
 
 class Decoder(Protocol):
@@ -65,29 +69,33 @@ class Promise:
     least_out: int
     via: str = ""
     decoded: bool = True
-    spender: str | None = None
-    """Who must be approved to take the input token."""
+    approvals: Approvals | None = None
+    """None if the call takes no token by allowance."""
     swap: Swap | None = None
+
+    @property
+    def spender(self) -> str | None:
+        """The address that the input token must approve, in lower case."""
+        return self.approvals.token_spender.lower() if self.approvals else None
 
 
 def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Decoder]) -> Promise:
     if len(call.data) > MAX_CALLDATA_BYTES:
         raise Refused(RefusalCode.TOO_LARGE, f"the calldata is longer than {MAX_CALLDATA_BYTES} bytes")
     forbid_grants(call.data)
-    if order.recipient == ZERO_ADDRESS or chain.find_token(order.recipient):
-        raise Refused(RefusalCode.WRONG_RECIPIENT, f"funds sent to {order.recipient} would be lost")
+    check_recipient(chain, order.recipient)
     due = order.amount if order.token_in.address == NATIVE else 0
     if call.value != due:
         show = chain.native.show
         raise Refused(RefusalCode.WRONG_VALUE, f"the transaction sends {show(call.value)}, not {show(due)}")
 
-    spender = None if due else call.to
+    approvals = None if due else Approvals(call.to)
     try:
         if not order.is_exchange and due and not call.data:
             _require_recipient(call.to, order)
             return Promise(least_out=order.amount)
         if trusted := _name_of(call.to, chain.trusted):
-            return Promise(least_out=order.least_out, via=trusted, decoded=False, spender=spender)
+            return Promise(least_out=order.least_out, via=trusted, decoded=False, approvals=approvals)
         if not order.is_exchange:
             return _token_transfer(call, order, chain)
         if same_address(call.to, chain.wrapped_native or ""):
@@ -96,7 +104,9 @@ def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Dec
         swap = _matching(decoder.decode(call, chain), order, chain)
     except ValueError as error:
         raise Refused(RefusalCode.UNDECODABLE, f"the transaction cannot be decoded: {error}") from None
-    return Promise(least_out=swap.min_out, via=name, spender=spender, swap=swap)
+    return Promise(
+        least_out=swap.min_out, via=name, approvals=approvals and (swap.approvals or approvals), swap=swap
+    )
 
 
 def forbid_grants(data: bytes) -> None:

@@ -33,7 +33,7 @@ class Expectation:
 
     @property
     def allowance(self) -> Question:
-        return allowance(self.order.token_in.address, self.order.account, self.call.to)
+        return allowance(self.order.token_in.address, self.order.account, self.promise.spender or "")
 
     def questions(self) -> list[Question]:
         order = self.order
@@ -44,6 +44,11 @@ class Expectation:
             *([self.allowance] if self.promise.spender else []),
         ]
         return list(dict.fromkeys(asked))
+
+    def standing(self, run: Simulation) -> int:
+        """The allowance that serves as it is, or 0. A larger one is the owner's own, for decoded calls."""
+        found, amount = run.before[self.allowance], self.order.amount
+        return found if found == amount or (found > amount and self.promise.decoded) else 0
 
     def judge(self, run: Simulation, now: float) -> Effects:
         """The call is the simulation's last. Any before it are the wallet's own approvals."""
@@ -60,7 +65,7 @@ class Expectation:
 
         changes = self._check_balances(run)
         if self.promise.spender:
-            may_remain = 0 if len(run.results) > 1 else run.before[self.allowance]
+            may_remain = standing if (standing := self.standing(run)) > order.amount else 0
             if (left := run.after[self.allowance]) > may_remain:
                 why = f"{self.promise.via} would be left with an allowance of {token.show(left)}"
                 raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)

@@ -6,16 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from remit.chains.evm.abi import APPROVE, Call
+from remit.chains.evm.abi import Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
 from remit.chains.evm.simulation import Question, Simulation, balance
 from remit.chains.rpc import Rpc, RpcError
-from remit.protocol import NATIVE
+from remit.protocol import NATIVE, EthTxResponse, Response
+from remit.wallet.evm import pricing
+from remit.wallet.evm.approvals import PERMIT2_LIFETIME_S, Grant, grant
 from remit.wallet.evm.decoding import Decoder, Promise, decode
 from remit.wallet.evm.effects import Effects, Expectation
 from remit.wallet.evm.pricing import gas_limit
-from remit.wallet.plans import Order
+from remit.wallet.plans import Allowance, Order, Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
 _LEAST_APPROVAL_GAS = 50_000
@@ -26,11 +28,16 @@ _NO_FUNDS = re.compile(r"(?i)insufficient (funds|balance)|lack of funds")
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """A call that passed. `approvals` are the amounts to approve before it, in order."""
+    """A call that passed, and what must be signed around it."""
 
     promise: Promise
     effects: Effects
-    approvals: tuple[int, ...]
+    approvals: tuple[Call, ...]
+    """To be signed in this order, before the action."""
+    allowances: tuple[Allowance, ...]
+    """What those approvals allow."""
+    revocation: Call | None
+    """Makes the approvals useless. None if the call takes no token by allowance."""
     approval_gas: int
     action_gas: int
     gas_used: int
@@ -43,17 +50,45 @@ class Findings:
         return [*[self.approval_gas] * approvals, self.action_gas, *[self.approval_gas] * min(approvals, 1)]
 
 
-def approval(order: Order, spender: str, amount: int) -> Call:
-    return Call(order.account, order.token_in.address, APPROVE.encode(spender, amount))
-
-
 class Examiner:
     def __init__(self, chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder]) -> None:
         self._chain = chain
         self._rpc = rpc
         self._decoders = decoders
 
-    async def examine(self, order: Order, call: Call, *, approved_in: int | None = None) -> Findings:
+    async def plan(self, order: Order, response: Response) -> Plan:
+        """Examine a response, and say all that it can cost."""
+        if not isinstance(response, EthTxResponse):
+            raise Refused(RefusalCode.NOT_BOUND, f"the response is {response.type}, not eth_tx")
+        tx, coin = response.tx, self._chain.native
+        found = await self.examine(order, Call(order.account, tx.to, unhex(tx.data), tx.value))
+        promise, effects = found.promise, found.effects
+
+        # An allowance that stands now may be another commit's, and be gone by this one's turn.
+        gas_limits = found.gas_limits(
+            max(len(found.approvals), promise.approvals.count if promise.approvals else 0)
+        )
+        price = pricing.viable_price(gas_limits, found.market, coin.units(self._chain.max_network_fee), coin)
+        network_fee = pricing.most_fee(gas_limits, price, found.market)
+        if (held := found.held[NATIVE]) < (needed := tx.value + network_fee):
+            why = f"the wallet holds {coin.show(held)}, and with network fees needs {coin.show(needed)}"
+            raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+
+        warnings = effects.warnings
+        if tx.gas_limit < found.gas_used:
+            warnings += ("the response's gasLimit is too low to use; this wallet sets its own",)
+        return Plan(
+            changes=effects.changes,
+            least_out=effects.least_out,
+            network_fee=network_fee,
+            allowances=found.allowances,
+            via=promise.via,
+            decoded=promise.decoded,
+            warnings=warnings,
+            call={"to": tx.to, "data": tx.data, "value": str(tx.value), "spender": promise.spender},
+        )
+
+    async def examine(self, order: Order, call: Call, approved_in: int | None = None) -> Findings:
         """One round trip, or two if an allowance stands in the way.
 
         `approved_in` is a block that holds the wallet's approval. The call then runs there, with no other.
@@ -62,25 +97,35 @@ class Examiner:
         expected = Expectation(self._chain, order, call, promise)
         block = "latest" if approved_in is None else hex(approved_in)
 
-        async def run_after(amounts: Sequence[int]) -> tuple[Simulation, Market]:
-            calls = [*(approval(order, call.to, amount) for amount in amounts), call]
-            return await self.simulate(calls, expected.questions(), block)
+        def granting(standing: int = 0, *, through_zero: bool = False) -> Grant:
+            if promise.approvals is None:
+                return Grant()
+            expires_at = int(time.time()) + PERMIT2_LIFETIME_S
+            found = grant(
+                order, promise.approvals, standing=standing, through_zero=through_zero, expires_at=expires_at
+            )
+            return found if approved_in is None else Grant(revocation=found.revocation)
 
-        approvals: tuple[int, ...] = (order.amount,) if promise.spender and approved_in is None else ()
-        run, market = await run_after(approvals)
-        if approvals and (standing := run.before[expected.allowance]):
-            if standing == order.amount:
-                approvals = ()
-            elif standing > order.amount and promise.decoded:  # The owner's own approval is left as it is.
-                run, market = await run_after(approvals := ())
-            elif run.results[0].failure is not None:  # USDT and its like change an allowance only from zero.
-                run, market = await run_after(approvals := (0, order.amount))
+        async def run_after(approvals: Grant) -> tuple[Simulation, Market]:
+            return await self.simulate([*approvals.calls, call], expected.questions(), block)
+
+        run, market = await run_after(granted := granting())
+        if promise.approvals and run.before[expected.allowance]:
+            if standing := expected.standing(run):
+                granted = granting(standing)
+                if standing > order.amount and approved_in is None:
+                    run, market = await run_after(granted)
+            elif granted.calls and run.results[0].failure is not None:
+                # USDT and its like change an allowance only from zero.
+                run, market = await run_after(granted := granting(through_zero=True))
 
         *approving, action = run.results
         return Findings(
             promise=promise,
             effects=expected.judge(run, time.time()),
-            approvals=approvals,
+            approvals=granted.calls,
+            allowances=granted.allowances,
+            revocation=granted.revocation,
             approval_gas=gas_limit(
                 max([_LEAST_APPROVAL_GAS, *(r.gas_used for r in approving if r.failure is None)]), market
             ),
