@@ -1,5 +1,6 @@
 """JSON-RPC over HTTP. Providers put API keys in URLs, so no error or log shows more than the host."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +12,8 @@ from remit.protocol.formats import printable
 
 Call = tuple[str, Sequence[Any]]
 
+_REVERT = re.compile(r"(?i)\brevert|invalid ?(fe)?opcode|bad instruction|invalid jump")
+
 
 class RpcError(RemitError):
     """The node answered with an error. `number` and `data` are the JSON-RPC error's."""
@@ -21,6 +24,12 @@ class RpcError(RemitError):
         super().__init__(message)
         self.number = number
         self.data = data
+
+    @property
+    def is_revert(self) -> bool:
+        """Whether an EVM contract ran and rejected the call. Any other error says nothing of the contract."""
+        detail = self.data if isinstance(self.data, str) else ""
+        return self.number == 3 or bool(_REVERT.search(f"{self.message} {detail[:80]}"))
 
 
 class RpcUnavailable(RemitError):

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from remit.hub.jobs import Attempt, Job
-from remit.protocol import RemitError
+from remit.protocol import NO_FAULT_CODES, RemitError
 from remit.protocol.amounts import add_fees
 from remit.protocol.frames import AgentInfo
 from remit.storage import Database, Row, Schema, Tx
@@ -49,7 +49,10 @@ _CACHE_CHARS = 4 * 2**20
 
 @dataclass(frozen=True, slots=True)
 class AgentRecord:
-    """An agent's running totals. Fees are owed for each delivery that its client has not turned down."""
+    """An agent's running totals. Fees are owed for its deliveries less its refusals.
+
+    A delivery that its client drops with one of NO_FAULT_CODES is taken out of `deliveries` again.
+    """
 
     agent_id: str
     name: str
@@ -259,11 +262,15 @@ def _store(tx: Tx, old: Job | None, job: Job) -> int:
 
 
 def _news(before: Attempt, after: Attempt) -> Iterator[str]:
-    """The counts of an AgentRecord that this change adds one to."""
+    """The ledger entries for a change: a count of AgentRecord to add one to, or `dropped`."""
     if after.response and not before.response:
         yield "deliveries"
     if after.code and not before.code:
-        if after.response:
+        # Only the client can excuse an agent: the code of a Failure is the agent's own word.
+        if after.outcome and after.code in NO_FAULT_CODES:
+            if after.response:
+                yield "dropped"
+        elif after.response:
             yield "refusals"
         else:
             yield "timeouts" if after.code in ("timeout", "agent_gone") else "failures"
@@ -276,9 +283,10 @@ def _total(row: Row) -> AgentRecord:
 def _post(total: AgentRecord | None, entry: Row) -> AgentRecord:
     _, agent_id, name, kind, agent_fee, dev_fee = entry
     total = total or AgentRecord(agent_id, name)
-    changes = {"name": name, kind: getattr(total, kind) + 1}
-    if kind in ("deliveries", "refusals"):
-        sign = "-" if kind == "refusals" else ""
+    count, step = ("deliveries", -1) if kind == "dropped" else (kind, 1)
+    changes = {"name": name, count: getattr(total, count) + step}
+    if kind in ("deliveries", "refusals", "dropped"):
+        sign = "" if kind == "deliveries" else "-"
         changes["agent_fees"] = add_fees(total.agent_fees, Decimal(sign + agent_fee))
         changes["dev_fees"] = add_fees(total.dev_fees, Decimal(sign + dev_fee))
     return replace(total, **changes)

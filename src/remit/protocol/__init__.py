@@ -1,6 +1,7 @@
 """Messages, amounts, identities and signatures. Nothing here does I/O."""
 
 from remit.protocol.amounts import format_amount, less_slippage, parse_amount
+from remit.protocol.blame import NO_FAULT_CODES
 from remit.protocol.deals import Acceptance, Failure, Outcome, Quote, QuoteMetadata, parse_quote
 from remit.protocol.delivery import Delivery
 from remit.protocol.errors import ConfigError, ProtocolError, RemitError
@@ -39,6 +40,7 @@ from remit.protocol.signing import Identity, Signed, verify
 
 __all__ = [
     "NATIVE",
+    "NO_FAULT_CODES",
     "Acceptance",
     "BaseResponse",
     "ChainIntent",

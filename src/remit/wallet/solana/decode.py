@@ -14,6 +14,7 @@ from remit.wallet.plans import Order
 from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.solana import steps
 from remit.wallet.solana.envelope import Envelope
+from remit.wallet.solana.recipients import check_recipient, check_recipient_account
 from remit.wallet.solana.steps import Budget, Close, Memo, Move, Open, Step, Sync, Trusted
 
 _DEFAULT_UNITS_PER_INSTRUCTION = 200_000
@@ -65,7 +66,8 @@ class Deal:
 def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
     read = [steps.read_step(instruction, terms.chain) for instruction in envelope.instructions]
     _check_priority(terms.chain, read, 1 + len(envelope.signatures))
-    _check_recipient(terms, state)
+    check_recipient(terms.chain, terms.order.recipient)
+    check_recipient_account(terms.order.recipient, state.get(terms.recipient))
     wraps = [step for step in read if isinstance(step, Move) and _is_wrap(terms, step)]
     acting = [n for n, step in enumerate(read) if isinstance(step, _Action) and step not in wraps]
     actions = [read[n] for n in acting]
@@ -122,15 +124,6 @@ def _check_priority(chain: SolanaChain, read: list[Step], signatures: int) -> No
     price = settings.get(steps.UNIT_PRICE, 0)
     priority = programs.priority_lamports(min(units, programs.MAX_COMPUTE_UNITS), price)
     check_fee(chain, signatures * programs.SIGNATURE_LAMPORTS + priority)
-
-
-def _check_recipient(terms: Terms, state: State) -> None:
-    """A pasted token account or mint is a common slip, and what is sent to one is seldom seen again."""
-    account = state.get(terms.recipient)
-    barred = terms.recipient in programs.STANDARD_PROGRAMS
-    if barred or (account and account.owner in programs.TOKEN_PROGRAMS | programs.LOADERS):
-        why = f"{terms.recipient} is a token account, a mint or a program; give the owner's wallet address"
-        raise Refused(RefusalCode.WRONG_RECIPIENT, why)
 
 
 def _uses(action: Step, instruction: Instruction) -> list[Pubkey]:

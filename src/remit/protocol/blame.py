@@ -1,0 +1,19 @@
+"""The outcome codes by which a client drops a delivery through no fault of its agent's."""
+
+NO_FAULT_CODES = frozenset(
+    {
+        # The owner, or the passing of time, ended the request.
+        *("denied", "cancelled", "lapsed", "superseded", "interrupted", "replaced"),
+        *("expired", "quote_expired", "deadline_passed"),
+        # The owner's policy, which agents cannot see.
+        *("over_transaction_limit", "over_daily_limit", "slippage_too_high", "below_price_floor"),
+        *("token_not_allowed", "agent_not_allowed", "network_fee_too_high"),
+        *("no_budget", "no_price_floor", "recipient_not_listed", "approval_required", "outside_approval"),
+        # The owner's funds, settings and keys.
+        *("insufficient_funds", "unknown_token", "no_code", "wrong_chain", "invalid_config"),
+        *("key_locked", "wrong_password", "bad_signer", "key_conflict", "account_busy", "too_many_requests"),
+        # The owner's node and store.
+        *("simulation_unsupported", "rpc_error", "rpc_unavailable", "storage_unavailable", "lease_lost"),
+    }
+)
+"""The hub counts such a delivery neither as owed nor against the agent. Any other code counts against it."""
