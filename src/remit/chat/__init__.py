@@ -10,11 +10,13 @@ from remit.chat.session import Session
 from remit.chat.swarm import Swarm
 from remit.chat.team import ChatAgent, Limits
 from remit.chat.turns import ActionResult, ChatError, Event, Handoff, TextDelta, ToolResult, Turn
-from remit.journal import ActionFailed, Happened
+from remit.journal import ActionFailed, ActionUnderWay, ActionWaiting, Happened
 
 __all__ = [
     "ActionFailed",
     "ActionResult",
+    "ActionUnderWay",
+    "ActionWaiting",
     "AnthropicModel",
     "ChatAgent",
     "ChatError",

@@ -21,6 +21,10 @@ log = logging.getLogger("remit.chat")
 
 _REPLAYED = "Already done, and not run again. Its result was: "
 _WAITING = "Not run yet: it waits for a person's approval, and runs once that is given. Do not call it again."
+_ELSEWHERE = {
+    "waiting": "Not done yet: a person must decide first. Do not call it again. Tell the user this: ",
+    "under_way": "It has begun, and has not ended yet. Do not call it again. Tell the user this: ",
+}
 _UNKNOWN = (
     "The outcome is unknown: this may or may not have taken effect. Do not call it again. "
     "Tell the user that it is being checked. Cause: "
@@ -42,8 +46,8 @@ class Actions:
         self._runs = runs
         self._conversation = conversation
         self._limits = limits
-        self._in_doubt: dict[str, ActionResult] = {}
-        """Tried in this turn, and still unknown. The first run may yet land, so they are left alone."""
+        self._left_open: dict[str, ActionResult] = {}
+        """Actions that were tried in this turn and have not ended. They are not called twice in one turn."""
 
     async def perform(self, action: Action, call: ToolCall, ctx: Context) -> Report:
         """Answer a call that the model has made."""
@@ -53,7 +57,7 @@ class Actions:
             tracked, is_new = self._track(action, call, canonical(params), key, ctx)
         except Exception as error:
             return self._reject(call, ctx, error)
-        if result := self._in_doubt.get(tracked.id):
+        if result := self._left_open.get(tracked.id):
             tracked.news = True
             return Report(result)
         outcome = await self._run(action, _request(tracked, params, ctx, tracked.params, is_new))
@@ -63,7 +67,7 @@ class Actions:
         self, action: Action, tracked: Tracked, ctx: Context, may_begin: bool, *, withdrawn: bool
     ) -> Report | None:
         """Go on with an action that was left open. None if it stands where the model last saw it."""
-        if tracked.id in self._in_doubt:
+        if tracked.id in self._left_open:
             return None
         try:
             params = action.parse(tracked.call)
@@ -73,9 +77,15 @@ class Actions:
         request = _request(tracked, params, ctx, canonical(params), may_begin)
         request.withdrawn = withdrawn
         outcome = await self._run(action, request)
-        if tracked.result and tracked.result.status == outcome.status:
+        if (told := tracked.result) and told.status == outcome.status:
             if outcome.status == "unknown":
-                self._in_doubt[tracked.id] = tracked.result
+                self._left_open[tracked.id] = told
+            elif outcome.record and outcome.record.is_elsewhere:
+                was_news = tracked.news
+                report = await self._report(action, tracked, params, ctx, outcome)
+                if told.output == _WAITING:  # It was approved here, and now waits for someone else.
+                    return report
+                tracked.news = was_news  # A new message alone is not worth a turn.
             return None
         return await self._report(action, tracked, params, ctx, outcome)
 
@@ -94,7 +104,7 @@ class Actions:
                 old.message_id = message_id
                 return old, False
         if sum(old.waits for old in state.actions) >= self._limits.max_waiting:
-            raise ActionFailed("Not run: too many actions are waiting for a person already.")
+            raise ActionFailed("Not run: too many actions are waiting for a person, or under way, already.")
         occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
         scope = scope_of(call.name, ctx.client_id, key)
         id = digest(scope, params) if key else digest(scope, occasion, params)
@@ -129,8 +139,8 @@ class Actions:
             tracked.result = result
         tracked.waits = bool(record and record.status not in ("done", "failed", "denied"))
         tracked.news = True
-        if outcome.status == "unknown":
-            self._in_doubt[tracked.id] = result
+        if outcome.status == "unknown" or (record and record.is_elsewhere):
+            self._left_open[tracked.id] = result
         return Report(result, follow_up)
 
     async def _word(self, action: Action, outcome: Outcome, params: Any, ctx: Context) -> tuple[str, str]:
@@ -146,6 +156,8 @@ class Actions:
         }.get(status, cause)
         if error and not isinstance(error, ActionFailed):
             log.warning("%s %s raised", ctx.tool_name, ctx.idempotency_key, exc_info=error)
+        if record and record.is_elsewhere:
+            return _ELSEWHERE[record.status] + (record.error or ""), ""
         try:
             if status == "done" and record:
                 output = await action.wording.output(json.loads(record.result or "null"), params, ctx)

@@ -209,4 +209,6 @@ def status_of(actions: tuple[ActionResult, ...]) -> TurnStatus:
     statuses = {action.status for action in actions}
     if "unknown" in statuses or "held" in statuses:
         return "unknown"
-    return "needs_approval" if "needs_approval" in statuses else "completed"
+    if "needs_approval" in statuses:
+        return "needs_approval"
+    return "under_way" if "under_way" in statuses else "completed"

@@ -145,17 +145,19 @@ def _replay(turn: Progress, tx: Tx) -> Turn:
     answer = turn.answer
     assert answer
     actions = tuple(_refresh(tx, action) for action in answer.actions)
-    waited = answer.status in ("needs_approval", "unknown")
+    waited = answer.status in ("needs_approval", "under_way", "unknown")
     return replace(answer, actions=actions, status=status_of(actions) if waited else answer.status)
 
 
 def _refresh(tx: Tx, action: ActionResult) -> ActionResult:
-    if action.status not in ("needs_approval", "unknown", "held"):
+    if action.status not in ("needs_approval", "under_way", "unknown", "held"):
         return action
     record = records.get(tx, action.id)
     if record and record.status in ("done", "failed", "denied"):
         output = record.error or as_text(json.loads(record.result or "null"))
         return replace(action, status=record.status, output=output, held_by=None)
+    if record and record.status == "under_way" and action.status != "under_way":
+        return replace(action, status="under_way", output=record.error or "", held_by=None)
     if not record and not ((rival := records.get(tx, action.held_by or "")) and rival.in_doubt):
         return replace(action, status="failed", held_by=None)  # It was held, and so never ran.
     return action

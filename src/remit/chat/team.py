@@ -33,7 +33,7 @@ class Limits:
     max_calls: int = 16
     """Tool calls that are run from one reply."""
     max_waiting: int = 32
-    """Actions of one client that may wait for a person."""
+    """Actions of one client that may wait for a person, or be under way elsewhere."""
     max_tokens: int = 1_000_000
     """Tokens, in and out, after which a turn asks the model no more."""
     tool_timeout_s: float = 60

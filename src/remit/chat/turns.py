@@ -7,7 +7,7 @@ from remit.chat.messages import ToolCall, Usage
 from remit.journal.jobs import OutcomeStatus
 from remit.protocol import RemitError
 
-TurnStatus = Literal["completed", "needs_approval", "unknown", "limit", "error", "interrupted"]
+TurnStatus = Literal["completed", "needs_approval", "under_way", "unknown", "limit", "error", "interrupted"]
 
 
 class ChatError(RemitError):

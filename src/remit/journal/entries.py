@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from remit.protocol import RemitError
 
-Status = Literal["needs_approval", "approved", "denied", "running", "unknown", "done", "failed"]
+Status = Literal[
+    "needs_approval", "approved", "denied", "running", "waiting", "under_way", "unknown", "done", "failed"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,7 @@ class Entry:
     """What `needs_approval` wrote for the person who decides."""
     result: Any
     error: str | None
+    """Why it is not done. For `waiting` and `under_way`, the action's own message."""
     approved_by: str | None
     closed_by: str | None
     """Who denied or resolved it."""
@@ -69,3 +72,21 @@ class OutcomeUnknown(JournalError):
     """`entry` may have taken effect, and the action is held until that is settled."""
 
     code = "outcome_unknown"
+
+
+class ActionWaiting(JournalError):
+    """Raise this from an action to say that nothing has happened, and a person must decide somewhere else.
+
+    The action is called again later, with the same idempotency key, until it returns or fails.
+    """
+
+    code = "action_waiting"
+
+
+class ActionUnderWay(JournalError):
+    """Raise this from an action to say that it has begun somewhere else, where its end will be known.
+
+    The action is called again later, with the same idempotency key, until it returns or fails.
+    """
+
+    code = "action_under_way"

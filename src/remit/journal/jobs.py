@@ -6,10 +6,10 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from remit.journal import records, rules
-from remit.journal.entries import ActionFailed, Happened
+from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, Happened
 from remit.journal.records import Record
 from remit.journal.rules import Request, Seen, Step
 from remit.journal.runs import IsLive, Runs
@@ -21,7 +21,9 @@ log = logging.getLogger("remit.journal")
 
 _MAX_PAUSE_S = 0.25
 
-OutcomeStatus = Literal["done", "failed", "invalid", "needs_approval", "denied", "unknown", "held"]
+OutcomeStatus = Literal[
+    "done", "failed", "invalid", "needs_approval", "denied", "under_way", "unknown", "held"
+]
 
 
 def check_seconds(value: float | None, what: str) -> None:
@@ -59,6 +61,11 @@ class Outcome(NamedTuple):
     """What was raised just now."""
     ran: bool = False
     value: Any = None
+
+
+def _status_of(record: Record) -> OutcomeStatus:
+    status = {"running": "unknown", "waiting": "needs_approval"}.get(record.status, record.status)
+    return cast(OutcomeStatus, status)
 
 
 class Job:
@@ -100,11 +107,13 @@ class Job:
             return await self._begin(seen)
         if step is Step.RECOVER and own:
             return await self._recover(seen, own)
+        if step is Step.CALL_AGAIN and own:
+            return await self._execute(seen, own)
         if step is Step.REFUSE:
             return await self._refuse(seen, "failed", rules.refusal(seen))
         if step is Step.WAIT and await self._pause():
             return None
-        if own and (step is Step.REPORT or own.in_doubt):
+        if own and (step is Step.REPORT or own.in_doubt or own.is_elsewhere):
             return self._report(rules.as_known(own, live))
         return Outcome("held", own, rules.as_known(rival, live) if rival else own)
 
@@ -155,8 +164,8 @@ class Job:
         if ending.record.in_doubt and self._cut_off is None:
             self._cut_off = ending.error
             return None  # One try at settling it straight away.
-        status: Any = ending.record.status
-        return Outcome(status, ending.record, None, ending.error, True, ending.value)
+        error = None if isinstance(ending.error, ActionWaiting | ActionUnderWay) else ending.error
+        return Outcome(_status_of(ending.record), ending.record, None, error, True, ending.value)
 
     async def _recover(self, seen: Seen, own: Record) -> Outcome | None:
         verdict = None
@@ -190,8 +199,8 @@ class Job:
         return True
 
     def _report(self, record: Record) -> Outcome:
-        status: Any = "unknown" if record.in_doubt else record.status
-        error = None if status == "done" else self._cut_off
+        status = _status_of(record)
+        error = None if status == "done" or record.is_elsewhere else self._cut_off
         return Outcome(status, record, error=error, ran=self._cut_off is not None)
 
     async def _ask(self, callback: Callable[..., Any], own: Record | None) -> Any:
@@ -200,7 +209,7 @@ class Job:
 
     def _look(self, tx: Tx, is_live: IsLive) -> Seen:
         own, rival = records.get_with_rival(tx, self._request.id, self._scope)
-        return Seen(own, rival, is_live(tx, rival or own))
+        return Seen(own, rival, is_live(tx, own if own and own.status == "under_way" else rival or own))
 
     async def _store(self, seen: Seen, new: Record) -> bool:
         return await self._runs.db.write(lambda tx: self._swap(tx, seen, new))

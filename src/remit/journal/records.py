@@ -66,8 +66,13 @@ class Record(NamedTuple):
         return self.status in ("running", "unknown")
 
     @property
+    def is_elsewhere(self) -> bool:
+        """Whether the action has said that another system decides it, or is carrying it out."""
+        return self.status in ("waiting", "under_way")
+
+    @property
     def holds(self) -> str | None:
-        if self.in_doubt or (self.status == "done" and self.key is not None):
+        if self.in_doubt or (self.key is not None and (self.status == "done" or self.is_elsewhere)):
             return scope_of(self.action, self.client_id, self.key)
         return None
 

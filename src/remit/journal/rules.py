@@ -4,6 +4,10 @@
   |            |              |         ^  |  \\-> failed      (may be asked for afresh)
   |            +--> denied <--+         |  v
   +-------------------------------------+ unknown -> done | failed, by `reconcile` or a person
+
+running -> waiting -> running     The action raised ActionWaiting, and is called again.
+running -> under_way              It raised ActionUnderWay. It stays so while it is called again, since
+under_way -> done | failed | waiting    such a call only asks how the work stands.
 """
 
 from collections.abc import Callable
@@ -11,7 +15,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from remit.journal.entries import ActionFailed, JournalError
+from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, JournalError, Status
 from remit.journal.records import Record, clean, encode_result
 
 ABANDONED = "abandoned"
@@ -53,6 +57,7 @@ class Step(Enum):
     REPORT = auto()
     WAIT = auto()
     RECOVER = auto()
+    CALL_AGAIN = auto()
     HOLD = auto()
     REFUSE = auto()
 
@@ -66,10 +71,12 @@ def next_step(request: Request, seen: Seen) -> Step:
         if live:
             return Step.WAIT if own.status == "running" else Step.REPORT
         return Step.REPORT if own.holder == ABANDONED or own.params != request.params else Step.RECOVER
+    elif own.is_elsewhere:
+        return _step_elsewhere(request, own, rival, live)
     elif own.status != "approved" and not _may_ask_afresh(own, request):
         return Step.REPORT
     if rival:
-        if rival.status == "done":
+        if rival.status == "done" or rival.is_elsewhere:
             return Step.REFUSE
         return Step.WAIT if live and rival.status == "running" else Step.HOLD
     if own and own.status == "approved":  # For these very parameters, and for this client.
@@ -78,6 +85,17 @@ def next_step(request: Request, seen: Seen) -> Step:
         if own.params != request.params or request.withdrawn:
             return Step.REFUSE
     return Step.BEGIN
+
+
+def _step_elsewhere(request: Request, own: Record, rival: Record | None, live: bool) -> Step:
+    if request.withdrawn or own.params != request.params:
+        return Step.REPORT
+    if own.status == "under_way":
+        return Step.REPORT if live else Step.CALL_AGAIN
+    # The next call of a waiting action may be the one that acts, so it is guarded like a first run.
+    if rival:
+        return Step.WAIT if live and rival.status == "running" else Step.REPORT
+    return Step.CALL_AGAIN if own.client_id == request.client_id else Step.REPORT
 
 
 def _may_ask_afresh(own: Record, request: Request) -> bool:
@@ -102,6 +120,10 @@ def refusal(seen: Seen) -> ActionFailed:
     """Why `next_step` said REFUSE."""
     if seen.rival and seen.rival.status == "done":
         return ActionFailed("Not run: it was done before with other parameters.", code="key_conflict")
+    if seen.rival and seen.rival.is_elsewhere:
+        return ActionFailed(
+            "Not run: it was begun with other parameters, and has not ended.", code="key_conflict"
+        )
     if seen.own:
         return ActionFailed("Not run: the action is no longer as it was when it was approved.")
     return ActionFailed("Not run: the turn was interrupted before this began.")
@@ -115,6 +137,8 @@ def asked(request: Request, before: Record | None, now: float) -> Record:
 
 
 def started(record: Record, holder: str, now: float) -> Record:
+    if record.status == "under_way":
+        return record._replace(holder=holder, attempts=record.attempts + 1, updated_at=now)
     since = record.started_at if record.in_doubt else now
     return record._replace(
         status="running", holder=holder, attempts=record.attempts + 1, started_at=since, updated_at=now
@@ -128,9 +152,35 @@ def done(record: Record, result: object, now: float) -> Record:
 
 
 def ended_by(record: Record, error: BaseException, now: float) -> Record:
-    """Only ActionFailed says that nothing happened."""
-    status: Any = "failed" if isinstance(error, ActionFailed) else "unknown"
+    """Record what a run raised. An exception that is not one of the journal's leaves the outcome open."""
+    status: Status
+    if isinstance(error, ActionFailed):
+        status = "failed"
+    elif isinstance(error, ActionWaiting):
+        status = "waiting"
+    elif isinstance(error, ActionUnderWay):
+        status = "under_way"
+    elif record.status == "under_way":
+        return record._replace(holder=None, updated_at=now)
+    else:
+        status = "unknown"
     return record._replace(status=status, holder=None, error=describe(error), updated_at=now)
+
+
+def never_called(run: Record, before: Record, now: float) -> Record:
+    """End a run that was interrupted as it was being stored, before the action's code was called."""
+    if before.is_elsewhere:
+        return run._replace(status=before.status, holder=None)
+    error = InterruptedError() if before.in_doubt else ActionFailed("Not run: it was interrupted.")
+    return ended_by(run, error, now)._replace(occasion=None)
+
+
+def abandoned(run: Record) -> Record:
+    """End a run whose thread outlives its journal."""
+    if run.status == "under_way":
+        return run._replace(holder=None)
+    cause = run.error or "the process closed its journal while the action ran"
+    return run._replace(status="unknown", holder=ABANDONED, error=cause)
 
 
 def may_repeat(record: Record, idempotent_for_s: float | None, now: float) -> bool:
@@ -147,7 +197,7 @@ def as_known(record: Record, live: bool) -> Record:
 def approved(record: Record, by: str, now: float) -> Record:
     if record.status == "needs_approval":
         return record._replace(status="approved", approved_by=by, updated_at=now)
-    if record.approved_by is None or record.status == "denied":
+    if record.approved_by is None or record.status == "denied" or record.is_elsewhere:
         raise _wrong_status(record, "approved")
     return record
 
@@ -180,4 +230,9 @@ def describe(error: BaseException) -> str:
 
 
 def _wrong_status(record: Record, verb: str) -> JournalError:
-    return JournalError(f"{record.id} cannot be {verb}: its status is {record.status}", record.entry())
+    why = (
+        f"it is decided elsewhere: {record.error}"
+        if record.is_elsewhere
+        else f"its status is {record.status}"
+    )
+    return JournalError(f"{record.id} cannot be {verb}: {why}", record.entry())

@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from remit.journal import records, rules
-from remit.journal.entries import ActionFailed
 from remit.journal.records import Record
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.support.calls import TimedOut, call
@@ -52,8 +51,7 @@ class Runs:
         await asyncio.gather(*self._stragglers, return_exceptions=True)
         for record in list(self._live.values()):
             if record.holder:
-                cause = record.error or "the process closed its journal while the action ran"
-                record = record._replace(status="unknown", holder=rules.ABANDONED, error=cause)
+                record = rules.abandoned(record)
             with suppress(StorageError):
                 await self._store(record)
         self._live.clear()
@@ -106,8 +104,7 @@ class Runs:
         try:
             claimed = await self.db.write(lambda tx: claim(tx, run))
         except BaseException:  # The claim may have been stored all the same.
-            unrun = InterruptedError() if record.in_doubt else ActionFailed("Not run: it was interrupted.")
-            self._straggle(rules.ended_by(run, unrun, time.time())._replace(occasion=None))
+            self._straggle(rules.never_called(run, record, time.time()))
             raise
         if not claimed:
             del self._live[run.id]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, cast
 
-from remit.journal.entries import ActionFailed, ApprovalNeeded, OutcomeUnknown
+from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, ApprovalNeeded, OutcomeUnknown
 from remit.journal.jobs import Effect, Job, Outcome
 from remit.journal.records import canonical, check_key, check_name, digest, scope_of
 from remit.journal.rules import Request
@@ -122,6 +122,9 @@ def unwrap(outcome: Outcome | BaseException) -> Any:
     assert record
     if outcome.status == "done":
         return json.loads(record.result or "null") if outcome.value is None else outcome.value
+    if record.is_elsewhere:
+        kind = ActionWaiting if record.status == "waiting" else ActionUnderWay
+        raise kind(record.error or record.status, record.entry()) from outcome.error
     if outcome.status == "needs_approval":
         raise ApprovalNeeded(f"{record.action} waits for approval as {record.id}", record.entry())
     if outcome.status == "denied":
