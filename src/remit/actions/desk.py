@@ -51,17 +51,11 @@ class Desk:
         cls, path: str | os.PathLike[str], *, password: str | Callable[[], str] | None = None
     ) -> Self:
         """The hub, identity, wallet and history that a remit.toml describes."""
+        from remit.actions.embedded import open_client
         from remit.wallet.config import read_config
-        from remit.wallet.keyfiles import identity_at
 
         config = read_config(path)
-        identity = identity_at(config.identity_path)
-        client = Client(
-            config.hub,
-            identity=identity,
-            store=config.store_for("client"),
-            allowed_agents=config.policy.agents,
-        )
+        client = open_client(config)
         return cls(client, Wallet.from_config(path, password=password), store=config.store_for("history"))
 
     async def __aenter__(self) -> Self:

@@ -16,12 +16,13 @@ DEFAULT_SLIPPAGE = Decimal("0.5")
 def ask_intent(
     wallet: Wallet, text: str, *, chain: str | None = None, **options: Unpack[IntentOptions]
 ) -> TextIntent:
-    """Bidders are told one address: on `chain`, or on a chain that the text names, or on the first."""
+    """Bidders are told one address: on `chain`, on a chain that the text names, or on the default one."""
     words = re.findall(r"[\w-]+", text.casefold())
     named = [
         a for a in wallet.accounts if {a.chain.name.casefold(), a.chain.native.symbol.casefold()} & set(words)
     ]
-    account = wallet.account(chain) if chain else next(iter(named or wallet.accounts), None)
+    fitting = sorted(named or wallet.accounts, key=lambda each: each.chain.name != wallet.default_chain)
+    account = wallet.account(chain) if chain else next(iter(fitting), None)
     options["user"] = account.user if account else None
     return TextIntent.of(text, **options)
 
@@ -87,9 +88,12 @@ def _account(wallet: Wallet, among: Sequence[Account], chain: str | None, *token
             misses.append(miss.message)
     if not names:
         raise ConfigError(". ".join(misses) or "no chain is configured", code="unknown_token")
+    if wallet.default_chain in names:
+        return wallet.account(wallet.default_chain)
     if len(names) > 1:
         wanted = printable(" and ".join(tokens), 100)
         raise ConfigError(
-            f"{' and '.join(names)} each list {wanted}; say which chain", code="ambiguous_chain"
+            f"{' and '.join(names)} each list {wanted}; say which chain, or set default_chain",
+            code="ambiguous_chain",
         )
     return wallet.account(names[0])

@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
+from remit.actions.embedded import open_client
 from remit.chains.config import Chain
 from remit.protocol import RemitError
-from remit.sdk import Client
+from remit.protocol.formats import printable
 from remit.wallet import Signer, Wallet
 from remit.wallet.config import Config, read_config
-from remit.wallet.keyfiles import Keystore, identity_at
+from remit.wallet.contacts import Contacts
+from remit.wallet.keyfiles import Keystore
 
 
 async def examine(path: Path) -> dict[str, list[str]]:
@@ -17,6 +19,8 @@ async def examine(path: Path) -> dict[str, list[str]]:
         config = read_config(path)
         chains = config.open_chains()
         config.policy.verify_names(chains)
+        Contacts(config.contacts, chains)
+        config.open_decoders()
     except RemitError as error:
         return {"settings": [error.message]}
     findings = {
@@ -65,8 +69,13 @@ async def _node(chain: Chain, signer: Signer) -> list[str]:
 
 async def _hub(config: Config) -> list[str]:
     try:
-        async with Client(config.hub, identity=identity_at(config.identity_path)) as client:
+        async with open_client(config) as client:
             agents = await client.agents()
     except RemitError as error:
-        return [error.message, "start one with `remit hub`, or correct `hub` in the settings"]
+        advice = 'start one with `remit hub`, correct `hub` in the settings, or set it to "embedded"'
+        return [error.message] if config.embedded else [error.message, advice]
+    allowed = config.policy.agents
+    if agents and allowed is not None and not any(agent.id in allowed for agent in agents):
+        ids = ", ".join(f"{printable(agent.name, 64)} is {agent.id}" for agent in agents[:10])
+        return [f"`policy.agents` lists none of the hub's agents: {ids}"]
     return [] if agents else ["no agent is connected; start one with `remit agent`"]

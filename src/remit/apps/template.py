@@ -1,6 +1,6 @@
 """The remit.toml that `remit init` writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import tomli_w
 
@@ -11,8 +11,11 @@ _TOP = """\
 # Remit's settings. Paths start at this file's folder, and `remit doctor` checks it all.
 # The environment overrides any of them: REMIT_HUB, REMIT_CHAINS__BASE__RPC.
 
-# Where agents and clients meet. `remit hub` starts one here.
+# Where agents bid. "embedded" runs the ready-made ones inside each command. For others, give a hub's URL.
 {hub}
+# The chain to use where several fit a request. Without it, such a request needs --chain.
+# default_chain = "{first}"
+
 # Records go in SQLite files beside this one, unless you name a database.
 # database = "postgresql://remit@localhost/remit"
 """
@@ -27,6 +30,10 @@ key = "keys/{family}.json"
 """
 
 _POLICY = """
+# Names for `remit send 5 USDC bob`. A name permits nothing, until `policy.recipients` lists it.
+[contacts]
+# bob = "0x..."
+
 # As it stands, nothing is signed without a person. A limit that you state refuses whatever exceeds it.
 # To sign without asking takes a daily budget for the token and for the coin that pays the network fee,
 # a listed recipient, and for a swap a price floor.
@@ -52,9 +59,9 @@ recipients = []
 """
 
 
-def starter_config(nodes: Mapping[str, str], hub: str) -> str:
-    """`nodes` holds an RPC URL, or nothing yet, for each preset's name."""
-    text, coin = _TOP.format(hub=tomli_w.dumps({"hub": hub})), "ETH"
+def starter_config(nodes: Mapping[str, str | Sequence[str]], hub: str) -> str:
+    """`nodes` holds an RPC URL, several, or nothing yet, for each preset's name."""
+    text, coin = _TOP.format(hub=tomli_w.dumps({"hub": hub}), first=next(iter(nodes), "base")), "ETH"
     for name, rpc in nodes.items():
         if name not in PRESETS:
             raise ConfigError(

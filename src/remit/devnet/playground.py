@@ -127,6 +127,7 @@ class Playground:
         settings = {
             "environment": False,
             "hub": self.hub_url,
+            "default_chain": "evm",
             "data": data,
             "policy": policy,
             "chains": {"evm": evm, "solana": solana},

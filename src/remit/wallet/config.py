@@ -3,11 +3,12 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, PrivateAttr, StrictBool, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
@@ -19,11 +20,17 @@ from remit.protocol import ConfigError
 from remit.protocol.formats import printable
 from remit.protocol.wire import explain
 from remit.wallet.keyfiles import Keystore, Password
+from remit.wallet.plugins import load_decoders
 from remit.wallet.policy import Limit, Policy, PriceFloor
+
+if TYPE_CHECKING:
+    from remit.wallet.evm import Decoder
 
 P = TypeVar("P")
 
 PRESETS: Mapping[str, Mapping[str, Any]] = {**evm.PRESETS, **solana.PRESETS}
+EMBEDDED = "embedded"
+DEFAULT_HUB = "http://127.0.0.1:8700"
 
 
 class ChainSection(Settings):
@@ -54,10 +61,16 @@ class Config(BaseSettings):
 
     environment: StrictBool = True
     """A devnet's file turns the overrides off, since they are meant for real chains and real records."""
-    hub: str = "http://127.0.0.1:8700"
+    hub: str = DEFAULT_HUB
+    """A URL, or "embedded" for a hub and the ready-made agents in the wallet's own process."""
+    default_chain: str | None = None
+    """Used where several chains fit a request."""
     data: Path = Path()
     database: Annotated[str | None, Field(repr=False)] = None
     chains: Annotated[dict[str, ChainSection], Field(repr=False)] = {}
+    contacts: dict[str, str | dict[str, str]] = {}
+    decoders: tuple[str, ...] = ()
+    """Each is "module:factory", and the factory returns a Decoder or a list of them."""
     policy: Policy = Policy()
     model: ModelSection | None = None
     _path: Path = PrivateAttr()
@@ -73,6 +86,10 @@ class Config(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return (env_settings, init_settings) if init_settings().get("environment", True) else (init_settings,)
 
+    @property
+    def embedded(self) -> bool:
+        return self.hub.strip().casefold() == EMBEDDED
+
     def path_to(self, path: str | Path) -> Path:
         return self._path.parent / Path(path).expanduser()
 
@@ -81,12 +98,24 @@ class Config(BaseSettings):
         return self.database or str(self.path_to(self.data) / f"{part}.db")
 
     def open_chains(self) -> list[Chain]:
-        return [self._chain(name, section) for name, section in self.chains.items()]
+        chains = [self._chain(name, section) for name, section in self.chains.items()]
+        known = [name.casefold() for chain in chains for name in (chain.name, chain.id)]
+        if self.default_chain is not None and self.default_chain.casefold() not in known:
+            raise ConfigError(f"{self._path}: default_chain: should be one of {', '.join(self.chains)}")
+        return chains
+
+    def open_decoders(self) -> list["Decoder"]:
+        return [each for target in self.decoders for each in load_decoders(target, self._path.parent)]
 
     @property
     def identity_path(self) -> Path:
         """The key that names this client to hubs."""
         return self.path_to(self.data) / "client.key"
+
+    def agent_identity_path(self, name: str) -> Path:
+        """The key that names a ready-made agent, whether it is embedded or run by `remit agent`."""
+        stem = re.sub(r"[^\w-]", "_", name)
+        return self.path_to(self.data) / f"agent-{stem}.key"
 
     def key_path(self, chain: str) -> Path:
         if (key := self.chains[chain].key) is None:

@@ -22,6 +22,7 @@ from remit.storage import Store, Tx, open_database
 from remit.wallet import records
 from remit.wallet.accounts import Account, Signers, account_for, open_accounts
 from remit.wallet.checks import Checks
+from remit.wallet.contacts import Contacts, WrittenContacts
 from remit.wallet.driver import Book, Driver
 from remit.wallet.ledger import Entry, Ledger
 from remit.wallet.policy import Policy, Spent
@@ -51,11 +52,15 @@ class Wallet:
         *,
         store: Store,
         decoders: Sequence["Decoder"] = (),
+        default_chain: str | None = None,
+        contacts: WrittenContacts | None = None,
     ) -> None:
         self.chains = tuple(chains)
+        self.contacts = Contacts(contacts or {}, self.chains)
         self.policy = policy or Policy()
         self.policy.verify_names(self.chains)
         self.accounts = open_accounts(self.chains, signers, decoders)
+        self.default_chain = default_chain and self.account(default_chain).chain.name
         self._checks = Checks(self.chains, self.accounts, self.policy)
         self._ledger = Ledger(open_database(store))
 
@@ -76,7 +81,9 @@ class Wallet:
             config.signers(password),
             config.policy,
             store=config.store_for("wallet"),
-            decoders=decoders,
+            decoders=[*decoders, *config.open_decoders()],
+            default_chain=config.default_chain,
+            contacts=config.contacts,
         )
 
     async def __aenter__(self) -> Self:

@@ -50,7 +50,7 @@ def agent(
     import asyncio
 
     async def work(own: "Agent | None") -> None:
-        url = hub or load_config(home).hub
+        url = _hub_url(hub or load_config(home).hub)
         async with AsyncExitStack() as stack:
             made = own or await _ready_made(
                 stack, load_config(home), kind, chain, router, price or [], key_file, name, fee
@@ -66,6 +66,20 @@ def agent(
         own = None if kind in KINDS else _from_file(kind)
     with suppress(KeyboardInterrupt):
         run(work(own), as_json)
+
+
+def _hub_url(setting: str) -> str:
+    """Nobody can join an embedded hub, so the agent goes where `remit hub` listens unless told otherwise."""
+    from remit.wallet import config
+
+    if setting.strip().casefold() != config.EMBEDDED:
+        return setting
+    note(
+        "This wallet's hub is embedded: it runs the ready-made agents itself, and admits no other. To use "
+        f'this one, start `remit hub`, and set hub = "{config.DEFAULT_HUB}" in remit.toml.',
+        "yellow",
+    )
+    return config.DEFAULT_HUB
 
 
 def _from_file(target: str) -> "Agent":
@@ -97,7 +111,6 @@ async def _ready_made(
     fee: str,
 ) -> "Agent":
     import os
-    import re
 
     from remit.agents import balances, evm_transfer, jupiter, market_maker, solana_transfer, text, uniswap
     from remit.apps.assistant import open_model
@@ -108,13 +121,12 @@ async def _ready_made(
 
     def options(*default_name: str) -> dict[str, Any]:
         called = name or "-".join(default_name)
-        stem = "agent-" + re.sub(r"[^\w-]", "_", called)
-        identity = identity_at(config.path_to(config.data) / f"{stem}.key")
+        path = config.agent_identity_path(called)
         return {
             "name": called,
             "agent_fee": fee.strip(),
-            "identity": identity,
-            "store": config.store_for(stem),
+            "identity": identity_at(path),
+            "store": config.store_for(path.stem),
         }
 
     parse_amount(fee, 18)  # Refuse a bad fee now, not at the first quote.
@@ -126,7 +138,9 @@ async def _ready_made(
     if kind == "balances":
         return balances.balance_agent(list(chains.values()), **options(kind))
     family = {"uniswap": EvmChain, "transfer": object}.get(kind, SolanaChain)
-    on = chains[_choose("--chain", chain, [each for each in chains if isinstance(chains[each], family)])]
+    fitting = [each for each in chains if isinstance(chains[each], family)]
+    default = [each for each in fitting if each.casefold() == (config.default_chain or "").casefold()]
+    on = chains[_choose("--chain", chain, fitting if chain else default or fitting)]
     if isinstance(on, EvmChain):
         if kind == "transfer":
             return evm_transfer.evm_transfer_agent(on, **options(on.name, kind))

@@ -1,6 +1,7 @@
 """Commands that set a home folder up and look it over: init, keys and doctor."""
 
 import os
+import re
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -36,8 +37,8 @@ def init(
         ),
     ],
     hub: Annotated[
-        str, typer.Option(metavar="URL", help="Where your agents meet.")
-    ] = "http://127.0.0.1:8700",
+        str, typer.Option(metavar="URL", help="A hub with other agents than the ready-made ones.")
+    ] = "embedded",
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
@@ -46,6 +47,7 @@ def init(
     \b
     remit init base solana
     remit init sepolia=http://127.0.0.1:8545
+    remit init base=https://first.example,https://spare.example
     """
     from remit.apps.dev import clear_dev_config, home_to_myself
     from remit.apps.template import starter_config
@@ -53,7 +55,7 @@ def init(
 
     path = config_path(home)
     with mistakes(as_json):
-        nodes = {name.lower(): rpc for name, _, rpc in (preset.partition("=") for preset in presets)}
+        nodes = _nodes(presets)
         text = starter_config(nodes, hub)
         with home_to_myself(path.parent):
             clear_dev_config(path, note)
@@ -77,6 +79,7 @@ def keys(
     remit keys
     remit keys new
     """
+    from remit.actions.embedded import embedded_agents
     from remit.chains.evm import EvmKey
     from remit.chains.solana import SolanaChain, SolanaKey
     from remit.wallet.keyfiles import identity_at
@@ -95,6 +98,10 @@ def keys(
             (name, signer.address, str(config.key_path(name))) for name, signer in config.signers().items()
         ]
         rows.append(("hub identity", identity_at(config.identity_path).public_key, str(config.identity_path)))
+        for agent in embedded_agents(config)[0] if config.embedded else ():
+            rows.append(
+                (f"agent {agent.name}", agent.public_key, str(config.agent_identity_path(agent.name)))
+            )
     if as_json:
         return emit([{"for": name, "address": address, "file": file} for name, address, file in rows])
     return table(("For", "Address", "File"), rows)
@@ -127,6 +134,14 @@ def doctor(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
         for ill in ills:
             say(f"       {printable(ill, 1000)}")
     raise typer.Exit(Exit.DONE if well else Exit.FAILED)
+
+
+def _nodes(presets: list[str]) -> dict[str, str | list[str]]:
+    """Each chain's URL. It has several if it is named again, or if commas join them."""
+    urls: dict[str, list[str]] = {}
+    for name, _, given in (preset.partition("=") for preset in presets):
+        urls.setdefault(name.lower(), []).extend(filter(None, re.split(r"\s*,\s*(?=http)", given.strip())))
+    return {name: found if len(found) > 1 else "".join(found) for name, found in urls.items()}
 
 
 def _new_password() -> str:
