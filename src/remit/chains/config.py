@@ -18,6 +18,8 @@ class Token(Settings):
     symbol: Annotated[str, Field(pattern=r"^[\w.$-]{1,24}$")]
     address: str
     decimals: Annotated[int, Field(ge=0, le=77)]
+    rounding: Annotated[int, Field(ge=0, le=100, exclude_if=lambda units: not units)] = 0
+    """By how many base units an EVM token's transfer may miss its amount: 2 for stETH."""
 
     def units(self, amount: str) -> int:
         """`USDC.units("2.5")` is 2500000."""
