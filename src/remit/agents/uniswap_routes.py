@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import DEPOSIT, WITHDRAW, unhex, words
+from remit.chains.evm.abi import DEPOSIT, WITHDRAW, returned
 from remit.chains.evm.config import UNISWAP_V2, UNISWAP_V3, EvmChain
 from remit.chains.rpc import Call, Rpc
 from remit.protocol import NATIVE, ConfigError, EthTx, SwapIntent, less_slippage
@@ -86,7 +86,7 @@ class Exchange:
         replies = await self._rpc.batch(*(self._price(*each) for each in tries)) if tries else []
         best: dict[tuple[str, ...], Route] = {}
         for (route, token, fee), reply in zip(tries, replies, strict=True):
-            answer = words(unhex(reply)) if isinstance(reply, str) else []
+            answer = returned(reply)
             amount_out, path = answer[-1 if v2 else 0] if answer else 0, (*route.path, token)
             if amount_out > (best[path].amount_out if path in best else 0):
                 best[path] = Route(path, (*route.fees, fee), amount_out)

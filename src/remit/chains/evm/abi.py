@@ -1,5 +1,6 @@
 """Contract calls as bytes, and the functions of tokens."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,14 @@ from eth_abi.abi import decode, encode
 from eth_abi.exceptions import DecodingError
 from eth_utils.crypto import keccak
 
+from remit.chains.rpc import RpcError, RpcUnavailable
+
 ZERO_ADDRESS = "0x" + "00" * 20
 PERMIT2 = "0x000000000022D473030F116dDEE9F6B43aC78BA3"
 TRANSFER_TOPIC = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
 WITHDRAWAL_TOPIC = "0x" + keccak(b"Withdrawal(address,uint256)").hex()
+
+_HEX = re.compile(r"0x([0-9a-fA-F]{2})*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,17 @@ def unhex(text: str) -> bytes:
 
 def words(data: bytes) -> list[int]:
     return [int.from_bytes(data[at : at + 32]) for at in range(0, len(data), 32)]
+
+
+def returned(reply: object) -> list[int]:
+    """The words that an eth_call returned: none if it reverted or met no code. A node's fault is raised."""
+    if isinstance(reply, RpcError):
+        if reply.is_revert:
+            return []
+        raise reply
+    if not isinstance(reply, str) or not _HEX.fullmatch(reply):
+        raise RpcUnavailable("the node's answer to eth_call is not hex")
+    return words(unhex(reply))
 
 
 BALANCE_OF = Function("balanceOf", "address")

@@ -5,9 +5,9 @@ from fractions import Fraction
 from eth_abi.abi import decode
 
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import unhex
+from remit.chains.evm.abi import returned, unhex
 from remit.chains.evm.config import EvmChain
-from remit.chains.rpc import Rpc, RpcError
+from remit.chains.rpc import Rpc
 from remit.wallet.plans import Order
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -19,7 +19,7 @@ async def average_output(chain: EvmChain, rpc: Rpc, order: Order, pool: str, win
         uniswap.TOKEN_1.eth_call(pool),
         uniswap.OBSERVE.eth_call(pool, [window_s, 0]),
     )
-    if any(isinstance(reply, RpcError) or reply == "0x" for reply in replies):
+    if any(not returned(reply) for reply in replies):
         why = f"{pool} is not a Uniswap V3 pool that remembers its price for {window_s} s"
         raise Refused(RefusalCode.NO_PRICE_FLOOR, why)
     pair = ["0x" + reply[-40:] for reply in replies[:2]]

@@ -18,12 +18,12 @@ def gas_limit(gas_used: int, market: Market) -> int:
 
 
 def most_fee(gas_limits: Sequence[int], price: Price, market: Market) -> int:
-    return sum(gas * price.most_wei + market.l1_fee_wei for gas in gas_limits)
+    return sum(gas * price.most_wei + market.surcharge(gas) for gas in gas_limits)
 
 
 def best_price(gas_limits: Sequence[int], market: Market, limit_wei: int) -> Price:
     """Room for the base fee to double, or as much room as the limit leaves."""
-    affordable = max(limit_wei - market.l1_fee_wei * len(gas_limits), 0) // sum(gas_limits)
+    affordable = max(limit_wei - sum(map(market.surcharge, gas_limits)), 0) // sum(gas_limits)
     most = min(2 * market.base_fee_wei + market.tip_wei, affordable)
     return Price(most, min(market.tip_wei, most))
 
