@@ -7,9 +7,9 @@ from typing import Any
 
 from remit.chat import Message, Model, ModelError
 from remit.chat.messages import window
-from remit.journal.records import clean
 from remit.protocol import Intent, Quote, RemitError, TextResponse
 from remit.sdk import Agent, Job
+from remit.support.text import clean_text
 
 log = logging.getLogger("remit.agents")
 
@@ -28,7 +28,10 @@ def text_agent(
     max_input_chars: int = 32_000,
     **agent_options: Any,
 ) -> Agent:
-    """The fee is flat, so `max_input_chars` bounds what one question and its history can cost you."""
+    """Make an agent that sells a model's answers for a flat fee.
+
+    `max_input_chars` bounds what one question and its history can cost you.
+    """
     agent = Agent(name=name, capabilities=["TEXT"], **agent_options)
 
     @agent.on("intent-quote")
@@ -49,14 +52,14 @@ def text_agent(
             raise ModelError("the agent's model failed", code=error.code) from None
         if not reply.text.strip():
             raise ModelError("the agent's model gave no answer")
-        answer = clean(reply.text, MAX_ANSWER_CHARS)
+        answer = clean_text(reply.text, MAX_ANSWER_CHARS)
         return job.text(answer, model=reply.model, tokens=reply.usage.total_tokens or None)
 
     return agent
 
 
 def _history(items: Sequence[Any] | None) -> list[Message]:
-    """Takes strings and `{role, content}` objects. A client cannot speak as the system."""
+    """Read a client's history of strings or `{role, content}` objects. None becomes a system message."""
     messages = []
     for item in items or ():
         role, content = (item.get("role"), item.get("content")) if isinstance(item, dict) else ("user", item)

@@ -10,12 +10,18 @@ from remit.chat.messages import ToolCall
 from remit.chat.team import Limits
 from remit.chat.tools import Action, BadArguments
 from remit.chat.turns import ActionResult
-from remit.journal import ActionFailed
-from remit.journal.jobs import Job, Outcome
-from remit.journal.records import canonical, check_key, clean, digest, scope_of
-from remit.journal.rules import Request, describe
-from remit.journal.runs import Runs
-from remit.support.calls import quick
+from remit.journal import (
+    ActionFailed,
+    ActionReport,
+    ActionRequest,
+    EmbeddedJournal,
+    Entry,
+    canonical_params,
+    check_key,
+    entry_id,
+)
+from remit.support.calls import call_inline
+from remit.support.text import clean_text, describe_error
 
 log = logging.getLogger("remit.chat")
 
@@ -34,7 +40,9 @@ _HELD = (
 )
 
 
-class Report(NamedTuple):
+class ActionAnswer(NamedTuple):
+    """What the model is given for a call of an action: its result, and the app's follow-up message."""
+
     result: ActionResult
     follow_up: str = ""
 
@@ -42,30 +50,30 @@ class Report(NamedTuple):
 class Actions:
     """Runs the commit actions of one conversation."""
 
-    def __init__(self, runs: Runs, conversation: Conversation, limits: Limits) -> None:
-        self._runs = runs
+    def __init__(self, journal: EmbeddedJournal, conversation: Conversation, limits: Limits) -> None:
+        self._journal = journal
         self._conversation = conversation
         self._limits = limits
         self._left_open: dict[str, ActionResult] = {}
         """Actions that were tried in this turn and have not ended. They are not called twice in one turn."""
 
-    async def perform(self, action: Action, call: ToolCall, ctx: Context) -> Report:
+    async def perform(self, action: Action, call: ToolCall, ctx: Context) -> ActionAnswer:
         """Answer a call that the model has made."""
         try:
             params = action.parse(call)
-            key = check_key(await quick(action.key, params, ctx)) if action.key else None
-            tracked, is_new = self._track(action, call, canonical(params), key, ctx)
+            key = check_key(await call_inline(action.key, params, ctx)) if action.key else None
+            tracked, is_new = self._track(action, call, canonical_params(params), key, ctx)
         except Exception as error:
             return self._reject(call, ctx, error)
         if result := self._left_open.get(tracked.id):
             tracked.news = True
-            return Report(result)
+            return ActionAnswer(result)
         outcome = await self._run(action, _request(tracked, params, ctx, tracked.params, is_new))
         return await self._report(action, tracked, params, ctx, outcome)
 
     async def carry_on(
         self, action: Action, tracked: Tracked, ctx: Context, may_begin: bool, *, withdrawn: bool
-    ) -> Report | None:
+    ) -> ActionAnswer | None:
         """Go on with an action that was left open. None if it stands where the model last saw it."""
         if tracked.id in self._left_open:
             return None
@@ -74,13 +82,13 @@ class Actions:
         except Exception:
             log.exception("the stored arguments of %s %s no longer fit it", ctx.tool_name, tracked.id)
             return None
-        request = _request(tracked, params, ctx, canonical(params), may_begin)
+        request = _request(tracked, params, ctx, canonical_params(params), may_begin)
         request.withdrawn = withdrawn
         outcome = await self._run(action, request)
         if (told := tracked.result) and told.status == outcome.status:
             if outcome.status == "unknown":
                 self._left_open[tracked.id] = told
-            elif outcome.record and outcome.record.is_elsewhere:
+            elif _is_elsewhere(outcome.entry):
                 was_news = tracked.news
                 report = await self._report(action, tracked, params, ctx, outcome)
                 if told.output == _WAITING:  # It was approved here, and now waits for someone else.
@@ -97,8 +105,8 @@ class Actions:
         assert state.turn
         message_id = state.turn.message_id
         for old in state.actions:
-            # A user who has not been told how it ended asks again. That is a retry, and not a second wish.
-            if (old.call.name, old.params, old.key) == (call.name, params, key) and _stands(old):
+            # A user who has not been told how it ended asks again. That is a retry, not a new request.
+            if (old.call.name, old.params, old.key) == (call.name, params, key) and _can_be_joined(old):
                 if action.repeatable and old.message_id == message_id:
                     continue
                 old.message_id = message_id
@@ -106,47 +114,48 @@ class Actions:
         if sum(old.waits for old in state.actions) >= self._limits.max_waiting:
             raise ActionFailed("Not run: too many actions are waiting for a person, or under way, already.")
         occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
-        scope = scope_of(call.name, ctx.client_id, key)
-        id = digest(scope, params) if key else digest(scope, occasion, params)
+        id = entry_id(call.name, ctx.client_id, key, occasion, params)
         tracked = Tracked(id, key, params, message_id, ctx.agent_name, call)
         state.actions = [*(old for old in state.actions if old.id != id), tracked]
         return tracked, True
 
-    async def _run(self, action: Action, request: Request) -> Outcome:
-        outcome = await Job(self._runs, request, action.effect, self._conversation.save).run()
+    async def _run(self, action: Action, request: ActionRequest) -> ActionReport:
+        outcome = await self._journal.perform(request, action.effect, self._conversation.save)
         if outcome.ran:
             self._conversation.mark_stored()
         return outcome
 
     async def _report(
-        self, action: Action, tracked: Tracked, params: Any, ctx: Context, outcome: Outcome
-    ) -> Report:
-        record = outcome.record
-        ctx = _with_key(ctx, tracked.id, record.approved_by if record else None)
-        output, follow_up = await self._word(action, outcome, params, ctx)
+        self, action: Action, tracked: Tracked, params: Any, ctx: Context, outcome: ActionReport
+    ) -> ActionAnswer:
+        entry = outcome.entry
+        ctx = _with_key(ctx, tracked.id, entry.approved_by if entry else None)
+        output, follow_up = await self._phrase(action, outcome, params, ctx)
         replayed = outcome.status == "done" and not outcome.ran
         result = ActionResult(
             id=tracked.id,
             name=ctx.tool_name,
             status=outcome.status,
             params=json.loads(tracked.params),
-            output=clean(_REPLAYED + output if replayed else output, self._limits.max_output_chars),
-            summary=record.summary if record else None,
+            output=clean_text(_REPLAYED + output if replayed else output, self._limits.max_output_chars),
+            summary=entry.summary if entry else None,
             replayed=replayed,
-            held_by=outcome.rival.id if outcome.rival else None,
+            held_by=outcome.held_by.id if outcome.held_by else None,
         )
         if not (tracked.news and tracked.result and tracked.result.status == "done"):
             tracked.result = result
-        tracked.waits = bool(record and record.status not in ("done", "failed", "denied"))
+        tracked.waits = bool(entry and entry.status not in ("done", "failed", "denied"))
         tracked.news = True
-        if outcome.status == "unknown" or (record and record.is_elsewhere):
+        if outcome.status == "unknown" or _is_elsewhere(entry):
             self._left_open[tracked.id] = result
-        return Report(result, follow_up)
+        return ActionAnswer(result, follow_up)
 
-    async def _word(self, action: Action, outcome: Outcome, params: Any, ctx: Context) -> tuple[str, str]:
+    async def _phrase(
+        self, action: Action, outcome: ActionReport, params: Any, ctx: Context
+    ) -> tuple[str, str]:
         """The tool's output and its follow-up. Only the app's own messages are ever a follow-up."""
-        status, record, error = outcome.status, outcome.record, outcome.error
-        cause = describe(error) if error else (record and record.error) or ""
+        status, entry, error = outcome.status, outcome.entry, outcome.error
+        cause = describe_error(error) if error else (entry and entry.error) or ""
         output = {
             "done": NO_RESULT,
             "needs_approval": _WAITING,
@@ -156,21 +165,21 @@ class Actions:
         }.get(status, cause)
         if error and not isinstance(error, ActionFailed):
             log.warning("%s %s raised", ctx.tool_name, ctx.idempotency_key, exc_info=error)
-        if record and record.is_elsewhere:
-            return _ELSEWHERE[record.status] + (record.error or ""), ""
+        if entry and _is_elsewhere(entry):
+            return _ELSEWHERE[entry.status] + (entry.error or ""), ""
         try:
-            if status == "done" and record:
-                output = await action.wording.output(json.loads(record.result or "null"), params, ctx)
+            if status == "done" and entry:
+                output = await action.wording.output(entry.result, params, ctx)
                 return output, await action.wording.success(params, ctx)
             if action.fallback and error and outcome.ran:
-                await quick(action.fallback, error, ctx)
+                await call_inline(action.fallback, error, ctx)
             if status in ("failed", "invalid", "denied"):
                 return output, await action.wording.failure(params, ctx)
         except Exception:
             log.exception("a message or the fallback of %s raised; its outcome stands", ctx.tool_name)
         return output, ""
 
-    def _reject(self, call: ToolCall, ctx: Context, error: Exception) -> Report:
+    def _reject(self, call: ToolCall, ctx: Context, error: Exception) -> ActionAnswer:
         """Report a call that never came as far as the journal."""
         if not isinstance(error, BadArguments | ActionFailed):
             log.warning("the parameters or the key of %s raised", call.name, exc_info=error)
@@ -179,25 +188,30 @@ class Actions:
             name=call.name,
             status="invalid" if isinstance(error, BadArguments) else "failed",
             params=call.arguments if isinstance(call.arguments, dict) else {},
-            output=clean(describe(error), self._limits.max_output_chars),
+            output=clean_text(describe_error(error), self._limits.max_output_chars),
         )
         state = self._conversation.state
         assert state.turn
         state.actions.append(
             Tracked("", None, "", state.turn.message_id, ctx.agent_name, call, result, False)
         )
-        return Report(result)
+        return ActionAnswer(result)
 
 
-def _stands(tracked: Tracked) -> bool:
+def _is_elsewhere(entry: Entry | None) -> bool:
+    return entry is not None and entry.status in _ELSEWHERE
+
+
+def _can_be_joined(tracked: Tracked) -> bool:
+    """Whether the same call, made again, is a retry of this action and not a new one."""
     return tracked.waits or (tracked.result is not None and tracked.result.status in ("done", "denied"))
 
 
-def _request(tracked: Tracked, params: Any, ctx: Context, canonical_params: str, may_begin: bool) -> Request:
-    return Request(
+def _request(tracked: Tracked, params: Any, ctx: Context, params_json: str, may_begin: bool) -> ActionRequest:
+    return ActionRequest(
         id=tracked.id,
         action=ctx.tool_name,
-        params=canonical_params,
+        params=params_json,
         arguments=lambda approved_by: (params, _with_key(ctx, tracked.id, approved_by)),
         client_id=ctx.client_id,
         key=tracked.key,

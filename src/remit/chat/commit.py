@@ -6,7 +6,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from pydantic_core import to_json
 
-from remit.support.calls import MaybeAsync, call, quick
+from remit.support.calls import MaybeAsync, call, call_inline
 
 P = TypeVar("P")
 NO_RESULT = "Action executed but produced no result"
@@ -35,7 +35,7 @@ Handler = Callable[[str, str, str, str, P, Sequence[Any], bool], Awaitable[None]
 
 
 class Host(Protocol):
-    """Where a bare handler reports. A `Swarm` is one."""
+    """The conversation to which the handler of `create_commit_action` reports. A `Swarm` is one."""
 
     def get_agent_name(self, client_id: str, /) -> MaybeAsync[str]: ...
 
@@ -48,7 +48,7 @@ class Host(Protocol):
 
 @dataclass(frozen=True)
 class Wording(Generic[P]):
-    """What is said once an action has ended, with or without a journal around it."""
+    """Makes an ended action's output and follow-up from the app's messages."""
 
     success_message: Text[P]
     failure_message: Text[P] | None
@@ -76,12 +76,12 @@ def create_commit_action(
     validate_params: Callback[P] | None = None,
     fallback: Fallback | None = None,
 ) -> Handler[P]:
-    """The bare handler. It keeps no journal: to run an action only once, use `Swarm.add_commit_action`."""
+    """Make a tool handler that keeps no journal. To run an action once, use `Swarm.add_commit_action`."""
     wording = Wording(success_message, failure_message, empty_content)
 
     async def perform(params: P, ctx: Context) -> str:
         async def commit(content: str) -> None:
-            await quick(host.commit_tool_output, ctx.tool_id, content, ctx.client_id, ctx.agent_name)
+            await call_inline(host.commit_tool_output, ctx.tool_id, content, ctx.client_id, ctx.agent_name)
 
         async def fail(complaint: str) -> str:
             await commit(complaint)
@@ -93,7 +93,7 @@ def create_commit_action(
             result = await call(execute_action, (params, ctx), None)
         except Exception as error:
             if fallback:
-                await quick(fallback, error, ctx)
+                await call_inline(fallback, error, ctx)
             return await fail(str(error) or type(error).__name__)
         await commit(await wording.output(result, params, ctx))
         return await wording.success(params, ctx)
@@ -108,11 +108,11 @@ def create_commit_action(
         is_last: bool,
     ) -> None:
         follow_up = ""
-        if await quick(host.get_agent_name, client_id) == agent_name:
+        if await call_inline(host.get_agent_name, client_id) == agent_name:
             ctx = Context(client_id, agent_name, tool_name, tool_id, tool_calls, idempotency_key=tool_id)
             follow_up = await perform(params, ctx)
         if is_last:
-            await quick(host.execute_force, follow_up, client_id)
+            await call_inline(host.execute_force, follow_up, client_id)
 
     return handler
 
@@ -124,4 +124,4 @@ def as_text(result: object) -> str:
 
 
 async def _say(text: Text[P] | None, params: P, ctx: Context) -> str:
-    return as_text(await quick(text, params, ctx)) if callable(text) else text or ""
+    return as_text(await call_inline(text, params, ctx)) if callable(text) else text or ""

@@ -9,12 +9,11 @@ from pydantic import TypeAdapter
 from remit.chat.messages import Message, ToolCall, Usage
 from remit.chat.models import NO_USAGE
 from remit.chat.turns import ActionResult, Turn, TurnStatus
-from remit.storage import LeaseLost, Leases, Schema, Tx
+from remit.storage import Lease, Schema, Tx
 
 _MAX_UNTOLD = 256
 
-# The latest turn is part of the state, and moves to `chat_turns` when the next one begins. `holder` is
-# the conversation's lease: in this row it is taken, checked and released at no cost of its own.
+# The latest turn is part of the state, and moves to `chat_turns` when the next one begins.
 SCHEMA = Schema(
     "chat",
     [
@@ -28,14 +27,20 @@ SCHEMA = Schema(
             client_id TEXT NOT NULL, position BIGINT NOT NULL, message TEXT NOT NULL,
             PRIMARY KEY (client_id, position)
         )
+        """,
+        # Without `holder`, which was the conversation's lease. Old SQLite cannot drop a column.
         """
+        CREATE TABLE chat_conversations (client_id TEXT PRIMARY KEY, state TEXT NOT NULL);
+        INSERT INTO chat_conversations SELECT client_id, state FROM chat_states;
+        DROP TABLE chat_states
+        """,
     ],
 )
 
 
 @dataclass(slots=True)
 class Tracked:
-    """An action that is kept in view until it has ended and a finished turn has told the user so."""
+    """An action that the conversation follows until it has ended and a finished turn has reported that."""
 
     id: str
     key: str | None
@@ -88,11 +93,11 @@ class _Codecs:
         self.messages = TypeAdapter(list[Message])
 
 
-_codecs = cache(_Codecs)  # Built on first use, to keep the import quick.
+_codecs = cache(_Codecs)  # Built on first use, to keep the import call_inline.
 
 
 def load_state(tx: Tx, client_id: str) -> State | None:
-    row = tx.one("SELECT state FROM chat_states WHERE client_id = ?", client_id)
+    row = tx.one("SELECT state FROM chat_conversations WHERE client_id = ?", client_id)
     return _codecs().state.validate_json(row[0]) if row else None
 
 
@@ -104,30 +109,26 @@ def load_messages(tx: Tx, client_id: str, start: int) -> list[Message]:
 
 
 class Conversation:
-    """A conversation in the hands of its one writer. Changes gather here until `save`."""
+    """A conversation, loaded by the holder of its lease. Changes stay in memory until `save`."""
 
-    def __init__(self, client_id: str, holder: str, state: State, messages: list[Message]) -> None:
+    def __init__(self, client_id: str, lease: Lease, state: State, messages: list[Message]) -> None:
         self.client_id = client_id
         self.state = state
         self.messages = messages
         """The end of the history."""
-        self._holder = holder
+        self._lease = lease
         self._stored = len(messages)
         self._retired: list[Progress] = []
 
     @classmethod
-    def load(cls, tx: Tx, leases: Leases, client_id: str, first_agent: str, recent: int) -> Self | None:
-        """None while another process holds it. Otherwise `take` it, in the same transaction."""
-        row = tx.one("SELECT holder, state FROM chat_states WHERE client_id = ?", client_id)
-        if row is None:
-            return cls(client_id, leases.holder, State(first_agent), [])
-        if row[0] and row[0] != leases.holder and leases.alive(tx, row[0]):
-            return None
-        state = _codecs().state.validate_json(row[1])
+    def load(cls, tx: Tx, lease: Lease, client_id: str, first_agent: str, recent: int) -> Self:
+        """Read the state, the `recent` latest messages, and all the messages of an unfinished turn."""
+        if (state := load_state(tx, client_id)) is None:
+            return cls(client_id, lease, State(first_agent), [])
         start = state.length - recent
         if state.turn and not state.turn.finished:
             start = min(start, state.turn.start)
-        return cls(client_id, leases.holder, state, load_messages(tx, client_id, start))
+        return cls(client_id, lease, state, load_messages(tx, client_id, start))
 
     def find_turn(self, tx: Tx, message_id: str) -> Progress | None:
         if self.state.turn is None or self.state.turn.message_id == message_id:
@@ -141,7 +142,7 @@ class Conversation:
         self.state.length += 1
 
     def append_exchange(self, agent: str, call: ToolCall, content: str) -> None:
-        """Add a call that no model made. Only as a call's result can news reach a model as tool output."""
+        """Add a call that no model made, with its result. A model takes tool output only after a call."""
         self.append(Message("assistant", tool_calls=(call,), agent=agent))
         self.append(Message("tool", content, tool_call_id=call.id))
 
@@ -158,7 +159,7 @@ class Conversation:
             self.state.actions.remove(tracked)
 
     def answer(self, turn: Progress, text: str = "") -> Turn:
-        """A turn's answer as things stand: what it reported before, and all that is news."""
+        """Build a turn's answer, with the actions that it reported before and those not yet reported."""
         actions = tuple([action.result for action in self.state.actions if action.news and action.result])
         if turn.answer:
             fresh = {action.id for action in actions}
@@ -170,23 +171,14 @@ class Conversation:
         if agent != self.state.agent:
             self.state.came_from, self.state.agent = self.state.agent, agent
 
-    def take(self, tx: Tx) -> None:
+    def save(self, tx: Tx) -> None:
+        """Store every change, or raise LeaseLost. It may be repeated, as after a write that timed out."""
+        self._lease.check(tx)
         tx.run(
-            "INSERT INTO chat_states VALUES (?, ?, ?) "
-            "ON CONFLICT (client_id) DO UPDATE SET holder = excluded.holder, state = excluded.state",
-            *(self.client_id, self._holder, _codecs().state.dump_json(self.state).decode()),
+            "INSERT INTO chat_conversations VALUES (?, ?) "
+            "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state",
+            *(self.client_id, _codecs().state.dump_json(self.state).decode()),
         )
-        self._save_history(tx)
-
-    def save(self, tx: Tx, *, release: bool = False) -> None:
-        """Store every change. It may be repeated, as after a write whose fate is not known."""
-        state = _codecs().state.dump_json(self.state).decode()
-        sql = "UPDATE chat_states SET holder = ?, state = ? WHERE client_id = ? AND holder = ?"
-        if not tx.run(sql, None if release else self._holder, state, self.client_id, self._holder):
-            raise LeaseLost("another process has taken over this conversation")
-        self._save_history(tx)
-
-    def _save_history(self, tx: Tx) -> None:
         codecs, fresh = _codecs(), self.messages[self._stored :]
         for position, message in enumerate(fresh, self.state.length - len(fresh)):
             body = codecs.message.dump_json(message, exclude_defaults=True).decode()
@@ -200,7 +192,7 @@ class Conversation:
             )
 
     def mark_stored(self) -> None:
-        """Call once a transaction with `save` in it is known to have committed."""
+        """Note that the changes are stored. Call it once a transaction with `save` in it has committed."""
         self._stored = len(self.messages)
         self._retired.clear()
 

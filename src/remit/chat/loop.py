@@ -6,19 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from remit.chat.actions import Actions, Report
+from remit.chat.actions import ActionAnswer, Actions
 from remit.chat.commit import Context, as_text
 from remit.chat.conversation import Conversation, Progress, Tracked
-from remit.chat.messages import Message, ToolCall, tidy, unanswered, window
+from remit.chat.messages import Message, ToolCall, normalize_calls, unanswered, window
 from remit.chat.models import ModelError, Reply
 from remit.chat.team import Limits, Team
 from remit.chat.tools import Action, BadArguments, PlainTool, Tool
 from remit.chat.turns import Event, Handoff, TextDelta, ToolResult, Turn
-from remit.journal.records import clean
-from remit.journal.rules import describe
-from remit.journal.runs import Runs
+from remit.journal import (
+    EmbeddedJournal,
+)
 from remit.support.calls import call as call_bounded
-from remit.support.calls import quick
+from remit.support.calls import call_inline
+from remit.support.text import clean_text, describe_error
 
 log = logging.getLogger("remit.chat")
 
@@ -28,11 +29,11 @@ _MAY_HAVE_RUN = "Interrupted: the outcome is unknown, and this may or may not ha
 
 
 class Loop:
-    """Works on one conversation while its lease is held."""
+    """Runs the turns of one conversation, while its lease is held."""
 
     def __init__(
         self,
-        runs: Runs,
+        journal: EmbeddedJournal,
         team: Team,
         limits: Limits,
         conversation: Conversation,
@@ -42,13 +43,13 @@ class Loop:
         self.conversation = conversation
         self.committed: dict[str, str | None] = {}
         """For the plain tool that is running, the output that a bare handler has committed."""
-        self.db = runs.db
+        self.db = journal.db
         self._state = conversation.state
         self._team = team
         self._limits = limits
         self._deps = deps
         self._emit = emit
-        self._actions = Actions(runs, conversation, limits)
+        self._actions = Actions(journal, conversation, limits)
         if self._state.agent not in team.agents:  # The app has dropped it since.
             self._state.agent = team.first
 
@@ -65,10 +66,12 @@ class Loop:
         await self._answer_calls(may_begin=resuming)
         for tracked in [tracked for tracked in self._state.actions if tracked.waits]:
             if report := await self._carry_on(tracked):
-                (call,) = tidy([replace(tracked.call, id="")], self.conversation.messages, self._state.length)
+                (call,) = normalize_calls(
+                    [replace(tracked.call, id="")], self.conversation.messages, self._state.length
+                )
                 self.conversation.append_exchange(tracked.agent, call, report.result.output)
                 self._note(report)
-                self._tell(ToolResult(call, report.result.output, report.result))
+                self._emit_event(ToolResult(call, report.result.output, report.result))
 
     async def converse(self) -> Turn:
         turn, limits = self.turn, self._limits
@@ -86,7 +89,7 @@ class Loop:
                 )
                 code = error.code if isinstance(error, ModelError) else ModelError.code
                 answer = self.conversation.answer(turn)
-                return replace(answer, status="error", error=describe(error), error_code=code)
+                return replace(answer, status="error", error=describe_error(error), error_code=code)
             self.conversation.append(message)
             if not message.tool_calls:
                 return self._finish(message.content)
@@ -107,12 +110,12 @@ class Loop:
         agent, limits, history = self._team.agents[name], self._limits, self.conversation.messages
         ctx = self._context(name)
         messages = window(history, limits.window_messages, limits.window_chars)
-        if prompt := agent.prompt if isinstance(agent.prompt, str) else await quick(agent.prompt, ctx):
+        if prompt := agent.prompt if isinstance(agent.prompt, str) else await call_inline(agent.prompt, ctx):
             messages.insert(0, Message("system", prompt))
         tools = [tool.spec for tool in self._team.tools[name].values() if await _is_available(tool, ctx)]
         if self.turn.handoffs < limits.max_handoffs:
             tools += map(self._team.handoff_spec, self._team.handoffs(name, self._state.came_from).values())
-        on_text = (lambda text: self._tell(TextDelta(text))) if self._emit else None
+        on_text = (lambda text: self._emit_event(TextDelta(text))) if self._emit else None
         try:
             async with asyncio.timeout(limits.model_timeout_s):
                 reply: Reply = await agent.model.reply(messages, tools, on_text=on_text)
@@ -122,8 +125,8 @@ class Loop:
         self.turn.usage += reply.usage
         if len(reply.tool_calls) > _MAX_CALLS_KEPT:
             raise ModelError(f"the model made {len(reply.tool_calls)} calls in one reply")
-        calls = tidy(reply.tool_calls, history, self._state.length) if reply.tool_calls else ()
-        text = clean(reply.text, limits.max_message_chars)
+        calls = normalize_calls(reply.tool_calls, history, self._state.length) if reply.tool_calls else ()
+        text = clean_text(reply.text, limits.max_message_chars)
         return Message("assistant", text, calls, agent=name, opaque=reply.opaque)
 
     async def _answer_calls(self, *, may_begin: bool) -> None:
@@ -131,13 +134,13 @@ class Loop:
             return
         reply, calls = found
         for number, call in enumerate(calls, len(reply.tool_calls) - len(calls)):
-            self._tell(call)
+            self._emit_event(call)
             answer = await self._answer(reply, call, number, may_begin)
-            if isinstance(answer, Report):
+            if isinstance(answer, ActionAnswer):
                 self._note(answer)
                 content, action = answer.result.output, answer.result
             else:
-                content, action = clean(answer, self._limits.max_output_chars), None
+                content, action = clean_text(answer, self._limits.max_output_chars), None
             self.conversation.append(Message("tool", content, tool_call_id=call.id))
             if self.turn.running == call.id:  # Nothing else remembers a plain tool's result.
                 self.turn.running = None
@@ -146,7 +149,9 @@ class Loop:
                 self._emit(ToolResult(call, content, action))
         self._hand_over()
 
-    async def _answer(self, reply: Message, call: ToolCall, number: int, may_begin: bool) -> Report | str:
+    async def _answer(
+        self, reply: Message, call: ToolCall, number: int, may_begin: bool
+    ) -> ActionAnswer | str:
         agent = reply.agent or ""
         tool, ctx = self._team.tool(agent, call.name), self._context(agent, call, reply.tool_calls)
         for tracked in self._state.actions:
@@ -171,7 +176,7 @@ class Loop:
 
     async def _carry_on(
         self, tracked: Tracked, ctx: Context | None = None, may_begin: bool = False
-    ) -> Report | None:
+    ) -> ActionAnswer | None:
         action = self._team.tool(tracked.agent, tracked.call.name)
         if not isinstance(action, Action):
             return None
@@ -186,7 +191,7 @@ class Loop:
             params = tool.parse(call)
         except Exception as error:
             return self._refuse(
-                str(error) if isinstance(error, BadArguments) else f"Not run: {describe(error)}"
+                str(error) if isinstance(error, BadArguments) else f"Not run: {describe_error(error)}"
             )
         if not tool.read_only:
             self.turn.running = call.id
@@ -196,13 +201,13 @@ class Loop:
             output = as_text(await call_bounded(tool.function, (params, ctx), tool.timeout_s))
         except Exception as error:
             log.warning("the tool %s raised", call.name, exc_info=True)
-            output = self._refuse(f"The tool failed: {describe(error)}")
+            output = self._refuse(f"The tool failed: {describe_error(error)}")
         finally:
             committed = self.committed.pop(call.id)
         return (output or "The tool returned nothing.") if committed is None else committed
 
     def _plan_handoff(self, target: str) -> str:
-        """A handoff takes effect after the reply's other calls, so that their order does not matter."""
+        """Note a handoff. It takes effect after the reply's other calls, so their order does not matter."""
         turn = self.turn
         if turn.next_agent:
             return self._refuse(f"Not run: the conversation is being passed to {turn.next_agent}.")
@@ -216,9 +221,9 @@ class Loop:
         target, self.turn.next_agent = self.turn.next_agent, None
         if target and target in self._team.agents:
             self.conversation.change_agent(target)
-            self._tell(Handoff(target))
+            self._emit_event(Handoff(target))
 
-    def _note(self, report: Report) -> None:
+    def _note(self, report: ActionAnswer) -> None:
         turn = self.turn
         (turn.successes if report.result.status == "done" else turn.failures).append(report.follow_up)
 
@@ -227,12 +232,12 @@ class Loop:
         return output
 
     def _follow_up(self) -> None:
-        """Prompt the model with the app's messages. A success never talks over a failure."""
+        """Add the app's follow-up messages to the history: those of the failures, or else the successes."""
         self._hand_over()
         turn = self.turn
         if text := "\n".join(dict.fromkeys(filter(None, turn.failures or turn.successes))):
             self.conversation.append(
-                Message("user", clean(text, self._limits.max_message_chars), follow_up=True)
+                Message("user", clean_text(text, self._limits.max_message_chars), follow_up=True)
             )
         turn.successes, turn.failures = [], []
 
@@ -240,7 +245,7 @@ class Loop:
         name, id = (call.name, call.id) if call else ("", "")
         return Context(self.conversation.client_id, agent, name, id, calls, self._deps)
 
-    def _tell(self, event: Event) -> None:
+    def _emit_event(self, event: Event) -> None:
         if self._emit:
             self._emit(event)
 
@@ -253,7 +258,7 @@ async def _is_available(tool: Tool, ctx: Context) -> bool:
     if tool.available is None:
         return True
     try:
-        return bool(await quick(tool.available, replace(ctx, tool_name=tool.spec.name)))
+        return bool(await call_inline(tool.available, replace(ctx, tool_name=tool.spec.name)))
     except Exception:
         log.exception("`available` of %s raised, so the tool is withheld", tool.spec.name)
         return False

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from remit.chat.commit import Context, as_text
 from remit.chat.swarm import Swarm
-from remit.journal import ActionFailed
-from remit.journal.records import clean
+from remit.journal import (
+    ActionFailed,
+)
 from remit.protocol import ConfigError, RemitError
+from remit.support.text import clean_text
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -88,7 +90,7 @@ async def mcp_tools(client: "Client") -> dict[str, McpTool]:
     for _ in range(_MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
         for tool in page.tools:
-            description = clean(tool.description or "", _MAX_DESCRIPTION_CHARS)
+            description = clean_text(tool.description or "", _MAX_DESCRIPTION_CHARS)
             tools[tool.name] = McpTool(client, tool.name, description, tool.input_schema)
         if not (cursor := page.next_cursor):
             return tools

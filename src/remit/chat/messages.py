@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
-from remit.journal.records import clean
 from remit.protocol import ProtocolError
 from remit.protocol.wire import JsonNumber, load_json
+from remit.support.text import clean_text
 
 _encode = json.JSONEncoder(default=str).encode
 _CALL_ID = re.compile(r"[-\w]{1,40}", re.ASCII)
@@ -19,7 +19,7 @@ TOOL_NAME = re.compile(r"[-\w]{1,64}", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`arguments` may be given as JSON text. In a history it is text only if it could not be read."""
+    """A model's call of a tool. `arguments` may be JSON text; in a history, only text that is broken."""
 
     name: str
     arguments: dict[str, Any] | str = field(default_factory=dict)
@@ -62,7 +62,9 @@ class Usage:
         return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
 
 
-def tidy(calls: Sequence[ToolCall], history: Sequence[Message], position: int) -> tuple[ToolCall, ...]:
+def normalize_calls(
+    calls: Sequence[ToolCall], history: Sequence[Message], position: int
+) -> tuple[ToolCall, ...]:
     """A model's calls, fit to be stored and sent back: ids distinct, names legal, arguments parsed."""
     taken = {call.id for message in history for call in message.tool_calls}
     tidied = []
@@ -81,14 +83,14 @@ def _read(arguments: object) -> dict[str, Any] | str:
     try:
         value = load_json(text) if text.strip() else {}
     except ProtocolError:
-        return clean(text, 1000)
+        return clean_text(text, 1000)
     if not isinstance(value, dict):
-        return clean(text, 1000)
+        return clean_text(text, 1000)
     return {key: _exact(item) for key, item in value.items()}
 
 
 def _exact(value: Any) -> Any:
-    """A number that a float would round stays as its digits, which a Decimal field reads exactly."""
+    """Turn JSON numbers into ints and floats. One that a float would round stays text, for a Decimal."""
     if isinstance(value, JsonNumber):
         if Decimal(value.digits) != Decimal(repr(float(value))):
             return value.digits

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from remit.chat.messages import Message, ToolCall, ToolSpec, Usage
 from remit.protocol import RemitError
-from remit.support.calls import MaybeAsync, quick
+from remit.support.calls import MaybeAsync, call_inline
 
 NO_USAGE = Usage()
 OnText = Callable[[str], None]
@@ -49,7 +49,7 @@ class FunctionModel:
     async def reply(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, on_text: OnText | None = None
     ) -> Reply:
-        answer: object = await quick(self._function, messages, tools)
+        answer: object = await call_inline(self._function, messages, tools)
         if isinstance(answer, str):
             answer = Reply(text=answer)
         elif isinstance(answer, ToolCall):

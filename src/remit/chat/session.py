@@ -1,7 +1,6 @@
 """One client's side of a swarm: whether a message begins a turn, resumes one, or replays one."""
 
 import asyncio
-import json
 import secrets
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -14,9 +13,12 @@ from remit.chat.loop import Emit, Loop
 from remit.chat.messages import Message, unanswered
 from remit.chat.runtime import Runtime
 from remit.chat.turns import ActionResult, ChatError, Event, Turn
-from remit.journal import records
-from remit.journal.records import check_name, clean, digest
+from remit.journal import (
+    EmbeddedJournal,
+    check_name,
+)
 from remit.storage import Tx
+from remit.support.text import clean_text, digest
 
 
 class Session:
@@ -52,7 +54,7 @@ class Session:
 
         async def work(loop: Loop) -> Turn | None:
             turn = loop.conversation.state.turn
-            return await (_go_on(loop) if turn and not turn.finished else _reopen(loop, None))
+            return await (_resume_turn(loop) if turn and not turn.finished else _reopen(loop, None))
 
         return await self._runtime.hold(self.client_id, work, deps=self._deps)
 
@@ -72,7 +74,7 @@ class Session:
             raise ChatError("a message should be text, and not empty")
         if len(text) > limit:
             raise ChatError(f"the message is longer than {limit} characters", code="too_large")
-        return Message("user", clean(text, limit))
+        return Message("user", clean_text(text, limit))
 
 
 async def respond(
@@ -83,7 +85,7 @@ async def respond(
     deps: Any = None,
     emit: Emit | None = None,
 ) -> Turn:
-    """Run the turn that a message stands for. With nothing to settle, it begins as the lease is taken."""
+    """Answer a message. If nothing is left open, its turn begins in the write that takes the lease."""
     id = secrets.token_hex(16) if message_id is None else check_name(message_id, "message_id")
     text_digest = digest(message.content)
     known: Progress | None = None
@@ -110,7 +112,7 @@ async def respond(
         if known.text_digest != text_digest:
             raise ChatError(f"message_id {id} was used for another text", code="conflict")
         if not known.finished:
-            return await _go_on(loop)
+            return await _resume_turn(loop)
         told = {id for old in known.answer.actions for id in (old.id, old.held_by)} if known.answer else ()
         waits = any(tracked.id in told for tracked in loop.conversation.state.actions)
         if waits and loop.turn.finished and (answer := await _reopen(loop, known)):
@@ -120,13 +122,13 @@ async def respond(
     return await runtime.hold(client_id, work, prepare=prepare, deps=deps, emit=emit)
 
 
-async def _go_on(loop: Loop) -> Turn:
+async def _resume_turn(loop: Loop) -> Turn:
     await loop.settle(resuming=True)
     return await loop.converse()
 
 
 async def _reopen(loop: Loop, turn: Progress | None) -> Turn | None:
-    """Go on with the actions that wait. If there is news, the turn that asked for them tells it."""
+    """Go on with the actions that wait. If one has moved on, reopen the turn that asked for it."""
     conversation = loop.conversation
     start = conversation.state.length
     await loop.settle(resuming=False)
@@ -152,12 +154,14 @@ def _replay(turn: Progress, tx: Tx) -> Turn:
 def _refresh(tx: Tx, action: ActionResult) -> ActionResult:
     if action.status not in ("needs_approval", "under_way", "unknown", "held"):
         return action
-    record = records.get(tx, action.id)
-    if record and record.status in ("done", "failed", "denied"):
-        output = record.error or as_text(json.loads(record.result or "null"))
-        return replace(action, status=record.status, output=output, held_by=None)
-    if record and record.status == "under_way" and action.status != "under_way":
-        return replace(action, status="under_way", output=record.error or "", held_by=None)
-    if not record and not ((rival := records.get(tx, action.held_by or "")) and rival.in_doubt):
-        return replace(action, status="failed", held_by=None)  # It was held, and so never ran.
+    entry = EmbeddedJournal.find(tx, action.id)
+    if entry and entry.status in ("done", "failed", "denied"):
+        output = entry.error or as_text(entry.result)
+        return replace(action, status=entry.status, output=output, held_by=None)
+    if entry and entry.status == "under_way" and action.status != "under_way":
+        return replace(action, status="under_way", output=entry.error or "", held_by=None)
+    if not entry:
+        rival = EmbeddedJournal.find(tx, action.held_by or "")
+        if not (rival and rival.status in ("running", "unknown")):
+            return replace(action, status="failed", held_by=None)  # It was held, and so never ran.
     return action

@@ -6,18 +6,22 @@ from typing import Any, Self, TypeVar
 from remit.chat.commit import Callback, Fallback, Text, Wording
 from remit.chat.conversation import load_state
 from remit.chat.loop import Loop
-from remit.chat.messages import Message, ToolCall, tidy, unanswered
+from remit.chat.messages import Message, ToolCall, normalize_calls, unanswered
 from remit.chat.runtime import Runtime
 from remit.chat.session import Session, respond
 from remit.chat.team import ChatAgent, Limits, Team
 from remit.chat.tools import Action, Available, Params, PlainTool, signature
 from remit.chat.turns import Turn
-from remit.journal.jobs import Effect, check_seconds
-from remit.journal.oversight import Oversight
-from remit.journal.records import check_name, clean
-from remit.journal.runs import Runs
+from remit.journal import (
+    Effect,
+    EmbeddedJournal,
+    Oversight,
+    check_name,
+)
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
+from remit.support.calls import is_duration
+from remit.support.text import clean_text
 
 T = TypeVar("T")
 
@@ -131,7 +135,7 @@ class Swarm(Oversight):
 
     async def commit_tool_output(self, tool_id: str, content: str, client_id: str, agent_name: str) -> None:
         """For a bare handler: answer the call that is running, or outside one, add a call and its result."""
-        content = clean(content, self._limits.max_output_chars)
+        content = clean_text(content, self._limits.max_output_chars)
         if (
             loop := self._runtime.loops.get(check_name(client_id, "client_id"))
         ) and tool_id in loop.committed:
@@ -142,17 +146,19 @@ class Swarm(Oversight):
             conversation = loop.conversation
             if unanswered(conversation.messages):
                 await loop.settle(resuming=False)
-            (call,) = tidy([ToolCall("action", id=tool_id)], conversation.messages, conversation.state.length)
-            conversation.append_exchange(clean(agent_name), call, content)
+            (call,) = normalize_calls(
+                [ToolCall("action", id=tool_id)], conversation.messages, conversation.state.length
+            )
+            conversation.append_exchange(clean_text(agent_name), call, content)
 
         await self._runtime.hold(client_id, record)
 
     async def execute_force(self, message: str, client_id: str) -> Turn | None:
         """For a bare handler: prompt the model. Inside a tool, that waits for the reply's other calls."""
         if (loop := self._runtime.loops.get(check_name(client_id, "client_id"))) and loop.committed:
-            loop.turn.successes.append(clean(message))
+            loop.turn.successes.append(clean_text(message))
             return None
-        follow_up = Message("user", clean(message, self._limits.max_message_chars), follow_up=True)
+        follow_up = Message("user", clean_text(message, self._limits.max_message_chars), follow_up=True)
         return await respond(self._runtime, client_id, follow_up)
 
     async def __aenter__(self) -> Self:
@@ -163,9 +169,10 @@ class Swarm(Oversight):
         """Take no more messages, let the turns under way end, and close the store."""
         await self._runtime.close()
 
-    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T:
+    async def _with_journal(self, work: Callable[[EmbeddedJournal], Awaitable[T]]) -> T:
         return await work(self._runtime.opened())
 
     def _timeout_s(self, timeout_s: float | None) -> float:
-        check_seconds(timeout_s, "timeout_s")
+        if timeout_s is not None and not is_duration(timeout_s):
+            raise ConfigError("timeout_s should be a number of seconds above zero")
         return timeout_s or self._limits.tool_timeout_s

@@ -9,7 +9,9 @@ from pydantic_core import from_json, to_json
 
 from remit.chat.commit import Callback, Context, Fallback, Wording
 from remit.chat.messages import TOOL_NAME, ToolCall, ToolSpec
-from remit.journal.jobs import Effect
+from remit.journal import (
+    Effect,
+)
 from remit.protocol import ConfigError
 from remit.support.calls import MaybeAsync
 

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from remit.chat.messages import ToolCall, Usage
-from remit.journal.jobs import OutcomeStatus
+from remit.journal import (
+    ActionStatus,
+)
 from remit.protocol import RemitError
 
 TurnStatus = Literal["completed", "needs_approval", "under_way", "unknown", "limit", "error", "interrupted"]
 
 
 class ChatError(RemitError):
-    """A message was not taken. Its conversation is as it was."""
+    """A message was refused, and its conversation is unchanged."""
 
     code = "invalid_message"
 
@@ -23,7 +25,7 @@ class ActionResult:
     id: str
     """Its idempotency key, and the id of its journal entry if it came so far. Empty for bad arguments."""
     name: str
-    status: OutcomeStatus
+    status: ActionStatus
     params: dict[str, Any]
     output: str
     """What the model was told."""

@@ -1,4 +1,4 @@
-"""What the journal shows to people and programs, and the errors that it speaks in."""
+"""The journal's entries as people and programs see them, and its exceptions."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""What a person does with the journal. None of it needs the code of the actions."""
+"""Listing, approving, denying and resolving entries. None of it needs the code of the actions."""
 
 import time
 from abc import ABC, abstractmethod
@@ -6,21 +6,27 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from remit.journal import records, rules
+from remit.journal.embedded import EmbeddedJournal
 from remit.journal.entries import Entry, JournalError
 from remit.journal.records import Record, check_name
 from remit.journal.runs import IsLive, Runs
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
 from remit.storage import Tx
+from remit.support.text import clean_text
 
 T = TypeVar("T")
 
 
 class Oversight(ABC):
-    """The methods that `Journal` and `Swarm` share. Each may be repeated without harm."""
+    """A base class with a person's decisions, for `Journal` and `Swarm`. Each may be repeated safely."""
 
     @abstractmethod
-    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T: ...
+    async def _with_journal(self, work: Callable[[EmbeddedJournal], Awaitable[T]]) -> T:
+        """Run `work` with the open journal, on that journal's event loop."""
+
+    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T:
+        return await self._with_journal(lambda journal: work(journal._runs))
 
     async def pending(self) -> list[Entry]:
         """What waits for a person, oldest first: entries whose status is `needs_approval` or `unknown`."""
@@ -76,6 +82,6 @@ def _optional_name(by: str | None) -> str | None:
 
 
 def _find(tx: Tx, id: str) -> Record:
-    if record := records.get(tx, records.clean(str(id))):
+    if record := records.get(tx, clean_text(str(id))):
         return record
     raise JournalError(f"the journal has no entry {printable(str(id), 64)}", code="not_found")

@@ -1,6 +1,5 @@
 """The journal's table, and the canonical form in which parameters are compared."""
 
-import hashlib
 import json
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,9 +10,9 @@ from pydantic_core import to_jsonable_python
 from remit.journal.entries import Entry, Status
 from remit.protocol import ConfigError
 from remit.storage import Schema, Tx
+from remit.support.text import digest
 
 MAX_NAME_CHARS = 256
-MAX_NOTE_CHARS = 16_000
 # Not IN, for which SQLite would build a table at every write.
 _OPEN = "(status = 'needs_approval' OR status = 'running' OR status = 'unknown')"
 
@@ -52,7 +51,7 @@ class Record(NamedTuple):
     started_at: float = 0.0
     """When the first of the runs that are in doubt began."""
     attempts: int = 0
-    """Only grows, so it fences off a run that was taken for dead."""
+    """How many runs have started. It only grows, so it fences off a run that was taken for dead."""
     holder: str | None = None
     """The process in which the action's code may be running."""
     summary: str | None = None
@@ -63,6 +62,7 @@ class Record(NamedTuple):
 
     @property
     def in_doubt(self) -> bool:
+        """Whether the action has been started, and nobody knows yet whether it took effect."""
         return self.status in ("running", "unknown")
 
     @property
@@ -72,6 +72,7 @@ class Record(NamedTuple):
 
     @property
     def holds(self) -> str | None:
+        """The scope in which no other entry may start, because of this one."""
         if self.in_doubt or (self.key is not None and (self.status == "done" or self.is_elsewhere)):
             return scope_of(self.action, self.client_id, self.key)
         return None
@@ -94,7 +95,7 @@ def get(tx: Tx, entry_id: str) -> Record | None:
 
 
 def get_with_rival(tx: Tx, entry_id: str, scope: str) -> tuple[Record | None, Record | None]:
-    """An entry, and the other entry that holds its scope."""
+    """Read an entry, and its rival: the other entry, if any, that holds the same scope."""
     own = rival = None
     for row in tx.all(_SELECT + "id = ? OR holds = ?", entry_id, scope):
         if row[0] == entry_id:
@@ -109,7 +110,7 @@ def still_open(tx: Tx) -> list[Record]:
 
 
 def add(tx: Tx, record: Record) -> bool:
-    """False if the entry exists, or another holds its scope."""
+    """Insert a new entry. Returns False if it exists, or if another holds its scope."""
     return tx.run(_INSERT, *record, record.holds) == 1
 
 
@@ -129,13 +130,17 @@ def end_run(tx: Tx, end: Record, holder: str) -> bool:
 
 
 def scope_of(action: str, client_id: str | None, key: str | None) -> str:
-    """What a run in doubt holds up: the action for its key, or without one, for its client."""
+    """Name the calls that must not overlap: those of one action and key, or with no key, of one client."""
     return f"{action}\nclient\n{client_id}" if key is None else f"{action}\nkey\n{key}"
 
 
-def digest(*parts: str) -> str:
-    """An id for these parts. Names and canonical JSON hold no line break, so none can pose as another."""
-    return hashlib.blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
+def entry_id(action: str, client_id: str | None, key: str | None, occasion: str, params: str) -> str:
+    """The id of the entry that a call belongs to, which is also its idempotency key.
+
+    With a key, it is the same for every client and occasion. `params` is from `canonical_params`.
+    """
+    scope = scope_of(action, client_id, key)
+    return digest(scope, occasion, params) if key is None else digest(scope, params)
 
 
 def _plain(value: object) -> Any:
@@ -148,38 +153,31 @@ def _plain(value: object) -> Any:
         digits = str(value) if abs(value.adjusted()) > 100 else f"{value:f}"
         return digits.rstrip("0").rstrip(".") if "." in digits and "E" not in digits else digits
     if isinstance(value, set | frozenset):
-        return sorted(value, key=canonical)
+        return sorted(value, key=canonical_params)
     if isinstance(value, bytes):
         return value.hex()
     return to_jsonable_python(value)
 
 
-canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
+canonical_params = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
 """Parameters as JSON in which equal values read the same: 1.50 as 1.5, and keys in any order."""
 
 
 def encode_result(value: object) -> str:
-    """Never raises: the effect has happened, and must be recorded whatever it returned."""
+    """Write a result as JSON. It never raises, since the effect has happened and must be recorded."""
     try:
         return json.dumps(value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
     except Exception:
         return json.dumps(f"<{type(value).__name__}>")
 
 
-def clean(text: str, max_chars: int = MAX_NOTE_CHARS) -> str:
-    """Bounded text that any database and any model takes: no NUL, and no half of a surrogate pair."""
-    if len(text) > max_chars:
-        note = f"… [cut from {len(text)} characters]"
-        text = text[: max(max_chars - len(note), 0)] + note
-    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
-
-
 def check_name(value: object, what: str) -> str:
+    """Return the name of an action, a client or a person, or raise ConfigError if it cannot be stored."""
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_CHARS or not value.isprintable():
         raise ConfigError(f"{what} should be a string of 1 to {MAX_NAME_CHARS} printable characters")
     return value
 
 
 def check_key(value: object) -> str:
-    """An order number may well be an integer."""
+    """Return a business key as text, or raise ConfigError. An integer, like an order number, is taken."""
     return check_name(str(value) if type(value) is int else value, "what `key` returns")

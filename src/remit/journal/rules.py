@@ -1,7 +1,7 @@
 """Every transition of a journal entry, as pure functions.
 
 (new) -> needs_approval -> approved -> running -> done
-  |            |              |         ^  |  \\-> failed      (may be asked for afresh)
+  |            |              |         ^  |  \\-> failed      (may start over)
   |            +--> denied <--+         |  v
   +-------------------------------------+ unknown -> done | failed, by `reconcile` or a person
 
@@ -16,17 +16,19 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, JournalError, Status
-from remit.journal.records import Record, clean, encode_result
+from remit.journal.records import Record, encode_result
+from remit.support.text import clean_text, describe_error
 
 ABANDONED = "abandoned"
 """The holder of a run whose thread outlived its journal. Nobody can tell when it ends."""
 
 
 @dataclass(slots=True)
-class Request:
-    """One wish to have an action carried out."""
+class ActionRequest:
+    """A call of an action, as the journal needs to know it."""
 
     id: str
+    """From `entry_id`."""
     action: str
     params: str
     arguments: Callable[[str | None], tuple[Any, ...]]
@@ -34,71 +36,75 @@ class Request:
     client_id: str | None = None
     key: str | None = None
     occasion: str | None = None
-    """The user's message. A failure or a denial stands until another occasion."""
+    """The id of the user's message. A failed or denied entry starts over only for another one."""
     may_begin: bool = True
-    """False only carries on with what was begun before."""
+    """Whether a new entry may be made. If not, only an existing one is carried on."""
     withdrawn: bool = False
     """The action is no longer on offer: an earlier run is still reported, but none is started."""
 
 
-class Seen(NamedTuple):
-    """What the journal holds for a request. `live` tells whether the code of either may be running."""
+class Snapshot(NamedTuple):
+    """A request's own entry and its rival, as last read. `live` says whether their code may be running."""
 
     own: Record | None
     rival: Record | None
     live: bool
 
 
-NOTHING = Seen(None, None, False)
+NOTHING = Snapshot(None, None, False)
 
 
-class Step(Enum):
-    BEGIN = auto()
-    REPORT = auto()
-    WAIT = auto()
-    RECOVER = auto()
-    CALL_AGAIN = auto()
-    HOLD = auto()
-    REFUSE = auto()
+class Decision(Enum):
+    """What to do next with a request."""
+
+    BEGIN = auto()  # Ask for approval, or run the action.
+    REPORT = auto()  # Answer with the entry as it stands.
+    WAIT = auto()  # Let a run that is in progress end, and look again.
+    RECOVER = auto()  # Find out what became of a run that was cut off.
+    CALL_AGAIN = auto()  # Call an action that waits, or is under way, elsewhere.
+    HOLD = auto()  # Do not run it until its rival is settled.
+    REFUSE = auto()  # Fail it, for the reason that `refusal` gives.
 
 
-def next_step(request: Request, seen: Seen) -> Step:
+def decide(request: ActionRequest, seen: Snapshot) -> Decision:
     own, rival, live = seen
     if own is None:
         if not request.may_begin:
-            return Step.REFUSE
+            return Decision.REFUSE
     elif own.in_doubt:
         if live:
-            return Step.WAIT if own.status == "running" else Step.REPORT
-        return Step.REPORT if own.holder == ABANDONED or own.params != request.params else Step.RECOVER
+            return Decision.WAIT if own.status == "running" else Decision.REPORT
+        return (
+            Decision.REPORT if own.holder == ABANDONED or own.params != request.params else Decision.RECOVER
+        )
     elif own.is_elsewhere:
-        return _step_elsewhere(request, own, rival, live)
-    elif own.status != "approved" and not _may_ask_afresh(own, request):
-        return Step.REPORT
+        return _decide_elsewhere(request, own, rival, live)
+    elif own.status != "approved" and not _may_start_over(own, request):
+        return Decision.REPORT
     if rival:
         if rival.status == "done" or rival.is_elsewhere:
-            return Step.REFUSE
-        return Step.WAIT if live and rival.status == "running" else Step.HOLD
+            return Decision.REFUSE
+        return Decision.WAIT if live and rival.status == "running" else Decision.HOLD
     if own and own.status == "approved":  # For these very parameters, and for this client.
         if own.client_id != request.client_id:
-            return Step.HOLD
+            return Decision.HOLD
         if own.params != request.params or request.withdrawn:
-            return Step.REFUSE
-    return Step.BEGIN
+            return Decision.REFUSE
+    return Decision.BEGIN
 
 
-def _step_elsewhere(request: Request, own: Record, rival: Record | None, live: bool) -> Step:
+def _decide_elsewhere(request: ActionRequest, own: Record, rival: Record | None, live: bool) -> Decision:
     if request.withdrawn or own.params != request.params:
-        return Step.REPORT
+        return Decision.REPORT
     if own.status == "under_way":
-        return Step.REPORT if live else Step.CALL_AGAIN
+        return Decision.REPORT if live else Decision.CALL_AGAIN
     # The next call of a waiting action may be the one that acts, so it is guarded like a first run.
     if rival:
-        return Step.WAIT if live and rival.status == "running" else Step.REPORT
-    return Step.CALL_AGAIN if own.client_id == request.client_id else Step.REPORT
+        return Decision.WAIT if live and rival.status == "running" else Decision.REPORT
+    return Decision.CALL_AGAIN if own.client_id == request.client_id else Decision.REPORT
 
 
-def _may_ask_afresh(own: Record, request: Request) -> bool:
+def _may_start_over(own: Record, request: ActionRequest) -> bool:
     if not request.may_begin:
         return False
     if own.status == "failed" and own.occasion is None:
@@ -107,17 +113,19 @@ def _may_ask_afresh(own: Record, request: Request) -> bool:
     return is_new and own.status in ("failed", "denied")
 
 
-def needs_validation(request: Request, seen: Seen, step: Step) -> bool:
-    """Validation is about beginning: asked after the effect, it would call a paid order invalid.
+def needs_validation(request: ActionRequest, seen: Snapshot, decision: Decision) -> bool:
+    """Whether to validate the parameters: before a first run, and before showing another client's entry.
 
-    But without passing it, a client learns nothing of another client's entry.
+    A repeat is not validated, since after the effect a paid order would be called invalid.
     """
     known = seen.own or seen.rival
-    return step is Step.BEGIN or bool(known and request.may_begin and known.client_id != request.client_id)
+    return decision is Decision.BEGIN or bool(
+        known and request.may_begin and known.client_id != request.client_id
+    )
 
 
-def refusal(seen: Seen) -> ActionFailed:
-    """Why `next_step` said REFUSE."""
+def refusal(seen: Snapshot) -> ActionFailed:
+    """Why `decide` said REFUSE."""
     if seen.rival and seen.rival.status == "done":
         return ActionFailed("Not run: it was done before with other parameters.", code="key_conflict")
     if seen.rival and seen.rival.is_elsewhere:
@@ -129,7 +137,7 @@ def refusal(seen: Seen) -> ActionFailed:
     return ActionFailed("Not run: the turn was interrupted before this began.")
 
 
-def asked(request: Request, before: Record | None, now: float) -> Record:
+def asked(request: ActionRequest, before: Record | None, now: float) -> Record:
     return Record(
         *(request.id, request.action, request.client_id, request.key, request.params, request.occasion),
         *("needs_approval", now, now, 0.0, before.attempts if before else 0),
@@ -164,7 +172,7 @@ def ended_by(record: Record, error: BaseException, now: float) -> Record:
         return record._replace(holder=None, updated_at=now)
     else:
         status = "unknown"
-    return record._replace(status=status, holder=None, error=describe(error), updated_at=now)
+    return record._replace(status=status, holder=None, error=describe_error(error), updated_at=now)
 
 
 def never_called(run: Record, before: Record, now: float) -> Record:
@@ -188,7 +196,7 @@ def may_repeat(record: Record, idempotent_for_s: float | None, now: float) -> bo
 
 
 def as_known(record: Record, live: bool) -> Record:
-    """A run whose process is gone is no longer running."""
+    """Show a `running` entry as `unknown` if its process is gone."""
     if record.status == "running" and not live:
         return record._replace(status="unknown", error="the process stopped while the action ran")
     return record
@@ -207,7 +215,7 @@ def denied(record: Record, by: str | None, reason: str | None, now: float) -> Re
         return record
     if record.status not in ("needs_approval", "approved"):
         raise _wrong_status(record, "denied")
-    return record._replace(status="denied", closed_by=by, error=reason and clean(reason), updated_at=now)
+    return record._replace(status="denied", closed_by=by, error=reason and clean_text(reason), updated_at=now)
 
 
 def resolved(
@@ -223,10 +231,6 @@ def resolved(
         return done(record, result, now)._replace(closed_by=by)
     verdict = ActionFailed("A person checked: it did not happen, and may be tried again.")
     return ended_by(record, verdict, now)._replace(closed_by=by, occasion=None)
-
-
-def describe(error: BaseException) -> str:
-    return clean(str(error) or type(error).__name__)
 
 
 def _wrong_status(record: Record, verb: str) -> JournalError:

@@ -1,4 +1,4 @@
-"""The runs of one process: each is stored before it starts, and counts as live until its end is stored."""
+"""Running actions' code. A run is stored before it starts, and counts as live until its end is stored."""
 
 import asyncio
 import inspect
@@ -22,33 +22,33 @@ T = TypeVar("T")
 IsLive = Callable[[Tx, Record | None], bool]
 
 
-class Ending(NamedTuple):
+class RunEnd(NamedTuple):
     record: Record
     value: Any = None
     error: Exception | None = None
 
 
 class Runs:
-    """The journal's database, as one process on one event loop uses it."""
+    """Starts this process's runs, stores how they end, and tells whether any run is still live."""
 
     def __init__(self, db: Database) -> None:
         self.db = db
         self.leases = Leases(db)
         self._live: dict[str, Record] = {}
-        self._stragglers: set[asyncio.Task[None]] = set()
+        self._finishing: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         await self.db.migrate(records.SCHEMA)
         await self.leases.open()
 
     async def close(self) -> None:
-        """Wait a little for what still runs. The rest is left to a person, so that nothing overtakes it."""
+        """Close the database, after a short wait for live runs. Only a person can settle one that is left."""
         deadline = time.monotonic() + _GRACE_S
         while self._live and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
-        for task in self._stragglers:
+        for task in self._finishing:
             task.cancel()
-        await asyncio.gather(*self._stragglers, return_exceptions=True)
+        await asyncio.gather(*self._finishing, return_exceptions=True)
         for record in list(self._live.values()):
             if record.holder:
                 record = rules.abandoned(record)
@@ -97,14 +97,14 @@ class Runs:
         function: Callable[..., Any],
         arguments: tuple[Any, ...],
         timeout_s: float | None,
-    ) -> Ending | None:
+    ) -> RunEnd | None:
         """Claim an entry, call its function, and store how that ended. None if the claim is refused."""
         assert not self.is_busy(record.id)
         self._live[record.id] = run = rules.started(record, self.leases.holder, time.time())
         try:
             claimed = await self.db.write(lambda tx: claim(tx, run))
         except BaseException:  # The claim may have been stored all the same.
-            self._straggle(rules.never_called(run, record, time.time()))
+            self._finish_later(rules.never_called(run, record, time.time()))
             raise
         if not claimed:
             del self._live[run.id]
@@ -119,19 +119,19 @@ class Runs:
             else:
                 await self._finish(end)
             if isinstance(error, Exception):
-                return Ending(end, error=error)
+                return RunEnd(end, error=error)
             raise
         await self._finish(end := rules.done(run, value, time.time()))
-        return Ending(end, value)
+        return RunEnd(end, value)
 
     async def _finish(self, end: Record, thread: Future[Any] | None = None) -> None:
         try:
             await self._store(end)
         except BaseException:
-            self._straggle(end, thread)
+            self._finish_later(end, thread)
             raise
         if thread:
-            self._straggle(end, thread)
+            self._finish_later(end, thread)
         else:
             self._live.pop(end.id, None)
 
@@ -143,14 +143,14 @@ class Runs:
         if other and end.status == "done" and (other.status, other.attempts) != ("done", end.attempts):
             log.error("%s %s took effect after it had been given up", end.action, end.id)
 
-    def _straggle(self, end: Record, thread: Future[Any] | None = None) -> None:
+    def _finish_later(self, end: Record, thread: Future[Any] | None = None) -> None:
         self._live[end.id] = end
-        task = asyncio.create_task(self._see_through(end, thread))
-        self._stragglers.add(task)
-        task.add_done_callback(self._stragglers.remove)
+        task = asyncio.create_task(self._record_end(end, thread))
+        self._finishing.add(task)
+        task.add_done_callback(self._finishing.remove)
 
-    async def _see_through(self, end: Record, thread: Future[Any] | None) -> None:
-        """Follow a run that its caller has left: until its thread has ended, and the database knows how."""
+    async def _record_end(self, end: Record, thread: Future[Any] | None) -> None:
+        """Store the end of a run whose caller has gone: wait for its thread, and retry the write."""
         if thread:
             waiter = asyncio.wrap_future(thread)
             await asyncio.wait([waiter])

@@ -7,25 +7,26 @@ import threading
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Self, TypeVar, cast
 
+from remit.journal.embedded import EmbeddedJournal
 from remit.journal.oversight import Oversight
-from remit.journal.runs import Runs
 from remit.journal.wrapped import Wrapped, unwrap
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
-from remit.support.calls import hop
+from remit.support.calls import run_on_loop
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Journal(Oversight):
-    """Usable from any thread and any event loop, since it keeps its database on a loop of its own.
+    """Makes functions run at most once, and lets a person approve and resolve their calls.
 
+    Any thread and any event loop may use it, since it keeps its database on a loop of its own.
     It opens on first use. Closing it, by `with`, `async with` or `close`, is tidy but not needed.
     """
 
     def __init__(self, store: Store) -> None:
-        self._runs = Runs(open_database(store))
+        self._journal = EmbeddedJournal(open_database(store))
         self._guard = threading.Lock()
         self._home: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
@@ -53,11 +54,13 @@ class Journal(Oversight):
 
             async def async_tool(*args: Any, **kwargs: Any) -> Any:
                 loop = asyncio.get_running_loop()
-                return unwrap(await self._with_runs(lambda runs: wrapped.run(runs, args, kwargs, loop)))
+                return unwrap(
+                    await self._with_journal(lambda journal: wrapped.run(journal, args, kwargs, loop))
+                )
 
             def sync_tool(*args: Any, **kwargs: Any) -> Any:
                 home = self._open()
-                call = asyncio.run_coroutine_threadsafe(wrapped.run(self._runs, args, kwargs, None), home)
+                call = asyncio.run_coroutine_threadsafe(wrapped.run(self._journal, args, kwargs, None), home)
                 return unwrap(call.result())
 
             is_async = inspect.iscoroutinefunction(function)
@@ -73,7 +76,7 @@ class Journal(Oversight):
         with self._guard:
             if self._home:
                 home, self._home = self._home, None
-                self._leave(*home)
+                self._stop_loop(*home)
 
     def __enter__(self) -> Self:
         self._open()
@@ -88,10 +91,10 @@ class Journal(Oversight):
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self.close)
 
-    async def _with_runs(self, work: Callable[[Runs], Awaitable[T]]) -> T:
+    async def _with_journal(self, work: Callable[[EmbeddedJournal], Awaitable[T]]) -> T:
         home = self._home
         loop = home[0] if home and home[1].is_alive() else await asyncio.to_thread(self._open)
-        return await hop(loop, lambda: work(self._runs))
+        return await run_on_loop(loop, lambda: work(self._journal))
 
     def _open(self) -> asyncio.AbstractEventLoop:
         with self._guard:
@@ -100,27 +103,27 @@ class Journal(Oversight):
                 thread = threading.Thread(target=loop.run_forever, name="remit-journal", daemon=True)
                 thread.start()
                 try:
-                    asyncio.run_coroutine_threadsafe(self._runs.open(), loop).result()
+                    asyncio.run_coroutine_threadsafe(self._journal.open(), loop).result()
                 except BaseException:
-                    self._leave(loop, thread)
+                    self._stop_loop(loop, thread)
                     raise
                 self._home = loop, thread
             if not self._home[1].is_alive():
                 raise ConfigError("this journal was opened before a fork; make one in each process")
             return self._home[0]
 
-    def _leave(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
+    def _stop_loop(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
         try:
-            asyncio.run_coroutine_threadsafe(self._wind_up(), loop).result()
+            asyncio.run_coroutine_threadsafe(self._shut_down(), loop).result()
         finally:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
 
-    async def _wind_up(self) -> None:
-        await self._runs.close()
+    async def _shut_down(self) -> None:
+        await self._journal.close()
         if calls := asyncio.all_tasks() - {asyncio.current_task()}:  # Their callers must not wait for ever.
             for call in calls:
                 call.cancel()
             await asyncio.wait(calls, timeout=1)
-            await self._runs.close()  # Recording their end has opened the database again.
+            await self._journal.close()  # Recording their end has opened the database again.

@@ -1,25 +1,24 @@
-"""Someone else's function as a journalled action: arguments in, a result or an exception out."""
+"""Turning a call of a decorated function into a request, and the report into a result or an exception."""
 
 import asyncio
 import inspect
-import json
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, cast
 
+from remit.journal.embedded import EmbeddedJournal
 from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, ApprovalNeeded, OutcomeUnknown
-from remit.journal.jobs import Effect, Job, Outcome
-from remit.journal.records import canonical, check_key, check_name, digest, scope_of
-from remit.journal.rules import Request
-from remit.journal.runs import Runs
+from remit.journal.handling import ActionReport, Effect
+from remit.journal.records import canonical_params, check_key, check_name, entry_id
+from remit.journal.rules import ActionRequest
 from remit.protocol import ConfigError
-from remit.support.calls import call, hop
+from remit.support.calls import call, run_on_loop
 
 _KEY = "idempotency_key"
 
 
 class Wrapped:
-    """Its callbacks all take one argument: the call's values by name."""
+    """A function that `Journal.once` has decorated. Its callbacks take the call's arguments as one dict."""
 
     def __init__(
         self,
@@ -58,9 +57,9 @@ class Wrapped:
         )
 
     async def run(
-        self, runs: Runs, args: Any, kwargs: Any, caller: asyncio.AbstractEventLoop | None
-    ) -> Outcome | BaseException:
-        """Runs on the journal's loop. `caller` is the loop of an async caller."""
+        self, journal: EmbeddedJournal, args: Any, kwargs: Any, caller: asyncio.AbstractEventLoop | None
+    ) -> ActionReport | BaseException:
+        """Perform one call, on the journal's loop. `caller` is the loop of an async caller."""
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         values, effect = dict(bound.arguments), self._effect
@@ -74,9 +73,9 @@ class Wrapped:
         )
         try:
             key = check_key(await call(_on(caller, self._key), (values,), None))
-            values[_KEY] = id = digest(scope_of(self._name, None, key), params)
-            request = Request(id, self._name, params, lambda _: (values,), key=key)
-            return await Job(runs, request, effect).run()
+            values[_KEY] = id = entry_id(self._name, None, key, "", params)
+            request = ActionRequest(id, self._name, params, lambda _: (values,), key=key)
+            return await journal.perform(request, effect)
         except (SystemExit, KeyboardInterrupt) as error:  # Raised here, these would end the journal's loop.
             return error
 
@@ -98,40 +97,38 @@ def _on(loop: asyncio.AbstractEventLoop | None, callback: Callable[..., Any]) ->
 
     def moved(values: dict[str, Any]) -> Any:
         value = callback(values)
-        return hop(loop, lambda: value) if inspect.isawaitable(value) else value
+        return run_on_loop(loop, lambda: value) if inspect.isawaitable(value) else value
 
     return moved
 
 
 def _canonical(action: str, params: dict[str, Any]) -> str:
     try:
-        return canonical(params)
+        return canonical_params(params)
     except (TypeError, ValueError) as error:
         raise ConfigError(
             f"{action} has an argument that is not data; list it in `ignore`: {error}"
         ) from None
 
 
-def unwrap(outcome: Outcome | BaseException) -> Any:
+def unwrap(report: ActionReport | BaseException) -> Any:
     """What the decorated function returns or raises."""
-    if isinstance(outcome, BaseException):
-        raise outcome
-    record = outcome.rival or outcome.record
-    if outcome.status == "failed" and outcome.error:
-        raise outcome.error
-    assert record
-    if outcome.status == "done":
-        return json.loads(record.result or "null") if outcome.value is None else outcome.value
-    if record.is_elsewhere:
-        kind = ActionWaiting if record.status == "waiting" else ActionUnderWay
-        raise kind(record.error or record.status, record.entry()) from outcome.error
-    if outcome.status == "needs_approval":
-        raise ApprovalNeeded(f"{record.action} waits for approval as {record.id}", record.entry())
-    if outcome.status == "denied":
-        raise ActionFailed(f"{record.action} was denied: {record.error or 'no reason given'}", code="denied")
-    if outcome.status == "failed":
-        raise ActionFailed(record.error or "the action failed")
-    message = (
-        f"{record.action} may have taken effect ({record.error}); it is held until {record.id} is resolved"
-    )
-    raise OutcomeUnknown(message, record.entry()) from outcome.error
+    if isinstance(report, BaseException):
+        raise report
+    entry = report.held_by or report.entry
+    if report.status == "failed" and report.error:
+        raise report.error
+    assert entry
+    if report.status == "done":
+        return entry.result if report.value is None else report.value
+    if entry.status in ("waiting", "under_way"):
+        kind = ActionWaiting if entry.status == "waiting" else ActionUnderWay
+        raise kind(entry.error or entry.status, entry) from report.error
+    if report.status == "needs_approval":
+        raise ApprovalNeeded(f"{entry.action} waits for approval as {entry.id}", entry)
+    if report.status == "denied":
+        raise ActionFailed(f"{entry.action} was denied: {entry.error or 'no reason given'}", code="denied")
+    if report.status == "failed":
+        raise ActionFailed(entry.error or "the action failed")
+    message = f"{entry.action} may have taken effect ({entry.error}); it is held until {entry.id} is resolved"
+    raise OutcomeUnknown(message, entry) from report.error

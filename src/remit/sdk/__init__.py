@@ -1,4 +1,4 @@
-"""Agent and Client: the two ends of a deal, each over one connection that mends itself."""
+"""Agent and Client, the two sides of a hub's auction. Each keeps one connection, and reconnects."""
 
 from remit.protocol.frames import AgentInfo
 from remit.sdk.agent import Agent

@@ -12,7 +12,7 @@ from remit.sdk.events import IntentFailed
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
-from remit.sdk.round import Check, OnEvent, Round, Shared
+from remit.sdk.round import Check, OnEvent, Round, RoundContext
 from remit.storage import MEMORY, Store, open_database
 from remit.support.recent import Recent
 
@@ -28,7 +28,7 @@ _NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_
 
 
 class Client:
-    """Connects in `async with`, or on first use. docs/agents.md explains each setting."""
+    """Sends intents to a hub. It connects in `async with`, or on first use. See docs/agents.md."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Client:
         self._reconnect_s = reconnect_s
         self._timeout_s = timeout_s
         self._ssl = ssl
-        self._shared: Shared | None = None
+        self._shared: RoundContext | None = None
         self._link: Link | None = None
         self._opening = asyncio.Lock()
         self._quoted: Recent[str, Round] = Recent(_RECENT_ROUNDS_CHARS)
@@ -164,7 +164,7 @@ class Client:
                 attempt.outcome = attempt.outcome or signed
 
     async def agents(self) -> list[AgentInfo]:
-        """The agents that are connected, on the hub's word."""
+        """List the agents that the hub says are connected. The list is not verified."""
         return [
             AgentInfo.from_dict(agent) for agent in (await self._ask({"type": "agents"})).get("agents", [])
         ]
@@ -207,13 +207,13 @@ class Client:
                 raise HubError("the intent's deadline has passed", code="deadline") from None
             raise
 
-    async def _open(self) -> Shared:
+    async def _open(self) -> RoundContext:
         if self._shared is None:
             async with self._opening:
                 await self._own.load(self._db)
                 orders = Orders(self._db, self._own.identity)
                 await orders.open()
-                self._shared = Shared(
+                self._shared = RoundContext(
                     self._own.identity, orders, self._ask, self._allowed_agents, self._max_attempts
                 )
         return self._shared

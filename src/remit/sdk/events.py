@@ -24,7 +24,7 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class FailedAttempt:
-    """An accepted quote that came to nothing: its agent `failed`, or its response was `refused`."""
+    """An accepted quote with no usable response: its agent `failed`, or its response was `refused`."""
 
     agent_id: str
     agent_name: str
@@ -34,7 +34,10 @@ class FailedAttempt:
 
 
 class IntentFailed(RemitError):
-    """No response stands. The code is no_agents, no_quotes, all_failed, agent_failed, expired or deadline."""
+    """An intent ended without a usable response.
+
+    The code is no_agents, no_quotes, all_failed, agent_failed, expired or deadline.
+    """
 
     def __init__(
         self, message: str, *, code: str, intent_id: str, attempts: Sequence[FailedAttempt] = ()

@@ -1,4 +1,4 @@
-"""Whom an Agent or a Client signs as."""
+"""The signing identity of an Agent or a Client."""
 
 from remit.protocol import ConfigError, Identity
 from remit.storage import MEMORY, Database, Schema, Store, Tx
@@ -7,7 +7,7 @@ _SCHEMA = Schema("identities", ["CREATE TABLE sdk_identities (name TEXT PRIMARY 
 
 
 class OwnIdentity:
-    """The identity given, or else a new one, which a durable store keeps under `name`."""
+    """Holds the identity that was given, or makes one and keeps it in the store under `name`."""
 
     def __init__(self, identity: Identity | None, store: Store, name: str) -> None:
         if not isinstance(identity, Identity | None):

@@ -25,7 +25,10 @@ _SIGNATURE_FEE_SOL = 0.000005
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """`idempotency_key` is the same whenever this intent comes again: pass it on to what you call."""
+    """An intent that this agent has won, as its `execute` handler gets it.
+
+    `idempotency_key` is the same whenever this intent comes again: pass it on to what you call.
+    """
 
     intent: Intent
     quote: Quote
@@ -45,7 +48,7 @@ class Job:
         gas_limit: int | str,
         estimated_gas: int | str | None = None,
     ) -> EthTxResponse:
-        """`value` is in wei. Without `estimated_gas`, the estimate is the limit."""
+        """Make an EVM response. `value` is in wei. Without `estimated_gas`, the estimate is the limit."""
         data = data if isinstance(data, str) else f"0x{bytes(data).hex()}"
         family, _, number = self._chain().partition(":")
         metadata = None
@@ -63,7 +66,7 @@ class Job:
         signatures: Sequence[SolSignature] | None = None,
         estimated_fee: float = _SIGNATURE_FEE_SOL,
     ) -> SolTxResponse:
-        """`message` is bytes or base64, and `estimated_fee` is in SOL."""
+        """Make a Solana response. `message` is bytes or base64, and `estimated_fee` is in SOL."""
         tx = {
             "instructions": [
                 each if isinstance(each, SolInstruction | dict) else SolInstruction.from_solders(each)

@@ -70,7 +70,10 @@ def socket_url(url: str) -> str:
 
 
 class Link:
-    """A request fails once the hub has been out of reach for `patience_s`. The link itself keeps trying."""
+    """A connection to a hub that reconnects for as long as it is open.
+
+    A request fails once the hub has been out of reach for `patience_s`.
+    """
 
     def __init__(
         self,
@@ -107,7 +110,7 @@ class Link:
         return self._outbox is not None
 
     async def open(self, *, keep_trying: bool = False) -> None:
-        """Return once registered. Unless told to keep trying, fail if the first try does."""
+        """Connect and register. Unless told to keep trying, fail if the first try does."""
         registered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._maintain(registered, keep_trying))
         try:
@@ -280,6 +283,6 @@ def _refusal(frame: Error) -> HubError:
 
 
 def plain_code(code: str) -> str:
-    """A code from elsewhere, if it is fit to be signed and shown."""
+    """Return another party's error code if it is safe to sign and show, and a general one if not."""
     fit = 0 < len(code) <= 64 and not code.strip("abcdefghijklmnopqrstuvwxyz0123456789_")
     return code if fit else "error"

@@ -1,4 +1,4 @@
-"""A client's own account of an intent. Under a key it is stored, each part before the hub hears of it."""
+"""A client's record of each intent. With a key, each part is stored before it is sent to the hub."""
 
 import hashlib
 import json
@@ -46,7 +46,7 @@ _ATTEMPTS = (
 
 @dataclass(slots=True)
 class Attempt:
-    """`response` is set once the caller has the delivery. From then on, only the caller ends it."""
+    """One accepted quote. Once the caller has its delivery, `response` is set and only they can end it."""
 
     agent_name: str
     quote: Signed[Quote]
@@ -86,7 +86,7 @@ class Order:
 
 
 class Orders:
-    """Processes may share a store: whoever writes a part first decides it, and the others read it back."""
+    """Stores a client's orders. Where processes share a store, the first to write a part decides it."""
 
     def __init__(self, db: Database, identity: Identity) -> None:
         self._db = db
@@ -183,7 +183,7 @@ class Orders:
             order.attempts = await self._db.read(lambda tx: _attempts(tx, order.intent))
 
     async def report(self, delivery: Delivery, outcome: Signed[Outcome]) -> str:
-        """Record the caller's word on a delivery. Returns the outcome to send: the first that was given."""
+        """Record the caller's outcome for a delivery. Returns the one to send: the first that was given."""
         where = "WHERE intent_digest = ? AND quote = ?"
         values = (delivery.signed_intent.digest, delivery.signed_quote.token)
 
@@ -201,7 +201,7 @@ class Orders:
         return await self._db.write(work)
 
     async def release(self, order: Order) -> bool:
-        """Free the key of an intent that has failed without effect, so that it can be tried afresh."""
+        """Free the key of an intent that has failed without effect, so that it can be used again."""
         if order.key is None:
             return False
 
@@ -231,7 +231,7 @@ def _attempt(row: Row) -> Attempt:
 
 
 def _request_hash(intent: Intent) -> str:
-    """What makes two intents the same request: everything but their id and their times."""
+    """Hash an intent without its id and its times, so that a repeated request has the same hash."""
     request = intent.to_dict()
     del request["id"], request["metadata"]["timestamp"]
     request["metadata"].pop("deadline", None)

@@ -45,7 +45,7 @@ _NOT_TAKEN = ("quote_expired", "deadline", "intent_closed", "not_found", "not_bo
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
+class RoundContext:
     """What all the rounds of one client share."""
 
     identity: Identity
@@ -56,8 +56,8 @@ class Shared:
 
 
 @dataclass(slots=True)
-class Offer:
-    """A quote whose signature is checked only when it is shown or taken, since most are neither."""
+class ReceivedQuote:
+    """A quote from the hub. Its signature is checked only when it is shown or taken, as few are."""
 
     quote: Signed[Quote]
     agent_name: str
@@ -71,16 +71,16 @@ class Offer:
 
 @dataclass(slots=True)
 class Round:
-    shared: Shared
+    shared: RoundContext
     order: Order
     on_event: OnEvent | None
-    offers: list[Offer] = field(default_factory=list)
+    offers: list[ReceivedQuote] = field(default_factory=list)
     """The last quotes that the hub gave, best first."""
-    _seen: dict[str, Offer | None] = field(default_factory=dict)
+    _seen: dict[str, ReceivedQuote | None] = field(default_factory=dict)
     _submitted: bool = False
 
     async def run(self, check: Check | None) -> Delivery:
-        """Take the best quote, and then the next, until a response stands."""
+        """Take the best quote, and then the next, until a response passes its checks."""
         order = self.order
         while True:
             if not order.standing:
@@ -104,7 +104,7 @@ class Round:
         """Send the intent, or send it again, and learn where it stands. Raises if it has failed."""
         order, allowed = self.order, self.shared.allowed_agents
         if order.attempts and (outcome := order.attempts[-1].outcome):
-            await self._tell(outcome)
+            await self._send_outcome(outcome)
         frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
         if allowed is not None and len(allowed) <= 1024:
             frame["agents"] = sorted(allowed)
@@ -119,20 +119,20 @@ class Round:
         if job is None:
             raise HubError("the hub's answer has no job", code="invalid_message")
         self._acknowledged()
-        offers = filter(None, map(self._offer, job["quotes"]))
+        offers = filter(None, map(self._read_bid, job["quotes"]))
         self.offers = sorted(offers, key=lambda offer: rank(order.intent.message, offer.quote.message))
         for view in job["attempts"]:
             await self._adopt(view)
         if job["state"] == "failed" and not order.standing:
             raise self.failed(plain_code(job.get("code", "")), printable(job.get("message", ""), 1500))
 
-    def usable(self) -> list[Offer]:
+    def usable(self) -> list[ReceivedQuote]:
         now, order = time.time(), self.order
         return [
             o for o in self.offers if not o.quote.message.expired(now) and not order.has_tried(o.quote.signer)
         ]
 
-    async def accept(self, offer: Offer) -> None:
+    async def accept(self, offer: ReceivedQuote) -> None:
         quote, deadline = offer.quote, self.order.intent.message.metadata.deadline
         if deadline is not None and time.time() >= deadline:
             raise self.failed("deadline", "the intent's deadline has passed")
@@ -147,7 +147,7 @@ class Round:
         await self.shared.orders.add(self.order, Attempt(offer.agent_name, quote, signed))
 
     async def collect(self, check: Check | None) -> Delivery | None:
-        """See the standing attempt through. None if it came to nothing."""
+        """Wait for the accepted quote's response, and check it. None if it failed or was refused."""
         order, attempt = self.order, self.order.attempts[-1]
         if attempt.response:
             # The caller has had this delivery, and may have acted on it. It is not judged again.
@@ -222,9 +222,9 @@ class Round:
         )
         if (last := self.order.attempts[-1]).ended and last.outcome:
             self._emit(status, attempt, code, why)
-            await self._tell(last.outcome)
+            await self._send_outcome(last.outcome)
 
-    async def _tell(self, outcome: Signed[Outcome]) -> None:
+    async def _send_outcome(self, outcome: Signed[Outcome]) -> None:
         try:
             await self.shared.ask({"type": "report", "outcome": outcome.token})
         except HubError as error:
@@ -254,20 +254,20 @@ class Round:
     def _progress(self, frame: Progress) -> None:
         self._acknowledged()
         if "bid" in frame and len(self._seen) < _MAX_WATCHED_BIDS:
-            self._offer(frame["bid"])
+            self._read_bid(frame["bid"])
 
     def _acknowledged(self) -> None:
         if not self._submitted:
             self._submitted = True
             self._emit("submitted")
 
-    def _offer(self, view: BidView) -> Offer | None:
-        """The bid, if it is on this intent's terms and from an agent that this client will deal with."""
+    def _read_bid(self, view: BidView) -> ReceivedQuote | None:
+        """Read a bid. None unless it meets this intent's terms and its agent is allowed."""
         token, allowed = view["quote"], self.shared.allowed_agents
         if token not in self._seen:
             self._seen[token] = None
             with suppress(ProtocolError):
-                offer = Offer(recall(token, Quote), printable(view["agentName"], 100))
+                offer = ReceivedQuote(recall(token, Quote), printable(view["agentName"], 100))
                 check_quote(self.order.intent, offer.quote)
                 if allowed is None or offer.quote.signer in allowed:
                     self._seen[token] = offer
@@ -278,7 +278,7 @@ class Round:
     def _emit(
         self,
         kind: EventKind,
-        about: Offer | Attempt | None = None,
+        about: ReceivedQuote | Attempt | None = None,
         code: str | None = None,
         why: str | None = None,
     ) -> None:

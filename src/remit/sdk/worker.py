@@ -80,7 +80,7 @@ class Worker:
     def take(self, work: Work, handler: Handler, within_s: float) -> None:
         if work.intent.message.id not in self._open:
             self._open[work.intent.message.id] = work
-            self.tasks.start(self._see_through(work, handler, within_s))
+            self.tasks.start(self._execute_and_answer(work, handler, within_s))
 
     async def respond(self, response: BaseResponse) -> None:
         if not isinstance(response, BaseResponse):
@@ -92,7 +92,7 @@ class Worker:
         check_response(work.intent.message, work.quote, work.acceptance, signed)
         await self._answer(work, ("respond", signed.token))
 
-    async def _see_through(self, work: Work, handler: Handler, within_s: float) -> None:
+    async def _execute_and_answer(self, work: Work, handler: Handler, within_s: float) -> None:
         now, quote = time.time(), work.quote.message
         last_start = (quote.expires_at or 0) + LATE_S
         try:

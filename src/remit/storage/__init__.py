@@ -5,13 +5,14 @@ from pathlib import Path
 
 from remit.protocol import ConfigError
 from remit.storage.base import Database, Row, Schema, StorageError, Tx
-from remit.storage.leases import Lease, LeaseLost, Leases
+from remit.storage.leases import Lease, LeaseBusy, LeaseLost, Leases
 from remit.storage.sqlite import MEMORY, MemoryDatabase, SqliteDatabase
 
 __all__ = [
     "MEMORY",
     "Database",
     "Lease",
+    "LeaseBusy",
     "LeaseLost",
     "Leases",
     "Row",

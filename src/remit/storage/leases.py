@@ -8,11 +8,12 @@ at once, and only a holder that is frozen or on another machine has to be waited
 import asyncio
 import itertools
 import logging
+import math
 import secrets
 import tempfile
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,19 +41,27 @@ _SCHEMA = Schema(
 
 
 class LeaseLost(RemitError):
-    """This process was silent for so long that another took over. It may write no more."""
+    """Another process has taken over a lease, because this one did not renew it in time."""
 
     code = "lease_lost"
 
 
+class LeaseBusy(RemitError):
+    """The wait for a lease was given up while someone else still held it."""
+
+    code = "busy"
+
+
 @dataclass(frozen=True, slots=True)
 class Lease:
+    """The right to write one named thing. `fence` tells it from the holder's earlier leases of that name."""
+
     name: str
     holder: str
     fence: int
 
     def check(self, tx: Tx) -> None:
-        """Call in each transaction that the lease protects."""
+        """Raise LeaseLost unless the lease still stands. Call it in each transaction that it protects."""
         if tx.one("SELECT holder, fence FROM leases WHERE name = ?", self.name) != (self.holder, self.fence):
             raise LeaseLost(f"another process has taken over {self.name}")
 
@@ -75,10 +84,10 @@ class Leases:
         if not isinstance(self._db, MemoryDatabase):
             self._proof = _lock(self.holder)
             self._proof.acquire()
-        await self._db.write(self._beat)
-        for holder in await self._db.write(self._bury):
+        await self._db.write(self._renew)
+        for holder in await self._db.write(self._remove_dead_holders):
             _remove_lock_file(holder)
-        self._heart = asyncio.create_task(self._keep_beating())
+        self._heart = asyncio.create_task(self._keep_renewing())
 
     async def close(self) -> None:
         if self._heart is None:
@@ -100,11 +109,11 @@ class Leases:
         return row is not None and row[0] > time.time() and not _died_here(holder)
 
     def queue(self, name: str) -> asyncio.Lock:
-        """The line in which this holder's own tasks wait for `name`. Hold it around `take`."""
+        """The lock on which this holder's own tasks wait their turn for `name`. Hold it around `take`."""
         return self._queues.setdefault(name, asyncio.Lock())
 
     def take(self, tx: Tx, name: str) -> Lease | None:
-        """One try at a lease. None while another holder has it."""
+        """Try once to take a lease. Returns None while another holder has it."""
         row = tx.one("SELECT holder FROM leases WHERE name = ?", name)
         if row and row[0] != self.holder and self.alive(tx, row[0]):
             return None
@@ -117,38 +126,79 @@ class Leases:
         return lease
 
     @asynccontextmanager
-    async def hold(self, name: str) -> AsyncIterator[Lease]:
-        """Wait for a lease, and release it afterwards."""
-        async with self.queue(name):
-            try:
-                pause_s = 0.005
-                while (lease := await self._db.write(lambda tx: self.take(tx, name), sync=False)) is None:
-                    await asyncio.sleep(pause_s := min(2 * pause_s, 0.25))
-                yield lease
-            finally:
-                # By holder, not by fence: a task cancelled while it took the lease never saw its fence.
-                sql = "DELETE FROM leases WHERE name = ? AND holder = ?"
-                with suppress(StorageError):
-                    await self._db.write(lambda tx: tx.run(sql, name, self.holder), sync=False)
+    async def hold(
+        self,
+        name: str,
+        *,
+        timeout_s: float = math.inf,
+        give_up: Callable[[], bool] = lambda: False,
+        on_take: Callable[[Tx, Lease], None] | None = None,
+        on_release: Callable[[Tx], None] | None = None,
+    ) -> AsyncIterator[Lease]:
+        """Wait for a lease, and release it afterwards. This process's tasks get it in the order they ask.
 
-    def _beat(self, tx: Tx) -> None:
+        Raises LeaseBusy after `timeout_s`, or when `give_up` says so. `on_take` and `on_release` join the
+        writes that take and release it, which saves two transactions. Only the second is synced.
+        """
+        deadline = time.monotonic() + timeout_s
+
+        def take(tx: Tx) -> Lease | None:
+            if (lease := self.take(tx, name)) and on_take:
+                on_take(tx, lease)
+            return lease
+
+        def release(tx: Tx) -> None:
+            if on_release:
+                on_release(tx)
+            # By holder, not by fence: a task cancelled while it took the lease never saw its fence.
+            tx.run("DELETE FROM leases WHERE name = ? AND holder = ?", name, self.holder)
+
+        queue = await self._join_queue(name, timeout_s)
+        try:
+            pause_s = 0.005
+            while (lease := await self._db.write(take, sync=False)) is None:
+                if time.monotonic() > deadline or give_up():
+                    raise LeaseBusy(f"another process still holds {name}")
+                await asyncio.sleep(pause_s := min(2 * pause_s, 0.25))
+            yield lease
+        except BaseException:
+            with suppress(StorageError, LeaseLost):
+                await self._db.write(release, sync=bool(on_release))
+            raise
+        else:
+            with nullcontext() if on_release else suppress(StorageError):
+                await self._db.write(release, sync=bool(on_release))
+        finally:
+            queue.release()
+
+    async def _join_queue(self, name: str, timeout_s: float) -> asyncio.Lock:
+        """Wait for this holder's earlier tasks that want `name`. Returns a lock that the caller releases."""
+        queue = self.queue(name)
+        try:
+            async with asyncio.timeout(None if timeout_s == math.inf else timeout_s):
+                await queue.acquire()
+        except TimeoutError:
+            raise LeaseBusy(f"another task still holds {name}") from None
+        return queue
+
+    def _renew(self, tx: Tx) -> None:
         tx.run(
             "INSERT INTO lease_holders VALUES (?, ?) "
             "ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at",
             *(self.holder, time.time() + self._ttl_s),
         )
 
-    def _bury(self, tx: Tx) -> list[str]:
+    def _remove_dead_holders(self, tx: Tx) -> list[str]:
         dead = [holder for (holder,) in tx.all("SELECT id FROM lease_holders") if not self.alive(tx, holder)]
         for holder in dead:
             _forget(tx, holder)
         return [holder for holder in dead if _died_here(holder)]
 
-    async def _keep_beating(self) -> None:
+    async def _keep_renewing(self) -> None:
         while True:
             await asyncio.sleep(self._ttl_s / 4)
             try:
-                await self._db.write(self._beat)
+                await self._db.write(self._renew)
             except StorageError as error:
                 log.warning("could not renew leases: %s", error)
 
@@ -174,7 +224,7 @@ def _remove_lock_file(holder: str) -> None:
 
 
 def _died_here(holder: str) -> bool:
-    """True only on proof: the holder's lock file is on this machine, and nobody holds it."""
+    """Whether a holder is known to be dead: its lock file is on this machine, and nobody holds it."""
     if not _lock_file(holder).exists():
         return False
     try:

@@ -13,11 +13,16 @@ MaybeAsync: TypeAlias = T | Awaitable[T]
 
 
 class TimedOut(TimeoutError):
-    """Remit's own limit on a call, as against a timeout that the call raised."""
+    """The `timeout_s` of `call` ran out. A TimeoutError that the function itself raises is not one."""
 
 
-async def quick(function: Callable[..., MaybeAsync[T]], *arguments: object) -> T:
-    """Call something that does not block, on the loop."""
+def is_duration(value: object) -> bool:
+    """Whether a value is a number of seconds above zero."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
+
+
+async def call_inline(function: Callable[..., MaybeAsync[T]], *arguments: object) -> T:
+    """Call a sync or async function on the event loop itself. It must not block."""
     value = function(*arguments)
     return await value if inspect.isawaitable(value) else value
 
@@ -52,7 +57,7 @@ async def call(
         raise
 
 
-async def hop(loop: asyncio.AbstractEventLoop, work: Callable[[], Awaitable[T]]) -> T:
+async def run_on_loop(loop: asyncio.AbstractEventLoop, work: Callable[[], Awaitable[T]]) -> T:
     """Await work on another loop. A cancellation is passed on, and waits until the work has ended."""
     started: Future[asyncio.Future[T]] = Future()
     ended: Future[asyncio.Future[T]] = Future()

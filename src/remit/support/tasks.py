@@ -14,7 +14,7 @@ log = logging.getLogger("remit")
 
 
 class Tasks:
-    """Unlike a TaskGroup's, these fail one by one: an error is logged, and the rest go on."""
+    """A set of background tasks. Unlike in a TaskGroup, one that fails is logged, and the rest go on."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
@@ -45,7 +45,10 @@ class Tasks:
 
 
 def start_thread(function: Callable[..., T], *arguments: object) -> Future[T]:
-    """Not a pool: there, calls that hang would starve the others, and keep the process from exiting."""
+    """Call a function in a new daemon thread.
+
+    In a pool, calls that hang would starve the others, and keep the process from exiting.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""A request on its way through the rules: look, decide, write down, and only then act."""
+"""Handling one request: read its entry, decide by the rules, store the decision, and only then act."""
 
 import asyncio
 import logging
@@ -9,26 +9,22 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, cast
 
 from remit.journal import records, rules
-from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, Happened
+from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, Entry, Happened
 from remit.journal.records import Record
-from remit.journal.rules import Request, Seen, Step
+from remit.journal.rules import ActionRequest, Decision, Snapshot
 from remit.journal.runs import IsLive, Runs
 from remit.protocol import ConfigError
 from remit.storage import StorageError, Tx
-from remit.support.calls import TimedOut, call
+from remit.support.calls import TimedOut, call, is_duration
+from remit.support.text import clean_text, describe_error
 
 log = logging.getLogger("remit.journal")
 
 _MAX_PAUSE_S = 0.25
 
-OutcomeStatus = Literal[
+ActionStatus = Literal[
     "done", "failed", "invalid", "needs_approval", "denied", "under_way", "unknown", "held"
 ]
-
-
-def check_seconds(value: float | None, what: str) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
-        raise ConfigError(f"{what} should be a number of seconds above zero")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,39 +39,48 @@ class Effect:
     idempotent_for_s: float | None = None
 
     def __post_init__(self) -> None:
-        check_seconds(self.timeout_s, "timeout_s")
-        check_seconds(self.idempotent_for_s, "idempotent_for_s")
+        for name, value in (("timeout_s", self.timeout_s), ("idempotent_for_s", self.idempotent_for_s)):
+            if value is not None and not is_duration(value):
+                raise ConfigError(f"{name} should be a number of seconds above zero")
         if not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
             raise ConfigError("needs_approval should be True, False or a function")
         if not callable(self.execute) or not callable(self.reconcile or self.execute):
             raise ConfigError("an action and its `reconcile` should be functions")
 
 
-class Outcome(NamedTuple):
-    status: OutcomeStatus
-    record: Record | None
+class ActionReport(NamedTuple):
+    """What became of a request."""
+
+    status: ActionStatus
+    entry: Entry | None
     """The request's own entry, if it has one."""
-    rival: Record | None = None
-    """The entry for whose sake it is held."""
+    held_by: Entry | None = None
+    """For `held`, the entry that must be settled first."""
     error: Exception | None = None
     """What was raised just now."""
     ran: bool = False
+    """Whether the action ran, or was found to have run, during this request."""
     value: Any = None
+    """What the action returned just now, before it was stored as JSON."""
 
 
-def _status_of(record: Record) -> OutcomeStatus:
+def _status_of(record: Record) -> ActionStatus:
     status = {"running": "unknown", "waiting": "needs_approval"}.get(record.status, record.status)
-    return cast(OutcomeStatus, status)
+    return cast(ActionStatus, status)
 
 
-class Job:
-    """Each step is decided on a snapshot, and is stored only if the snapshot still holds.
+class RequestHandler:
+    """Takes one request through the rules.
 
-    `alongside` joins each of those writes, so a caller's own record is on disk before any effect.
+    Each step is decided on a snapshot, and is stored only if the snapshot still holds.
     """
 
     def __init__(
-        self, runs: Runs, request: Request, effect: Effect, alongside: Callable[[Tx], None] | None = None
+        self,
+        runs: Runs,
+        request: ActionRequest,
+        effect: Effect,
+        alongside: Callable[[Tx], None] | None = None,
     ) -> None:
         self._runs = runs
         self._request = request
@@ -86,7 +91,7 @@ class Job:
         self._cut_off: Exception | None = None
         self._waited_s = 0.0
 
-    async def run(self) -> Outcome:
+    async def run(self) -> ActionReport:
         """Take the request as far as it can go."""
         outcome = None
         if self._request.may_begin and self._validated and self._effect.needs_approval is False:
@@ -95,29 +100,30 @@ class Job:
             outcome = await self._step(await self._runs.look(self._look))
         return outcome
 
-    async def _step(self, seen: Seen) -> Outcome | None:
-        """None means that there is another step to take."""
+    async def _step(self, seen: Snapshot) -> ActionReport | None:
+        """Take one step. Returns None if another must follow."""
         own, rival, live = seen
-        step = rules.next_step(self._request, seen)
-        if not self._validated and rules.needs_validation(self._request, seen, step):
+        decision = rules.decide(self._request, seen)
+        if not self._validated and rules.needs_validation(self._request, seen, decision):
             self._validated = True
             if refusal := await self._validate(seen):
                 return refusal
-        if step is Step.BEGIN:
+        if decision is Decision.BEGIN:
             return await self._begin(seen)
-        if step is Step.RECOVER and own:
+        if decision is Decision.RECOVER and own:
             return await self._recover(seen, own)
-        if step is Step.CALL_AGAIN and own:
+        if decision is Decision.CALL_AGAIN and own:
             return await self._execute(seen, own)
-        if step is Step.REFUSE:
+        if decision is Decision.REFUSE:
             return await self._refuse(seen, "failed", rules.refusal(seen))
-        if step is Step.WAIT and await self._pause():
+        if decision is Decision.WAIT and await self._pause():
             return None
-        if own and (step is Step.REPORT or own.in_doubt or own.is_elsewhere):
+        if own and (decision is Decision.REPORT or own.in_doubt or own.is_elsewhere):
             return self._report(rules.as_known(own, live))
-        return Outcome("held", own, rules.as_known(rival, live) if rival else own)
+        holder = rules.as_known(rival, live) if rival else own
+        return ActionReport("held", own.entry() if own else None, holder.entry() if holder else None)
 
-    async def _validate(self, seen: Seen) -> Outcome | None:
+    async def _validate(self, seen: Snapshot) -> ActionReport | None:
         assert self._effect.validate
         try:
             complaint = await self._ask(self._effect.validate, seen.own)
@@ -125,13 +131,13 @@ class Job:
             return await self._refuse(seen, "failed", error)
         return await self._refuse(seen, "invalid", ActionFailed(str(complaint))) if complaint else None
 
-    async def _refuse(self, seen: Seen, status: OutcomeStatus, error: Exception) -> Outcome:
+    async def _refuse(self, seen: Snapshot, status: ActionStatus, error: Exception) -> ActionReport:
         own = seen.own
         if own and own.status == "approved" and own.client_id == self._request.client_id:
-            await self._store(seen, rules.ended_by(own, ActionFailed(rules.describe(error)), time.time()))
-        return Outcome(status, None, error=error)
+            await self._store(seen, rules.ended_by(own, ActionFailed(describe_error(error)), time.time()))
+        return ActionReport(status, None, error=error)
 
-    async def _begin(self, seen: Seen) -> Outcome | None:
+    async def _begin(self, seen: Snapshot) -> ActionReport | None:
         if seen.own and seen.own.status == "approved":
             return await self._execute(seen, seen.own)
         verdict = self._effect.needs_approval
@@ -142,19 +148,19 @@ class Job:
                 return await self._refuse(seen, "failed", error)
         record = rules.asked(self._request, seen.own, time.time())
         if isinstance(verdict, str):
-            record = record._replace(summary=records.clean(verdict))
+            record = record._replace(summary=clean_text(verdict))
         elif not verdict:
             return await self._execute(seen, record)
         return self._report(record) if await self._store(seen, record) else None
 
-    async def _execute(self, seen: Seen, record: Record) -> Outcome | None:
+    async def _execute(self, seen: Snapshot, record: Record) -> ActionReport | None:
         if self._runs.is_busy(record.id):
             if await self._pause():
                 return None
             raise StorageError(f"the journal cannot yet record how the last try of {record.action} ended")
         ending = await self._runs.run(
             record,
-            lambda tx, run: self._swap(tx, seen, run),
+            lambda tx, run: self._store_if_unchanged(tx, seen, run),
             self._effect.execute,
             self._request.arguments(record.approved_by),
             self._effect.timeout_s,
@@ -165,9 +171,9 @@ class Job:
             self._cut_off = ending.error
             return None  # One try at settling it straight away.
         error = None if isinstance(ending.error, ActionWaiting | ActionUnderWay) else ending.error
-        return Outcome(_status_of(ending.record), ending.record, None, error, True, ending.value)
+        return ActionReport(_status_of(ending.record), ending.record.entry(), None, error, True, ending.value)
 
-    async def _recover(self, seen: Seen, own: Record) -> Outcome | None:
+    async def _recover(self, seen: Snapshot, own: Record) -> ActionReport | None:
         verdict = None
         if self._effect.reconcile:
             try:
@@ -176,7 +182,7 @@ class Job:
                 log.warning("could not reconcile %s %s", own.action, own.id, exc_info=True)
         if verdict is True or isinstance(verdict, Happened):
             record = rules.done(own, None if verdict is True else verdict.result, time.time())
-            return Outcome("done", record, ran=True) if await self._store(seen, record) else None
+            return ActionReport("done", record.entry(), ran=True) if await self._store(seen, record) else None
         if verdict is not None and verdict is not False:
             log.error("`reconcile` of %s should return True, False, None or Happened(...)", own.action)
         repeat = rules.may_repeat(own, self._effect.idempotent_for_s, time.time())
@@ -198,23 +204,23 @@ class Job:
         await asyncio.sleep(pause_s)
         return True
 
-    def _report(self, record: Record) -> Outcome:
+    def _report(self, record: Record) -> ActionReport:
         status = _status_of(record)
         error = None if status == "done" or record.is_elsewhere else self._cut_off
-        return Outcome(status, record, error=error, ran=self._cut_off is not None)
+        return ActionReport(status, record.entry(), error=error, ran=self._cut_off is not None)
 
     async def _ask(self, callback: Callable[..., Any], own: Record | None) -> Any:
         approved_by = own.approved_by if own and own.status not in ("failed", "denied") else None
         return await call(callback, self._request.arguments(approved_by), self._effect.timeout_s)
 
-    def _look(self, tx: Tx, is_live: IsLive) -> Seen:
+    def _look(self, tx: Tx, is_live: IsLive) -> Snapshot:
         own, rival = records.get_with_rival(tx, self._request.id, self._scope)
-        return Seen(own, rival, is_live(tx, own if own and own.status == "under_way" else rival or own))
+        return Snapshot(own, rival, is_live(tx, own if own and own.status == "under_way" else rival or own))
 
-    async def _store(self, seen: Seen, new: Record) -> bool:
-        return await self._runs.db.write(lambda tx: self._swap(tx, seen, new))
+    async def _store(self, seen: Snapshot, new: Record) -> bool:
+        return await self._runs.db.write(lambda tx: self._store_if_unchanged(tx, seen, new))
 
-    def _swap(self, tx: Tx, seen: Seen, new: Record) -> bool:
+    def _store_if_unchanged(self, tx: Tx, seen: Snapshot, new: Record) -> bool:
         if seen.own is None:
             if not records.add(tx, new):
                 return False

@@ -1,0 +1,23 @@
+"""Text from anywhere, made fit to store and to compare."""
+
+import hashlib
+
+_MAX_CHARS = 16_000
+
+
+def clean_text(text: str, max_chars: int = _MAX_CHARS) -> str:
+    """Cut text to a length, and replace what databases and models refuse: NUL and lone surrogates."""
+    if len(text) > max_chars:
+        note = f"… [cut from {len(text)} characters]"
+        text = text[: max(max_chars - len(note), 0)] + note
+    return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception's message as clean text, or its class's name if it has none."""
+    return clean_text(str(error) or type(error).__name__)
+
+
+def digest(*parts: str) -> str:
+    """Hash the parts into 32 hex digits. They are joined by line breaks, so only the last may hold one."""
+    return hashlib.blake2b("\n".join(parts).encode(), digest_size=16).hexdigest()
