@@ -4,11 +4,12 @@ import secrets
 
 from remit.agents.evm_transfer import transfer_transaction
 from remit.agents.uniswap_routes import Exchange
+from remit.chains.config import Token
 from remit.chains.evm import EvmChain, EvmKey
 from remit.chains.rpc import Rpc
 from remit.protocol import SwapIntent, TransferIntent, User
 from remit.wallet import Limit, Policy, Wallet
-from tests.evm.worlds import DECIMALS, Account
+from tests.evm.worlds import DECIMALS, MINT, Account, compiled
 from tests.support.deals import deliver
 
 SYMBOLS = ["ETH", *DECIMALS]
@@ -52,6 +53,18 @@ class Owner:
         self.wallets.append(wallet)
         return wallet
 
+    def with_shares(self, rounding):
+        """Give the owner 100 of a new token that rounds. Returns a wallet's settings, which list it last."""
+        address = self.world.deploy(compiled("shares"))
+        self.world.send(address, MINT.encode(self.address, 100 * 10**6))
+        token = Token(symbol="SHARE", address=address, decimals=6, rounding=rounding)
+        limits = {symbol: Limit(per_day="1000000000") for symbol in (*SYMBOLS, "SHARE")}
+        floors = {"SHARE/WETH": "0.000001", "WETH/SHARE": "0.000001"}
+        return {
+            "tokens": (*self.world.chain.tokens, token),
+            "policy": self.policy(limits=limits, price_floors=floors),
+        }
+
     async def close(self):
         for wallet in self.wallets:
             await wallet.close()
@@ -79,7 +92,7 @@ class Owner:
         return deliver(intent, amount_out=amount_out, tx=tx, ttl_s=ttl_s)
 
     def transfer(self, amount="60", symbol="USDC", to=None):
-        token = self.world.chain.token(symbol)
+        token = symbol if isinstance(symbol, Token) else self.world.chain.token(symbol)
         intent = TransferIntent.of(token.address, token.units(amount), to or self.friend, user=self.user)
         return deliver(intent, tx=transfer_transaction(intent).to_dict())
 

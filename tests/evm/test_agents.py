@@ -7,10 +7,12 @@ import pytest
 from remit.agents.evm_transfer import evm_transfer_agent
 from remit.agents.uniswap import uniswap_agent
 from remit.agents.uniswap_routes import Exchange
+from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.hub import Hub
 from remit.protocol import ConfigError, SwapIntent
 from remit.sdk import Client, IntentFailed
 from tests.evm.owners import new_address, settle
+from tests.support.faults import FaultyProxy
 
 
 @asynccontextmanager
@@ -21,6 +23,15 @@ async def market(chain):
         for agent in agents:
             await stack.enter_async_context(agent.connected(hub.url))
         yield await stack.enter_async_context(Client(hub.url))
+
+
+@asynccontextmanager
+async def aclosing_rpc(url):
+    rpc = Rpc(url)
+    try:
+        yield rpc
+    finally:
+        await rpc.close()
 
 
 async def test_what_the_agents_deliver_is_confirmed(owner):
@@ -51,6 +62,20 @@ async def test_each_hop_takes_its_cheapest_pool(v3_owner):
     exchange = Exchange(v3_owner.world.chain, "uniswap-v3", v3_owner.rpc)
     route = await exchange.best_route(v3_owner.swap_intent("50", "USDC", "DAI"))
     assert route.fees == (500, 3000)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"error": {"code": -32000, "message": "header not found"}}, {"result": None}]
+)
+async def test_a_fault_of_the_node_is_not_read_as_a_missing_pool(v3_owner, fault):
+    def hide_the_best_pool(call, reply):
+        return {"id": call["id"]} | fault if "0001f4" in str(call["params"]) else None
+
+    with FaultyProxy(v3_owner.world.url, rewrite=hide_the_best_pool) as proxy:
+        async with aclosing_rpc(proxy.url) as rpc:
+            exchange = Exchange(v3_owner.world.chain, "uniswap-v3", rpc)
+            with pytest.raises((RpcError, RpcUnavailable)):
+                await exchange.best_route(v3_owner.swap_intent("1", "ETH", "USDC"))
 
 
 async def test_two_hops_win_over_a_poor_direct_pool(v3_owner):

@@ -3,7 +3,7 @@
 import pytest
 
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import APPROVE, TRANSFER, ZERO_ADDRESS, Function, unhex
+from remit.chains.evm.abi import APPROVE, BALANCE_OF, TRANSFER, ZERO_ADDRESS, Function, unhex
 from remit.wallet import Limit, Refused
 from remit.wallet.evm import Swap
 from tests.evm.owners import THIEF, altered, new_address, roles, settle
@@ -204,6 +204,60 @@ async def test_a_trusted_target_is_judged_by_balances_alone(owner):
     receipt = await settle(owner.wallet(**trust), at_desk(owner, "trade"))
     assert (receipt.status, receipt.plan.via, receipt.plan.decoded) == ("confirmed", "desk", False)
     assert world.allowance(owner.address, "USDC", world.desk) == 0  # It was cut to the amount first.
+
+
+async def test_a_trusted_target_must_be_the_intents_dex(v3_owner):
+    owner, offer = v3_owner, at_desk(v3_owner, "trade")
+
+    def asking_for(dex):
+        intent = owner.swap_intent("50", "USDC", "WETH", dex=dex)
+        return deliver(intent, amount_out=offer.quote.amount_out, tx=offer.response.tx)
+
+    trust = {"trusted": {"desk": owner.world.desk}}
+    assert await refusal(owner, asking_for("uniswap"), **trust) == "unknown_target"
+    assert (await owner.wallet(**trust).check(asking_for("desk"))).ok
+
+
+@pytest.mark.parametrize(
+    ("block_time_s", "left_s", "approved", "ok"),
+    [
+        (12, 36, False, False),
+        (0, 36, False, False),
+        (0, 50, False, False),
+        (60, 120, False, False),
+        (12, 120, False, True),
+        (2, 50, False, True),
+        (12, 50, True, True),
+    ],
+)
+async def test_a_deadline_leaves_time_for_the_approval(v3_owner, block_time_s, left_s, approved, ok):
+    owner, honest = v3_owner, await v3_owner.swap()
+    if approved:
+        owner.world.send(
+            owner.world.tokens["USDC"], APPROVE.encode(owner.router_address, 10**9), by=owner.account
+        )
+    owner.world.mine()
+    hasty = altered(honest, data=calldata(owner, honest, deadline=owner.world.now() + left_s))
+    verdict = await owner.wallet(block_time_s=block_time_s).check(hasty)
+    assert [reason.code for reason in verdict.reasons] == ([] if ok else ["bad_deadline"])
+
+
+async def test_a_token_that_rounds_is_sent_only_where_the_owner_says_so(v3_owner):
+    owner, strict, lenient = v3_owner, v3_owner.with_shares(0), v3_owner.with_shares(2)
+    code = await refusal(owner, owner.transfer("10", strict["tokens"][-1]), **strict)
+    assert code in ("unexpected_change", "output_too_low")
+
+    token = lenient["tokens"][-1]
+    receipt = await settle(owner.wallet(**lenient), owner.transfer("10", token))
+    assert (receipt.status, receipt.plan.least_out, receipt.plan.warnings) == ("confirmed", 10**7 - 2, ())
+    assert 10**7 - 2 <= owner.world.read(BALANCE_OF, token.address, owner.friend) < 10**7
+    assert "rounding" not in strict["tokens"][-1].model_dump_json()
+
+
+async def test_rounding_does_not_excuse_a_fee(v3_owner):
+    v3_owner.world.fund(v3_owner.address, FEE=10)
+    tokens = [token.model_copy(update={"rounding": 2}) for token in v3_owner.world.chain.tokens]
+    assert await refusal(v3_owner, v3_owner.transfer("10", "FEE"), tokens=tokens) == "output_too_low"
 
 
 async def test_the_owner_can_add_a_decoder(owner):

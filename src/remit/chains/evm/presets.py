@@ -39,6 +39,8 @@ _CHAINS = (
         v2="0x7a250d5630B4cF539739dF2C5dAcb4c659F2488D",
         v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
         quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
+        block_time_s=12,
+        finality_time_s=1152,  # Three epochs, for a block early in its own.
     ),
     _preset(
         "base",
@@ -53,6 +55,8 @@ _CHAINS = (
         v3="0x2626664c2603336E57B271c5C0b26F421741e481",
         quoter="0x3d4e44Eb1374240CE5F1B871ab261CD16335B76a",
         rollup="op-stack",
+        block_time_s=2,
+        finality_time_s=300,
         finality="safe",
         max_network_fee="0.002",
     ),
@@ -69,6 +73,8 @@ _CHAINS = (
         v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
         quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
         rollup="arbitrum",
+        block_time_s=0.25,
+        finality_time_s=900,
         finality="safe",
         max_network_fee="0.002",
     ),
@@ -83,6 +89,8 @@ _CHAINS = (
         v3="0x3bFA4769FB09eefC5a80d6E87c3B9C650f7Ae48E",
         quoter="0xEd1f6473345F45b75F8179591dd5bA1888cf2FB3",
         finality=3,
+        block_time_s=12,
+        finality_time_s=36,
     ),
 )
 

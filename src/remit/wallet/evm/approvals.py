@@ -6,6 +6,7 @@ from remit.chains.evm.abi import APPROVE, PERMIT2_APPROVE, Call
 from remit.wallet.plans import Allowance, Order
 
 PERMIT2_LIFETIME_S = 1800
+_CLOCK_SKEW_S = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,17 @@ class Grant:
     calls: tuple[Call, ...] = ()
     allowances: tuple[Allowance, ...] = ()
     revocation: Call | None = None
+
+    @property
+    def rehearsal(self) -> tuple[Call, ...]:
+        """What to simulate before the action: the approvals, undone once to try the revocation too."""
+        return (*self.calls, self.revocation, *self.calls) if self.calls and self.revocation else ()
+
+
+def permit2_expiry(deadline: int | None, now: float, chain_time: int) -> int:
+    """The swap's deadline, or half an hour from now if that is sooner. Only a chain far ahead sets "now"."""
+    latest = int(chain_time if chain_time > now + _CLOCK_SKEW_S else now) + PERMIT2_LIFETIME_S
+    return latest if deadline is None else min(deadline, latest)
 
 
 def grant(order: Order, needed: Approvals, *, standing: int, through_zero: bool, expires_at: int) -> Grant:

@@ -50,6 +50,9 @@ class Swap:
     arrives, the token takes a fee, and the minimum is discounted by it. None if it compares a balance."""
     approvals: Approvals | None = None
     """Who takes the input token. None means the contract that is called, by a plain allowance."""
+    passes_through: bool = False
+    """The router only passes funds on, and returns nothing. The simulation must then leave nothing in it,
+    and a fee that the bought token takes is read from that token's logs."""
 
 
 class Decoder(Protocol):
@@ -78,6 +81,10 @@ class Promise:
         """The address that the input token must approve, in lower case."""
         return self.approvals.token_spender.lower() if self.approvals else None
 
+    @property
+    def deadline(self) -> int | None:
+        return self.swap.deadline if self.swap else None
+
 
 def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Decoder]) -> Promise:
     if len(call.data) > MAX_CALLDATA_BYTES:
@@ -95,6 +102,7 @@ def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Dec
             _require_recipient(call.to, order)
             return Promise(least_out=order.amount)
         if trusted := _name_of(call.to, chain.trusted):
+            _require_dex(trusted, order)
             return Promise(least_out=order.least_out, via=trusted, decoded=False, approvals=approvals)
         if not order.is_exchange:
             return _token_transfer(call, order, chain)
@@ -130,8 +138,7 @@ def _router(
     name = _name_of(call.to, {name: router.address for name, router in chain.routers.items()})
     if name is None:
         raise Refused(RefusalCode.UNKNOWN_TARGET, f"{call.to} is not a router that {chain.name} lists")
-    if not is_dex(name, order.dex):
-        raise Refused(RefusalCode.UNKNOWN_TARGET, f"the swap goes through {name}, not the intent's dex")
+    _require_dex(name, order)
     if (kind := chain.routers[name].kind) not in decoders:
         raise ValueError(f"this wallet has no decoder for {name}'s kind, {kind}")
     return name, decoders[kind]
@@ -140,7 +147,7 @@ def _router(
 def _token_transfer(call: Call, order: Order, chain: EvmChain) -> Promise:
     if (token := chain.find_token(call.to)) is None:
         raise Refused(RefusalCode.UNKNOWN_TARGET, f"{call.to} is not a token that {chain.name} lists")
-    if token != order.token_in:
+    if not same_address(token.address, order.token_in.address):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it calls {token.symbol}, not {order.token_in.symbol}")
     if not TRANSFER.matches(call.data):
         raise unknown_function(call.data)
@@ -173,7 +180,7 @@ def _matching(swap: Swap, order: Order, chain: EvmChain) -> Swap:
     for address in swap.through:
         if not chain.find_token(address):
             raise Refused(RefusalCode.WRONG_TOKEN, f"the swap passes through {address}, which is not listed")
-    if len(swap.through) >= MAX_HOPS:
+    if len(swap.through) >= MAX_HOPS and not swap.passes_through:
         raise ValueError(f"the swap has more than {MAX_HOPS} hops")
     _require_amount(swap.amount_in, order)
     _require_recipient(swap.recipient, order)
@@ -184,6 +191,11 @@ def _matching(swap: Swap, order: Order, chain: EvmChain) -> Swap:
         )
         raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
     return swap
+
+
+def _require_dex(name: str, order: Order) -> None:
+    if not is_dex(name, order.dex):
+        raise Refused(RefusalCode.UNKNOWN_TARGET, f"the swap goes through {name}, not the intent's dex")
 
 
 def _require_amount(amount: int, order: Order) -> None:

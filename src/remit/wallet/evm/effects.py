@@ -1,7 +1,9 @@
 """The third check, Simulated: did the state change as the order says, and no further? Pure."""
 
+import math
 from dataclasses import dataclass
 
+from remit.chains.config import Token
 from remit.chains.evm.abi import Call
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.simulation import Question, Simulation, allowance, balance, code_size
@@ -13,6 +15,7 @@ from remit.wallet.refusals import RefusalCode, Refused
 
 MIN_DEADLINE_S = 30
 _LONG_DEADLINE_S = 3600
+_USUAL_BLOCK_TIME_S = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,7 @@ class Expectation:
             *(balance(token.address, order.account) for token in (self.chain.native, *self.chain.tokens)),
             balance(order.token_out.address, order.recipient),
             *([self.allowance] if self.promise.spender else []),
+            *(balance(token.address, self.call.to) for token in self._in_passing()),
         ]
         return list(dict.fromkeys(asked))
 
@@ -50,8 +54,8 @@ class Expectation:
         found, amount = run.before[self.allowance], self.order.amount
         return found if found == amount or (found > amount and self.promise.decoded) else 0
 
-    def judge(self, run: Simulation, now: float) -> Effects:
-        """The call is the simulation's last. Any before it are the wallet's own approvals."""
+    def judge(self, run: Simulation, now: float, approvals: int) -> Effects:
+        """The call is the simulation's last. So many approvals must be mined before it can be signed."""
         for address, name in self._contracts().items():
             if not run.before[code_size(address)]:
                 raise Refused(RefusalCode.NO_CODE, f"{name} has no code at {address} on {self.chain.name}")
@@ -59,7 +63,7 @@ class Expectation:
         if (held := run.before[balance(token.address, order.account)]) < order.amount:
             why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
             raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
-        warnings = self._check_deadline(max(now, run.timestamp))
+        warnings = self._check_deadline(max(now, run.timestamp), approvals)
         if (failure := run.results[-1].failure) is not None:
             raise Refused(RefusalCode.SIMULATION_FAILED, f"the transaction reverts in simulation: {failure}")
 
@@ -69,23 +73,41 @@ class Expectation:
             if (left := run.after[self.allowance]) > may_remain:
                 why = f"{self.promise.via} would be left with an allowance of {token.show(left)}"
                 raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
-        least_out = self._least_out(run)
+        for passing in self._in_passing():
+            if (kept := run.change(balance(passing.address, self.call.to))) > passing.rounding:
+                why = f"{passing.show(kept)} would be left in {self.promise.via}, for anyone to take"
+                raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
+        least_out, rounding = self._least_out(run), self._rounding(order.token_out)
         if least_out < self.promise.least_out:
             warnings.append(f"{order.token_out.symbol} takes a fee on each transfer")
-        return Effects(changes, least_out, tuple(warnings))
+        return Effects(changes, max(least_out - rounding, 0), tuple(warnings))
+
+    def _rounding(self, token: Token) -> int:
+        """As the settings say now: the order may have been stored before they did."""
+        return (self.chain.find_token(token.address) or token).rounding
+
+    def _in_passing(self) -> list[Token]:
+        """The tokens that pass through a router which must keep none."""
+        if not ((swap := self.promise.swap) and swap.passes_through):
+            return []
+        named = (NATIVE, self.chain.wrapped_native or NATIVE, swap.token_in, *swap.through, swap.token_out)
+        return [token for token in map(self.chain.find_token, named) if token]
 
     def _contracts(self) -> dict[str, str]:
         tokens = (self.order.token_in, self.order.token_out)
         named = {token.address: token.symbol for token in tokens if token.address != NATIVE}
         return named | ({self.call.to: self.promise.via} if self.promise.via else {})
 
-    def _check_deadline(self, now: float) -> list[str]:
+    def _check_deadline(self, now: float, approvals: int) -> list[str]:
         if (swap := self.promise.swap) is None:
             return []
         if swap.deadline is None or swap.deadline > now + _LONG_DEADLINE_S:
             return ["the swap does not expire within an hour, so cancel it if it hangs"]
-        if swap.deadline < now + MIN_DEADLINE_S:
-            why = f"the swap's deadline has passed, or is less than {MIN_DEADLINE_S} s away"
+        needed_s = MIN_DEADLINE_S
+        if approvals:  # A block for each, and one more until the wallet has seen them mined.
+            needed_s += (approvals + 1) * math.ceil(self.chain.block_time_s or _USUAL_BLOCK_TIME_S)
+        if swap.deadline < now + needed_s:
+            why = f"the swap's deadline has passed, or is less than {needed_s} s away"
             raise Refused(RefusalCode.BAD_DEADLINE, why)
         return []
 
@@ -94,17 +116,17 @@ class Expectation:
         to_self = same_address(order.recipient, order.account)
         moves = order.is_exchange or not to_self
         for token in (self.chain.native, *self.chain.tokens):
-            if order.is_exchange and token == order.token_out:
+            if order.is_exchange and same_address(token.address, order.token_out.address):
                 continue
             delta = run.change(balance(token.address, order.account))
-            due = -order.amount if moves and token == order.token_in else 0
-            if delta != due:
+            due = -order.amount if moves and same_address(token.address, order.token_in.address) else 0
+            if abs(delta - due) > (token.rounding if due else 0):
                 why = f"the wallet's balance changes by {token.show(delta)}, not by {token.show(due)}"
                 raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
             if delta:
                 changes.append(Change(account=order.account, token=token, delta=delta))
         if moves:
-            if (received := self._received(run)) < order.least_out:
+            if (received := self._received(run)) < order.least_out - self._rounding(order.token_out):
                 show = order.token_out.show
                 why = f"{show(received)} arrives in simulation, below the minimum of {show(order.least_out)}"
                 raise Refused(RefusalCode.OUTPUT_TOO_LOW, why)
@@ -116,11 +138,26 @@ class Expectation:
 
     def _least_out(self, run: Simulation) -> int:
         """A router that compares its minimum with what it sends does not see the fee that a token takes."""
-        swap, least = self.promise.swap, self.promise.least_out
-        if swap and swap.paid_out and (sent := swap.paid_out(run.results[-1].output)) > self._received(run):
-            least = least * self._received(run) // sent
+        least, (sent, received) = self.promise.least_out, self._sent_and_received(run)
+        if sent - received > self._rounding(self.order.token_out):
+            least = least * received // sent
         if least < self.order.least_out:
             show = self.order.token_out.show
             why = f"after the token's fee, {show(least)} could arrive, below {show(self.order.least_out)}"
             raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
         return least
+
+    def _sent_and_received(self, run: Simulation) -> tuple[int, int]:
+        """What the router's minimum was compared with, and how much of that arrived."""
+        swap, action, received = self.promise.swap, run.results[-1], self._received(run)
+        if swap and swap.paid_out:
+            return swap.paid_out(action.output), received
+        bought, router = self.order.token_out.address.lower(), self.call.to.lower()
+        if not (swap and swap.passes_through) or bought in (
+            NATIVE,
+            (self.chain.wrapped_native or "").lower(),
+        ):
+            return received, received
+        sent = sum(each.amount for each in action.transfers if each.token == bought and each.sender != router)
+        # What lay in the router before is swept along, and must not hide the fee.
+        return sent, max(received + run.change(balance(bought, router)), 0)

@@ -13,14 +13,14 @@ from remit.chains.evm.simulation import Question, Simulation, balance
 from remit.chains.rpc import Rpc, RpcError
 from remit.protocol import NATIVE, EthTxResponse, Response
 from remit.wallet.evm import pricing
-from remit.wallet.evm.approvals import PERMIT2_LIFETIME_S, Grant, grant
+from remit.wallet.evm.approvals import Grant, grant, permit2_expiry
 from remit.wallet.evm.decoding import Decoder, Promise, decode
 from remit.wallet.evm.effects import Effects, Expectation
-from remit.wallet.evm.pricing import gas_limit
+from remit.wallet.evm.pricing import GasLimits
 from remit.wallet.plans import Allowance, Order, Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
-_LEAST_APPROVAL_GAS = 50_000
+_REMEMBERED_CALLS = 64
 _NO_SUCH_METHOD = -32601
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not (supported|allowed|whitelisted)|method.*(not |unavailable)")
 _NO_FUNDS = re.compile(r"(?i)insufficient (funds|balance)|lack of funds")
@@ -55,13 +55,17 @@ class Examiner:
         self._chain = chain
         self._rpc = rpc
         self._decoders = decoders
+        # What earlier simulations found. It saves round trips, and changes no result.
+        self._state_gas = 0
+        self._limits: dict[Call, GasLimits] = {}
 
     async def plan(self, order: Order, response: Response) -> Plan:
-        """Examine a response, and say all that it can cost."""
+        """Examine a response, and say all that it can cost. It usually takes one round trip."""
         if not isinstance(response, EthTxResponse):
             raise Refused(RefusalCode.NOT_BOUND, f"the response is {response.type}, not eth_tx")
         tx, coin = response.tx, self._chain.native
-        found = await self.examine(order, Call(order.account, tx.to, unhex(tx.data), tx.value))
+        call = Call(order.account, tx.to, unhex(tx.data), tx.value)
+        found = await self._examine(order, call, None, signing=False)
         promise, effects = found.promise, found.effects
 
         # An allowance that stands now may be another commit's, and be gone by this one's turn.
@@ -89,48 +93,69 @@ class Examiner:
         )
 
     async def examine(self, order: Order, call: Call, approved_in: int | None = None) -> Findings:
-        """One round trip, or two if an allowance stands in the way.
+        """Check a call that is about to be signed. It has run with the very gas limits that are returned.
 
-        `approved_in` is a block that holds the wallet's approval. The call then runs there, with no other.
+        `approved_in` is a block that holds the wallet's approvals. The call then runs there, with no others.
         """
+        return await self._examine(order, call, approved_in, signing=True)
+
+    async def _examine(self, order: Order, call: Call, approved_in: int | None, *, signing: bool) -> Findings:
         promise = decode(call, order, self._chain, self._decoders)
         expected = Expectation(self._chain, order, call, promise)
         block = "latest" if approved_in is None else hex(approved_in)
 
-        def granting(standing: int = 0, *, through_zero: bool = False) -> Grant:
+        def needed(seen: Simulation | None) -> Grant:
+            """The approvals, for the allowance and the time that a simulation has shown."""
             if promise.approvals is None:
                 return Grant()
-            expires_at = int(time.time()) + PERMIT2_LIFETIME_S
-            found = grant(
-                order, promise.approvals, standing=standing, through_zero=through_zero, expires_at=expires_at
+            # USDT and its like change an allowance only from zero.
+            stuck = bool(seen and seen.before[expected.allowance] and seen.results[0].failure is not None)
+            whole = grant(
+                order,
+                promise.approvals,
+                standing=expected.standing(seen) if seen else 0,
+                through_zero=stuck,
+                expires_at=permit2_expiry(promise.deadline, now, seen.timestamp if seen else 0),
             )
-            return found if approved_in is None else Grant(revocation=found.revocation)
+            return whole if approved_in is None else Grant(revocation=whole.revocation)
 
-        async def run_after(approvals: Grant) -> tuple[Simulation, Market]:
-            return await self.simulate([*approvals.calls, call], expected.questions(), block)
+        async def run_within(limits: GasLimits) -> tuple[Simulation, Market]:
+            before = granted.rehearsal
+            gas = [*[limits.approval] * len(before), limits.action]
+            return await self.simulate([*before, call], expected.questions(), block, gas)
 
-        run, market = await run_after(granted := granting())
-        if promise.approvals and run.before[expected.allowance]:
-            if standing := expected.standing(run):
-                granted = granting(standing)
-                if standing > order.amount and approved_in is None:
-                    run, market = await run_after(granted)
-            elif granted.calls and run.results[0].failure is not None:
-                # USDT and its like change an allowance only from zero.
-                run, market = await run_after(granted := granting(through_zero=True))
+        now, routed = time.time(), bool(promise.via)
+        granted = needed(None)
+        limits = (signing and self._limits.get(call)) or GasLimits.usual(
+            call.data, self._state_gas, routed=routed
+        )
+        run, market = await run_within(limits)
+        assumed, granted = granted, needed(run)
+        if granted.calls != assumed.calls:
+            run, market = await run_within(limits)
+        if any(result.failure is not None for result in run.results):
+            run, market = await run_within(limits := GasLimits())
+        effects = expected.judge(run, now, len(granted.calls))
 
-        *approving, action = run.results
+        roomy, wanted = run, GasLimits.estimate(call.data, run, routed=routed)
+        if signing or not wanted.covers(limits):
+            while wanted != limits:
+                run, market = await run_within(limits := wanted)
+                wanted = limits.raised(run, roomy)
+            effects = expected.judge(run, now, len(granted.calls))
+        self._limits[call], self._state_gas = wanted, run.state_gas
+        if len(self._limits) > _REMEMBERED_CALLS:
+            del self._limits[next(iter(self._limits))]
+
         return Findings(
             promise=promise,
-            effects=expected.judge(run, time.time()),
+            effects=effects,
             approvals=granted.calls,
             allowances=granted.allowances,
             revocation=granted.revocation,
-            approval_gas=gas_limit(
-                max([_LEAST_APPROVAL_GAS, *(r.gas_used for r in approving if r.failure is None)]), market
-            ),
-            action_gas=gas_limit(action.gas_used, market),
-            gas_used=action.gas_used,
+            approval_gas=wanted.approval + market.l1_gas,
+            action_gas=wanted.action + market.l1_gas,
+            gas_used=run.results[-1].gas_used,
             market=market,
             held={
                 token: run.before[balance(token, order.account)] for token in (NATIVE, order.token_in.address)
@@ -138,12 +163,16 @@ class Examiner:
         )
 
     async def simulate(
-        self, calls: Sequence[Call], questions: Sequence[Question], block: str = "latest"
+        self,
+        calls: Sequence[Call],
+        questions: Sequence[Question],
+        block: str = "latest",
+        gas: Sequence[int] = (),
     ) -> tuple[Simulation, Market]:
         chain = self._chain
         chain_id, simulated, *rates = await self._rpc.batch(
             ("eth_chainId", []),
-            Simulation.request(calls, questions, block),
+            Simulation.request(calls, questions, block, gas),
             *Market.requests(chain, calls[-1]),
         )
         require_chain(chain, chain_id)
