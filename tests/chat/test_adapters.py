@@ -8,9 +8,20 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from remit.chat import AnthropicModel, ChatAgent, Message, ModelError, OpenAIModel, Swarm, TextDelta, Usage
+from remit.chat import (
+    AnthropicModel,
+    ChatAgent,
+    Message,
+    ModelError,
+    OpenAIModel,
+    OpenAIResponsesModel,
+    Swarm,
+    TextDelta,
+    Usage,
+)
 from remit.protocol import ConfigError
 from tests.chat.kit import Bot, Pay, statuses
+from tests.chat.providers import sse
 from tests.support.servers import free_port
 
 KEY = "sk-secret-123"
@@ -28,7 +39,9 @@ async def server():
         return await reply(request) if callable(reply) else reply
 
     app = web.Application()
-    app.add_routes([web.post("/v1/chat/completions", answer), web.post("/v1/messages", answer)])
+    app.add_routes(
+        [web.post(f"/v1/{path}", answer) for path in ("chat/completions", "responses", "messages")]
+    )
     async with TestServer(app) as running:
         state.url = str(running.make_url(""))
         yield state
@@ -40,7 +53,10 @@ async def connect(server):
 
     def make(provider, url=None, **options):
         url = url or server.url
-        kind, url = (OpenAIModel, f"{url}/v1") if provider == "openai" else (AnthropicModel, url)
+        kind = {"openai": OpenAIModel, "responses": OpenAIResponsesModel, "anthropic": AnthropicModel}[
+            provider
+        ]
+        url += "" if provider == "anthropic" else "/v1"
         models.append(kind("tiny", base_url=url, api_key=KEY, **options))
         return models[-1]
 
@@ -49,12 +65,7 @@ async def connect(server):
         await model.close()
 
 
-both = pytest.mark.parametrize("provider", ["openai", "anthropic"])
-
-
-def sse(*events):
-    lines = ((f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n" for e in events)
-    return web.Response(text="".join(lines), content_type="text/event-stream")
+each_api = pytest.mark.parametrize("provider", ["openai", "responses", "anthropic"])
 
 
 def completion(content=None, calls=None, finish="stop"):
@@ -95,7 +106,26 @@ def pay_block(*pieces, id="toolu_1"):
     return {"type": "tool_use", "id": id, "name": "pay", "input": {}}, *deltas
 
 
+def response(*output, deltas=(), status="completed", reason=None):
+    usage, details = {"input_tokens": 10, "output_tokens": 3}, reason and {"reason": reason}
+    body = {
+        "model": "tiny-1",
+        "status": status,
+        "output": output,
+        "usage": usage,
+        "incomplete_details": details,
+    }
+    events = ({"type": "response.output_text.delta", "output_index": 0, "delta": delta} for delta in deltas)
+    return sse(*events, *([{"type": f"response.{status}", "response": body}] if status else []))
+
+
+def said(text, kind="output_text"):
+    return {"type": "message", "content": [{"type": kind, "refusal" if kind == "refusal" else "text": text}]}
+
+
 def streamed(provider, *pieces, whole=True):
+    if provider == "responses":
+        return response(said("".join(pieces)), deltas=pieces, status="completed" if whole else None)
     if provider == "openai":
         return chunks(*({"content": piece} for piece in pieces), finish="stop" if whole else None)
     return claude(text_block(*pieces), stop="end_turn" if whole else None)
@@ -218,7 +248,7 @@ async def test_anthropic_is_sent_no_empty_block_and_a_user_s_turn_at_each_end(se
     assert sent == [filler, ("assistant", ["a"]), ("user", ["b"]), ("assistant", ["c"]), filler]
 
 
-@both
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
 @pytest.mark.parametrize("arguments", ['{"amount": 10', '{"amount": 10}'], ids=["raw", "mended"])
 async def test_a_call_cut_off_by_the_token_limit_is_not_run(server, connect, provider, arguments):
     if provider == "openai":
@@ -233,7 +263,7 @@ async def test_a_call_cut_off_by_the_token_limit_is_not_run(server, connect, pro
     assert (reply["content"][0]["input"] if sent is None else sent) == {}
 
 
-@both
+@each_api
 async def test_rate_limits_and_server_errors_are_retried(server, connect, provider):
     server.replies += [refusal(429), refusal(503), streamed(provider, "ok")]
     reply = await connect(provider).reply(HELLO, [], on_text=print)
@@ -269,7 +299,7 @@ FAILURES = {
         "broke off",
     ),
     "error event": (
-        lambda _: sse({"type": "error", "error": {"message": "Overloaded"}}),
+        lambda _: sse({"type": "error", "message": "Overloaded", "error": {"message": "Overloaded"}}),
         "model_error",
         "Overloaded",
     ),
@@ -277,7 +307,7 @@ FAILURES = {
 }
 
 
-@both
+@each_api
 @pytest.mark.parametrize("failure", FAILURES)
 async def test_a_failure_is_a_model_error_that_shows_no_secret(server, connect, provider, failure):
     reply, code, words = FAILURES[failure]
@@ -297,7 +327,7 @@ async def test_openai_names_a_malformed_reply(server, connect, body):
         await connect("openai").reply(HELLO, [])
 
 
-@both
+@each_api
 async def test_a_server_that_is_down(connect, provider):
     with pytest.raises(ModelError, match="cannot be reached"):
         await connect(provider, f"http://127.0.0.1:{free_port()}", max_retries=0).reply(HELLO, [])
@@ -309,3 +339,76 @@ def test_a_missing_key_is_named(kind, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(ConfigError, match="_API_KEY"):
         kind("tiny")
+
+
+TWO_CALLS = {"tool_calls": [part(ONE, "pay", index=0), part(TWO, "pay", index=1)]}
+CALL_ITEM = {"type": "function_call", "name": "pay", "arguments": ONE, "call_id": "c1"}
+THINKING = ({"type": "thinking", "thinking": "Hm", "signature": ""},)
+NO_ANSWER = {
+    "refusal": ("openai", lambda: chunks({"refusal": "I cannot."}), "model_refused"),
+    "filter": ("openai", lambda: chunks(TWO_CALLS, finish="content_filter"), "model_refused"),
+    "Gemini's filter": (
+        "openai",
+        lambda: chunks(finish="content_filter: PROHIBITED_CONTENT"),
+        "model_refused",
+    ),
+    "length": ("openai", lambda: chunks({"reasoning": "Hm"}, finish="length"), "model_cut_off"),
+    "Mistral's length": ("openai", lambda: chunks(finish="model_length"), "model_cut_off"),
+    "a fault": ("openai", lambda: chunks(TWO_CALLS, finish="error"), "model_error"),
+    "Claude's refusal": (
+        "anthropic",
+        lambda: claude(pay_block(ONE), pay_block(TWO), stop="refusal"),
+        "model_refused",
+    ),
+    "only thinking": ("anthropic", lambda: claude(THINKING, stop="max_tokens"), "model_cut_off"),
+    "full context": ("anthropic", lambda: claude(stop="model_context_window_exceeded"), "model_cut_off"),
+    "off schema": (
+        "anthropic",
+        lambda: claude(pay_block(ONE), stop="schema_enforcement_failed"),
+        "model_error",
+    ),
+    "refusal item": ("responses", lambda: response(said("I cannot.", "refusal")), "model_refused"),
+    "filtered item": (
+        "responses",
+        lambda: response(CALL_ITEM, status="incomplete", reason="content_filter"),
+        "model_refused",
+    ),
+    "incomplete": (
+        "responses",
+        lambda: response(status="incomplete", reason="max_output_tokens"),
+        "model_cut_off",
+    ),
+    "failed": ("responses", lambda: response(CALL_ITEM, status="failed"), "model_error"),
+}
+
+
+@pytest.mark.parametrize("case", NO_ANSWER)
+async def test_a_reply_that_is_no_answer_says_so_and_runs_nothing(server, connect, case):
+    provider, reply, code = NO_ANSWER[case]
+    server.replies.append(reply())
+    turn, paid, _ = await converse(connect(provider), stream=True)
+    assert (turn.status, turn.error_code, paid) == ("error", code, [])
+    assert turn.text == ("I cannot." if case.startswith("refusal") else "") and turn.text in turn.error
+
+
+async def test_an_answer_that_was_cut_short_is_kept_and_marked(server, connect):
+    server.replies.append(completion("Half an", finish="length"))
+    turn, _, _ = await converse(connect("openai"), stream=False)
+    assert (turn.status, turn.text, turn.error_code) == ("completed", "Half an", "model_cut_off")
+
+
+async def test_responses_does_not_run_a_call_that_was_cut_off(server, connect):
+    server.replies += [response(CALL_ITEM, status="incomplete"), streamed("responses", "Sorry.")]
+    turn, paid, pieces = await converse(connect("responses"), stream=True)
+    assert (turn.text, pieces, statuses(turn), paid) == ("Sorry.", ["Sorry."], ["invalid"], [])
+
+
+async def test_an_error_inside_a_successful_answer_is_shown_without_the_key(server, connect):
+    server.replies.append(web.json_response({"error": {"message": f"No credit on {KEY}"}}))
+    with pytest.raises(ModelError, match=r"No credit on \*\*\*"):
+        await connect("openai").reply(HELLO, [])
+
+
+async def test_reasoning_that_cannot_be_stored_is_dropped(server, connect):
+    server.replies.append(chunks({"reasoning_content": "\ud83d", "content": "ok"}))
+    assert (await converse(connect("openai"), stream=True))[0].text == "ok"

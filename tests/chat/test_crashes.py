@@ -85,3 +85,34 @@ def test_kills_at_every_boundary_and_at_random(store):
     counts = json.loads(run.stdout.splitlines()[-1])
     assert counts["kills at boundaries"] >= 12 * len(kinds) and counts["kills at random"] >= 10
     assert counts["resolved by a person"] > 0
+
+
+ELSEWHERE_CHILD = """
+import asyncio, os, sys
+from remit import chat
+from tests.chat.kit import Bot
+
+calls = []
+
+async def pay(params, ctx):
+    calls.append(print(ctx.idempotency_key, flush=True))
+    raise getattr(chat, sys.argv[2])("later") if len(calls) == 1 else os.kill(os.getpid(), 9)
+
+async def main():
+    async with Bot(sys.argv[1], execute_action=pay).swarm() as swarm:
+        await swarm.session("c").complete("pay 100")
+        await swarm.session("c").resume()
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize(("raised", "window_s"), [("ActionUnderWay", None), ("ActionWaiting", 3600)])
+async def test_killed_while_asking_after_an_action_that_is_elsewhere(tmp_path, raised, window_s):
+    store = str(tmp_path / "store.db")
+    command = [sys.executable, "-c", ELSEWHERE_CHILD, store, raised]
+    keys = (await asyncio.to_thread(subprocess.run, command, cwd=ROOT, capture_output=True)).stdout.split()
+    async with Bot(store, idempotent_for_s=window_s).swarm() as swarm:
+        (action,) = (await swarm.session("c").resume()).actions
+        assert await swarm.pending() == []
+    assert action.status == "done" and keys == [action.id.encode()] * 2

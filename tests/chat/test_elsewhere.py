@@ -2,10 +2,13 @@
 
 import asyncio
 import math
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Limits
+from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, ChatAgent, FunctionModel, Limits, Swarm
 from remit.journal import Journal, JournalError, OutcomeUnknown
 from tests.chat.kit import Bot, outputs, pay, script, statuses
 
@@ -98,6 +101,22 @@ async def test_an_unknown_entry_of_an_idempotent_action_moves_on(store, signal, 
         assert statuses(await swarm.session("ann").resume()) == [status]
         assert await swarm.pending() == []
         assert statuses(await swarm.session("ann").complete("pay 6")) == [status]
+
+
+@BOTH
+async def test_an_unknown_entry_that_the_first_release_stored_moves_on(tmp_path, signal, status):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        db.executescript((Path(__file__).parents[1] / "stores/v1.sql").read_text())
+    swarm = Swarm([ChatAgent("support", model=FunctionModel(script()))], store=tmp_path / "old.db")
+    remote = Remote(signal("later"))
+    swarm.add_commit_action("refund", agent="support", execute_action=remote.pay, idempotent_for_s=math.inf)
+    async with swarm:
+        (lost,) = [entry for entry in await swarm.pending() if entry.status == "unknown"]
+        assert statuses(await swarm.session("customer").resume()) == [status]
+        assert [entry.key for entry in await swarm.pending()] == ["big"]
+        remote.state = "refunded"
+        assert statuses(await swarm.session("customer").resume()) == ["done"]
+    assert remote.keys == [lost.id] * 2
 
 
 @pytest.mark.parametrize("fault", [OSError("no answer"), asyncio.CancelledError()])

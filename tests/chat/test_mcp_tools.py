@@ -5,6 +5,7 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.server import MCPServer
+from mcp.types import CallToolResult
 
 from remit.chat import ToolCall, mcp_tools
 from remit.protocol import ConfigError
@@ -72,3 +73,52 @@ async def test_a_reported_error_leaves_the_outcome_unknown_unless_declared_clean
             swarm, agent="payments", errors_are_clean=clean
         )
         assert statuses(await swarm.session("c").complete("go")) == [status]
+
+
+async def test_an_argument_that_the_server_would_ignore_is_refused():
+    refunds, calls = (
+        [],
+        [ToolCall("refund", {"amount": 5, "dry_run": True}), ToolCall("refund", {"amount": 9})],
+    )
+    swarm = Bot(":memory:", script(calls)).swarm()
+    async with Client(shop(refunds)) as client, swarm:
+        (await mcp_tools(client))["refund"].add_as_commit_action(
+            swarm, agent="payments", key_argument="key", validate_params=lambda params, ctx: "too much"
+        )
+        unknown, refused = (await swarm.session("c").complete("go")).actions
+    assert "dry_run: there is no such argument" in unknown.output
+    assert (refused.output, refunds) == ("too much", [])
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def resource(**fields):
+    return {"type": "resource", "resource": {"uri": "shop://a", **fields}}
+
+
+@pytest.mark.parametrize(
+    ("content", "data", "seen"),
+    [
+        ([resource(text="3 left")], None, "[resource shop://a]\n3 left"),
+        ([resource(blob="MyBsZWZ0", mimeType="text/csv")], None, "[resource shop://a]\n3 left"),
+        ([resource(blob="MyBsZWZ0", mimeType="image/png")], None, "[resource shop://a: binary data]"),
+        ([{"type": "resource_link", "uri": "shop://a", "name": "stock"}], None, "[link to stock: shop://a]"),
+        ([text("Found one.")], {"left": 3}, 'Found one.\n{"left":3}'),
+        ([], {"left": 3}, '{"left":3}'),
+        ([text('{ "left": 3 }')], {"left": 3}, '{ "left": 3 }'),
+        ([text("1"), text("2")], {"result": [1, 2]}, "1\n2"),
+    ],
+)
+async def test_the_model_sees_a_results_data_once(content, data, seen):
+    server, bot = MCPServer("shop"), Bot(":memory:", script(ToolCall("stock")))
+
+    @server.tool()
+    def stock() -> CallToolResult:
+        return CallToolResult.model_validate({"content": content, "structuredContent": data})
+
+    async with Client(server) as client, bot.swarm() as swarm:
+        (await mcp_tools(client))["stock"].add_as_fetch_info(swarm, agent="payments")
+        await swarm.session("c").complete("go")
+    assert outputs(bot.requests[-1]) == [seen]

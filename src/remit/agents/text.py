@@ -47,6 +47,8 @@ def text_agent(
         messages = window(said, MAX_HISTORY_MESSAGES, max_input_chars)
         try:
             reply = await model.reply([Message("system", prompt), *messages] if prompt else messages, [])
+            if fault := reply.fault():
+                raise fault
         except ModelError as error:  # What the provider said is about the owner's account.
             log.warning("%s", error)
             raise ModelError("the agent's model failed", code=error.code) from None

@@ -1,5 +1,6 @@
 """`remit chat`: a model with the wallet's actions, and a person who confirms each signature."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from remit.apps.cli.terminal import Terminal, paragraphs, read_line
 from remit.chat import ChatAgent, ChatError, Model, Swarm, Turn
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
-from remit.wallet.config import Config
+from remit.wallet.config import Config, ModelSection
 
 _PROMPT = (
     "You help the owner of a wallet. Use the tools to swap, send, look up balances and ask outside agents. "
@@ -22,14 +23,27 @@ _PROMPT = (
 
 @asynccontextmanager
 async def open_model(config: Config, name: str | None, base_url: str | None) -> AsyncIterator[Model]:
-    """The model that the options or remit.toml's `[model]` name."""
+    """Open the model that remit.toml's `[model]` describes. `name` and `base_url` override it."""
     from remit import chat
 
-    section = config.model
-    if not (name := name or (section and section.name) or None):
+    if not (name := name or (config.model and config.model.name) or None):
         raise ConfigError("no model is set; pass --model, or add a [model] table to remit.toml")
-    kind = chat.AnthropicModel if section and section.provider == "anthropic" else chat.OpenAIModel
-    model = kind(name, base_url=base_url or (section.base_url if section else None))
+    section = config.model or ModelSection(name=name)
+    provider, base_url = section.provider, base_url or section.base_url
+    is_unstated = "provider" not in section.model_fields_set and not (
+        base_url or os.environ.get("OPENAI_BASE_URL")
+    )
+    if is_unstated and name.startswith("claude-"):
+        provider = "anthropic"
+    api_key = os.environ.get(section.api_key_env) if section.api_key_env else None
+    if section.api_key_env and not api_key:
+        raise ConfigError("the variable that `api_key_env` names in remit.toml's [model] is not set")
+    kinds: dict[str, type[chat.OpenAIModel | chat.AnthropicModel]] = {
+        "openai": chat.OpenAIModel,
+        "openai-responses": chat.OpenAIResponsesModel,
+        "anthropic": chat.AnthropicModel,
+    }
+    model = kinds[provider](name, base_url=base_url, api_key=api_key, options=section.options)
     try:
         yield model
     finally:

@@ -5,7 +5,7 @@ from remit.chat.commit import Context, Host, create_commit_action
 from remit.chat.mcp import McpTool, mcp_tools
 from remit.chat.messages import Message, ToolCall, ToolSpec, Usage
 from remit.chat.models import FunctionModel, Model, ModelError, Reply
-from remit.chat.openai import OpenAIModel
+from remit.chat.openai import OpenAIModel, OpenAIResponsesModel
 from remit.chat.session import Session
 from remit.chat.swarm import Swarm
 from remit.chat.team import ChatAgent, Limits
@@ -32,6 +32,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OpenAIModel",
+    "OpenAIResponsesModel",
     "Reply",
     "Session",
     "Swarm",

@@ -4,11 +4,12 @@ import json
 import logging
 from typing import Any, NamedTuple
 
+from remit.chat.arguments import BadArguments
 from remit.chat.commit import NO_RESULT, Context
 from remit.chat.conversation import Conversation, Tracked
 from remit.chat.messages import ToolCall
 from remit.chat.team import Limits
-from remit.chat.tools import Action, BadArguments
+from remit.chat.tools import Action
 from remit.chat.turns import ActionResult
 from remit.journal import (
     ActionFailed,
@@ -60,7 +61,7 @@ class Actions:
     async def perform(self, action: Action, call: ToolCall, ctx: Context) -> ActionAnswer:
         """Answer a call that the model has made."""
         try:
-            params = action.parse(call)
+            params = action.parse(call, refuse_unknown=True)
             key = check_key(await call_inline(action.key, params, ctx)) if action.key else None
             tracked, is_new = self._track(action, call, canonical_params(params), key, ctx)
         except Exception as error:

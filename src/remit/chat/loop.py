@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from remit.chat.actions import ActionAnswer, Actions
+from remit.chat.arguments import BadArguments
 from remit.chat.commit import Context, as_text
 from remit.chat.conversation import Conversation, Progress, Tracked
 from remit.chat.messages import Message, ToolCall, normalize_calls, unanswered, window
 from remit.chat.models import ModelError, Reply
 from remit.chat.team import Limits, Team
-from remit.chat.tools import Action, BadArguments, PlainTool, Tool
+from remit.chat.tools import Action, PlainTool, Tool
 from remit.chat.turns import Event, Handoff, TextDelta, ToolResult, Turn
 from remit.journal import (
     EmbeddedJournal,
@@ -25,6 +28,7 @@ log = logging.getLogger("remit.chat")
 
 Emit = Callable[[Event], None]
 _MAX_CALLS_KEPT = 256
+_CUT_SHORT = "the model met its limit on tokens, so its answer is incomplete"
 _MAY_HAVE_RUN = "Interrupted: the outcome is unknown, and this may or may not have taken effect."
 
 
@@ -82,18 +86,28 @@ class Loop:
                 return self._finish(status="limit", error=f"the turn reached {code}", error_code=code)
             agent = self._state.agent
             try:
-                message = await self._ask(agent)
+                reply = await self._ask(agent)
+                message = self._as_message(reply, agent)
             except Exception as error:
                 log.warning(
                     "the model of %s failed: %r", agent, error, exc_info=not isinstance(error, ModelError)
                 )
-                code = error.code if isinstance(error, ModelError) else ModelError.code
-                answer = self.conversation.answer(turn)
-                return replace(answer, status="error", error=describe_error(error), error_code=code)
+                return self._fail(error)
+            if fault := reply.fault():
+                return self._fail(fault, message.content)
             self.conversation.append(message)
-            if not message.tool_calls:
+            if message.tool_calls:
+                await self._answer_calls(may_begin=True)
+            elif reply.stop == "cut_off":
+                return self._finish(message.content, error=_CUT_SHORT, error_code="model_cut_off")
+            else:
                 return self._finish(message.content)
-            await self._answer_calls(may_begin=True)
+
+    def _fail(self, error: Exception, text: str = "") -> Turn:
+        """Answer with the model's failure. The turn stays unfinished, so it can be resumed."""
+        code = error.code if isinstance(error, ModelError) else ModelError.code
+        answer = self.conversation.answer(self.turn, text)
+        return replace(answer, status="error", error=describe_error(error), error_code=code)
 
     def _finish(self, text: str = "", **changes: Any) -> Turn:
         turn, state = self.turn, self._state
@@ -106,7 +120,7 @@ class Loop:
             tracked.news = False
         return answer
 
-    async def _ask(self, name: str) -> Message:
+    async def _ask(self, name: str) -> Reply:
         agent, limits, history = self._team.agents[name], self._limits, self.conversation.messages
         ctx = self._context(name)
         messages = window(history, limits.window_messages, limits.window_chars)
@@ -123,11 +137,19 @@ class Loop:
             raise ModelError("the model did not answer in time", code="model_timeout") from None
         self.turn.steps += 1
         self.turn.usage += reply.usage
+        return reply
+
+    def _as_message(self, reply: Reply, agent: str) -> Message:
+        history, opaque = self.conversation.messages, reply.opaque
         if len(reply.tool_calls) > _MAX_CALLS_KEPT:
             raise ModelError(f"the model made {len(reply.tool_calls)} calls in one reply")
         calls = normalize_calls(reply.tool_calls, history, self._state.length) if reply.tool_calls else ()
-        text = clean_text(reply.text, limits.max_message_chars)
-        return Message("assistant", text, calls, agent=name, opaque=reply.opaque)
+        try:
+            to_json(opaque)
+        except PydanticSerializationError:  # Half of a surrogate pair would make the history unwritable.
+            opaque = None
+        text = clean_text(reply.text, self._limits.max_message_chars)
+        return Message("assistant", text, calls, agent=agent, opaque=opaque)
 
     async def _answer_calls(self, *, may_begin: bool) -> None:
         if not (found := unanswered(self.conversation.messages)):

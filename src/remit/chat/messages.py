@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from remit.protocol import ProtocolError
 from remit.protocol.wire import JsonNumber, load_json
-from remit.support.text import clean_text
+from remit.support.text import clean_text, digest
 
 _encode = json.JSONEncoder(default=str).encode
 _CALL_ID = re.compile(r"[-\w]{1,40}", re.ASCII)
@@ -71,19 +71,27 @@ def normalize_calls(
     for index, call in enumerate(calls):
         id = call.id if isinstance(call.id, str) and _CALL_ID.fullmatch(call.id) else ""
         while not id or id in taken:
-            id, index = f"call_{position}_{index}", index + 1
+            id, index = short_call_id(f"{position} {index}"), index + 1
         taken.add(id)
         name = call.name if isinstance(call.name, str) and TOOL_NAME.fullmatch(call.name) else "unnamed_tool"
-        tidied.append(ToolCall(name, _read(call.arguments), id))
+        tidied.append(ToolCall(name, parse_arguments(call.arguments), id))
     return tuple(tidied)
 
 
-def _read(arguments: object) -> dict[str, Any] | str:
+def short_call_id(seed: str) -> str:
+    """Make a call's id that every provider accepts. Mistral takes only nine letters and digits."""
+    return digest(seed)[:9]
+
+
+def parse_arguments(arguments: object) -> dict[str, Any] | str:
+    """Read arguments without rounding a number. If they are not a JSON object, return their text."""
     text = arguments if isinstance(arguments, str) else _encode(arguments)
     try:
         value = load_json(text) if text.strip() else {}
     except ProtocolError:
         return clean_text(text, 1000)
+    if isinstance(value, str) and value.startswith("{"):  # Some servers encode the object twice.
+        return parse_arguments(value)
     if not isinstance(value, dict):
         return clean_text(text, 1000)
     return {key: _exact(item) for key, item in value.items()}

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from remit.chat.messages import Message, ToolCall, ToolSpec, Usage
 from remit.protocol import RemitError
+from remit.protocol.formats import printable
 from remit.support.calls import MaybeAsync, call_inline
 
 NO_USAGE = Usage()
+Stop = Literal["complete", "cut_off", "refused"]
 OnText = Callable[[str], None]
 
 
 class ModelError(RemitError):
-    """A model gave no usable reply. The codes are `model_error`, `model_timeout` and `model_rate_limited`."""
+    """A model gave no usable reply. docs/errors.md lists the codes, which begin with `model_`."""
 
     code = "model_error"
 
@@ -26,6 +28,18 @@ class Reply:
     model: str | None = None
     """The name of the model that answered, as its server gives it."""
     opaque: dict[str, Any] | None = None
+    """What the provider wants back with this reply. It is stored as `Message.opaque`."""
+    stop: Stop = "complete"
+    """Whether the model finished, met a limit on tokens, or declined. A refusal's `text` is its reason."""
+
+    def fault(self) -> ModelError | None:
+        """The error that this reply amounts to: it is a refusal, or was cut off before it said anything."""
+        if self.stop == "refused":
+            reason = f": {printable(self.text, 300)}" if self.text.strip() else ""
+            return ModelError(f"the model refused to answer{reason}", code="model_refused")
+        if self.stop == "cut_off" and not (self.text.strip() or self.tool_calls):
+            return ModelError("the model met its limit on tokens before it answered", code="model_cut_off")
+        return None
 
 
 class Model(Protocol):

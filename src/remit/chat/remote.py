@@ -1,32 +1,139 @@
-"""What the model adapters share: their SDKs are built alike, and fail alike."""
+"""What the model adapters share: sending a request again in a form that the server takes, and errors."""
 
-from collections.abc import Iterator
+import json
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
-from remit.chat.models import ModelError
+from remit.chat.messages import Message, ToolCall, ToolSpec
+from remit.chat.models import ModelError, OnText, Reply, Stop
+from remit.chat.replay import Replay
 from remit.protocol.formats import printable
+from remit.support.text import digest
 
-CUT_OFF = "{"
-"""Stands for the arguments of a call that a token limit cut short. They do not parse, so it is not run."""
+log = logging.getLogger("remit.chat")
 
+CONTINUE = "(continue)"
+"""A user's message for where a server needs one and the history has none."""
 
-@contextmanager
-def model_errors(sdk: ModuleType, api_key: str | None) -> Iterator[None]:
-    """Turn an SDK's errors, once it has used up its retries, into ones that show no key and no URL."""
-    try:
-        yield
-    except sdk.APITimeoutError:
-        raise ModelError("the model's server did not answer in time", code="model_timeout") from None
-    except sdk.APIConnectionError:
-        raise ModelError("the model's server cannot be reached, or dropped the connection") from None
-    except sdk.APIError as error:
-        said = printable(error.message.replace(api_key, "***") if api_key else error.message, 300)
-        code = "model_rate_limited" if isinstance(error, sdk.RateLimitError) else None
-        raise ModelError(f"the model's server refused: {said}", code=code) from None
-    except (AttributeError, LookupError, TypeError, ValueError) as error:  # The SDKs do not check replies.
-        raise ModelError(f"the model's server sent a malformed reply ({type(error).__name__})") from error
+_CUT_OFF = "{"  # Stands for arguments that were cut short. It does not parse, so the call is not run.
+_STATE_REFUSED = re.compile(r"signature|thinking|reasoning|encrypted|extra_content", re.IGNORECASE)
 
 
-def broke_off() -> ModelError:
-    return ModelError("the model's reply broke off before its end")
+class RemoteModel(ABC):
+    """A model behind OpenAI's or Anthropic's SDK.
+
+    Servers that speak one API differ in what they accept. A quirk is one such rule, by name. When a refusal
+    shows a quirk, or is about the provider state, the request is mended and sent again.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sdk: ModuleType,
+        client: Any,
+        api_key: str | None,
+        options: Mapping[str, Any] | None,
+        complaints: Mapping[str, str],
+    ) -> None:
+        """`complaints` has, for each quirk, a pattern of the words in which a server reports it."""
+        self.name = name
+        self._sdk = sdk
+        self._client = client
+        self._api_key = api_key
+        self._options = dict(options or {})
+        self._complaints = complaints
+        self._quirks: frozenset[str] = frozenset()
+
+    async def reply(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, on_text: OnText | None = None
+    ) -> Reply:
+        """Answer the messages, or raise ModelError. `on_text` is given the text as it comes."""
+        quirks, reset = self._quirks, False
+        with self._model_errors():
+            while True:
+                replay = Replay(self._origin(quirks), messages, tools, reset=reset)
+                request = self._request(replay, tools, quirks)
+                try:
+                    reply = await self._send(request, replay, quirks, on_text)
+                except self._sdk.APIStatusError as error:
+                    if error.status_code not in (400, 404, 422, 500):  # A chat template's refusal is a 500.
+                        raise
+                    shown = {q for q, words in self._complaints.items() if re.search(words, error.message)}
+                    if not shown <= quirks:
+                        quirks |= shown
+                        continue
+                    bare = Replay(self._origin(quirks), messages, tools, reset=True)
+                    if (
+                        not _STATE_REFUSED.search(error.message)
+                        or self._request(bare, tools, quirks) == request
+                    ):
+                        raise
+                    log.info("the server of %s refused its earlier reasoning, which is left out", self.name)
+                    reset = True
+                else:
+                    self._quirks |= quirks
+                    return reply
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    @abstractmethod
+    def _api(self, quirks: frozenset[str]) -> str:
+        """The name of the API in use. The provider state of one means nothing to another."""
+
+    @abstractmethod
+    def _request(self, replay: Replay, tools: Sequence[ToolSpec], quirks: frozenset[str]) -> dict[str, Any]:
+        """Build the arguments of the SDK's call."""
+
+    @abstractmethod
+    async def _send(
+        self, request: dict[str, Any], replay: Replay, quirks: frozenset[str], on_text: OnText | None
+    ) -> Reply:
+        """Make the SDK's call, and read its answer."""
+
+    def _origin(self, quirks: frozenset[str]) -> str:
+        return digest(self._api(quirks), str(self._client.base_url), self.name)
+
+    @contextmanager
+    def _model_errors(self) -> Iterator[None]:
+        """Turn an SDK's errors, once it has used up its retries, into ones that show no key and no URL."""
+        sdk = self._sdk
+        try:
+            yield
+        except sdk.APITimeoutError:
+            raise ModelError("the model's server did not answer in time", code="model_timeout") from None
+        except sdk.APIConnectionError:
+            raise ModelError("the model's server cannot be reached, or dropped the connection") from None
+        except (sdk.APIError, ServerFault) as error:
+            said = printable(str(error).replace(self._api_key, "***") if self._api_key else str(error), 300)
+            code = "model_rate_limited" if isinstance(error, sdk.RateLimitError) else None
+            raise ModelError(f"the model's server refused: {said}", code=code) from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:  # The SDKs check no reply.
+            raise ModelError(f"the model's server sent a malformed reply ({type(error).__name__})") from error
+
+
+class ServerFault(Exception):
+    """An error that a server reported inside an answer whose HTTP status was 200."""
+
+
+def broke_off(reason: str | None = None) -> ModelError:
+    because = f" ({printable(reason, 100)})" if reason else ""
+    return ModelError(f"the model's reply broke off before its end{because}")
+
+
+def usable_calls(calls: list[ToolCall], stop: Stop) -> list[ToolCall]:
+    """Drop a refused reply's calls, and spoil the last of one that was cut off, even if its JSON is whole."""
+    if stop == "refused":
+        return []
+    return [*calls[:-1], replace(calls[-1], arguments=_CUT_OFF)] if calls and stop == "cut_off" else calls
+
+
+def arguments_json(call: ToolCall) -> str:
+    """A past call's arguments. Broken ones go back empty, since some servers refuse a request over them."""
+    return json.dumps(call.arguments, ensure_ascii=False) if isinstance(call.arguments, dict) else "{}"

@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import ConfigDict, Field, PrivateAttr, StrictBool, ValidationError
+from pydantic import ConfigDict, Field, JsonValue, PrivateAttr, StrictBool, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from remit.chains import evm, solana
@@ -48,8 +48,20 @@ class ModelSection(Settings):
     """The language model of `remit chat` and of the text agent."""
 
     name: str
-    provider: Annotated[str, Field(pattern="^(openai|anthropic)$")] = "openai"
+    provider: Literal["openai", "openai-responses", "anthropic"] = "openai"
     base_url: str | None = None
+    api_key_env: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] | None = None
+    """The environment variable that holds the key, if not the provider's usual one."""
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Fields that go into every request as they are."""
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _fractions_as_floats(cls, options: object) -> object:
+        """Turn the Decimals in which remit.toml's fractions are read back into JSON numbers."""
+        return json.loads(
+            json.dumps(options, default=lambda v: float(v) if isinstance(v, Decimal) else str(v))
+        )
 
 
 class Config(BaseSettings):
