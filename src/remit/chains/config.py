@@ -1,11 +1,20 @@
 """What the owner says about a chain. Names, addresses and decimals come from here, never from an agent."""
 
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from remit.protocol import NATIVE, ConfigError, format_amount, parse_amount
 from remit.protocol.formats import ChainId, check_address, printable, same_address
+
+MAX_NODE_URLS = 8
+
+
+class NodeUrls(tuple[str, ...]):
+    """Several URLs for one chain. It carries the chain's id, which `Rpc` checks each of them against."""
+
+    chain: str | None = None
 
 
 class Settings(BaseModel):
@@ -35,7 +44,8 @@ class Chain(Settings):
 
     id: ChainId
     name: str
-    rpc: Annotated[str, Field(repr=False, pattern=r"^https?://")]
+    rpc: Annotated[str | tuple[str, ...], Field(repr=False)]
+    """A node's URL, or several in order of preference: as a list, or in one string with spaces between."""
     native: Token
     tokens: tuple[Token, ...] = ()
     trusted: dict[str, str] = {}
@@ -43,6 +53,22 @@ class Chain(Settings):
     """The usual time between blocks, which paces the polling. 0 is for a chain that mines at once."""
     finality_time_s: Annotated[float, Field(ge=0, le=86_400)] = 0
     """The usual time from a transaction's block to its finality, which sets how long a command waits."""
+
+    @field_validator("rpc", mode="wrap")
+    @classmethod
+    def _read_urls(cls, value: Any, _: Any, info: ValidationInfo) -> str | NodeUrls:
+        given = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(each, str) for each in given):
+            raise ValueError("should be a node's URL, or a list of them")
+        urls = NodeUrls(dict.fromkeys(url.rstrip(",") for each in given for url in each.split()))
+        if not 1 <= len(urls) <= MAX_NODE_URLS:
+            raise ValueError(f"should give 1 to {MAX_NODE_URLS} URLs")
+        for number, url in enumerate(urls, 1):
+            if not _is_http_url(url):
+                which = f"URL {number} " if len(urls) > 1 else ""
+                raise ValueError(f"{which}should start with http:// or https://, and name a host")
+        urls.chain = info.data.get("id")
+        return urls if len(urls) > 1 else urls[0]
 
     @field_validator("tokens", mode="before")
     @classmethod
@@ -62,6 +88,9 @@ class Chain(Settings):
                 check_address(address, self.id)
             except ValueError as error:
                 raise ValueError(f"the address of {name} {error}") from None
+        for token in self.tokens:
+            if (first := self.find_token(token.address)) and first is not token:
+                raise ValueError(f"{first.symbol} and {token.symbol} have one address; list the token once")
         return self
 
     def find_token(self, address: str) -> Token | None:
@@ -88,3 +117,11 @@ class Chain(Settings):
         """An amount in words, also of a token that is not listed."""
         token = self.find_token(address)
         return token.show(units) if token else f"{units} base units of {address}"
+
+
+def _is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

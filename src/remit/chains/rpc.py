@@ -1,35 +1,31 @@
-"""JSON-RPC over HTTP. Providers put API keys in URLs, so no error or log shows more than the host."""
+"""The JSON-RPC client for EVM and Solana nodes: retries reads, and fails over between URLs.
 
+Providers put API keys in URLs, so no error or log shows more than the host.
+"""
+
+import asyncio
+import random
 import re
+import time
 from collections.abc import Sequence
-from typing import Any
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import aiohttp
 
-from remit.protocol import RemitError
-from remit.protocol.formats import printable
+from remit.chains.config import NodeUrls
+from remit.chains.rpc_endpoint import Call, Endpoint
+from remit.chains.rpc_replies import Fault, RpcError
+from remit.protocol import ConfigError, RemitError
 
-Call = tuple[str, Sequence[Any]]
+__all__ = ["Call", "Rpc", "RpcError", "RpcUnavailable"]
 
-_REVERT = re.compile(r"(?i)\brevert|invalid ?(fe)?opcode|bad instruction|invalid jump")
-
-
-class RpcError(RemitError):
-    """The node answered with an error. `number` and `data` are the JSON-RPC error's."""
-
-    code = "rpc_error"
-
-    def __init__(self, number: int, message: str, data: Any = None) -> None:
-        super().__init__(message)
-        self.number = number
-        self.data = data
-
-    @property
-    def is_revert(self) -> bool:
-        """Whether an EVM contract ran and rejected the call. Any other error says nothing of the contract."""
-        detail = self.data if isinstance(self.data, str) else ""
-        return self.number == 3 or bool(_REVERT.search(f"{self.message} {detail[:80]}"))
+_BROADCASTS = ("eth_sendRawTransaction", "sendTransaction")
+_HAS_EFFECT = re.compile(r"(^|_)(send|sign|submit|requestAirdrop)|^(anvil|evm|hardhat)_")
+_ASK_CHAIN = {"eip155": "eth_chainId", "solana": "getGenesisHash"}
+_FIRST_PAUSE_S = 0.1
+_FAILOVER_TIMEOUT_S = 5
+_AVOID_S = 300
 
 
 class RpcUnavailable(RemitError):
@@ -38,37 +34,55 @@ class RpcUnavailable(RemitError):
     code = "rpc_unavailable"
 
 
-class Rpc:
-    """A node's endpoint, over kept-alive connections. It never repeats a request by itself."""
+@dataclass
+class _Progress:
+    """How far one batch has got at one URL."""
 
-    def __init__(self, url: str, *, timeout_s: float = 20) -> None:
-        self._url = url
-        self._host = urlsplit(url).netloc.rpartition("@")[2]
+    endpoint: Endpoint
+    answers: dict[int, Any] = field(default_factory=dict)
+    fault: Fault | None = None
+    failures: int = 0
+    """Tries in a row that have brought no answer."""
+    retry_at: float = 0
+
+    @property
+    def worth_trying(self) -> bool:
+        return self.fault is None or self.failures <= self.fault.retries
+
+
+class Rpc:
+    """A client of one node, or of several URLs for one chain, over kept-alive connections.
+
+    `timeout_s` bounds each request. Reads are retried until faults have cost `retry_s`. A broadcast goes
+    to each URL once at most. Give it `chain.rpc`, so that a URL on another chain is never believed; with a
+    plain list, the first URL that answers decides the chain.
+    """
+
+    def __init__(self, url: str | Sequence[str], *, timeout_s: float = 20, retry_s: float = 15) -> None:
+        if not url:
+            raise ConfigError("give the URL of a node")
+        self._endpoints = [Endpoint(each) for each in ([url] if isinstance(url, str) else url)]
+        self._chain_id = url.chain if isinstance(url, NodeUrls) else None
         self._timeout_s = timeout_s
+        self._retry_s = retry_s
         self._session: aiohttp.ClientSession | None = None
 
     async def call(self, method: str, *params: Any) -> Any:
-        result = self._result(
-            await self._post({"jsonrpc": "2.0", "id": 0, "method": method, "params": params})
-        )
-        if isinstance(result, RpcError):
-            raise result
-        return result
+        return (await self.gather((method, params)))[0]
 
     async def batch(self, *calls: Call) -> list[Any]:
-        """Make several calls in one round trip. A call that fails has its RpcError in its place."""
-        replies = await self._post(
-            [
-                {"jsonrpc": "2.0", "id": n, "method": name, "params": params}
-                for n, (name, params) in enumerate(calls)
-            ]
-        )
-        if not isinstance(replies, list):
-            raise RpcUnavailable(
-                f"the node at {self._host} refused a batch of calls: {self._result(replies)}"
-            )
-        by_id = {reply.get("id"): reply for reply in replies if isinstance(reply, dict)}
-        return [self._result(by_id.get(n)) for n in range(len(calls))]
+        """Make several calls in as few round trips as the node allows. An error is an RpcError in its place.
+
+        If any call gets no answer, this raises RpcUnavailable. All reads are answered by one URL, but in no
+        order and not from one block. Broadcasts are sent first, one by one.
+        """
+        session = self._session = self._session or aiohttp.ClientSession()
+        answers = {
+            n: await self._send(session, call) for n, call in enumerate(calls) if _HAS_EFFECT.search(call[0])
+        }
+        if reads := [n for n in range(len(calls)) if n not in answers]:
+            answers |= zip(reads, await self._read(session, [calls[n] for n in reads]), strict=True)
+        return [answers[n] for n in range(len(calls))]
 
     async def gather(self, *calls: Call) -> list[Any]:
         """Like `batch`, but the first call that failed raises."""
@@ -83,26 +97,112 @@ class Rpc:
             session, self._session = self._session, None
             await session.close()
 
-    async def _post(self, body: object) -> Any:
-        self._session = self._session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(self._timeout_s))
-        try:
-            async with self._session.post(self._url, json=body, allow_redirects=False) as reply:
-                if reply.status == 200 or (reply.status == 400 and reply.content_type == "application/json"):
-                    return await reply.json(content_type=None)
-                why = f"answered HTTP {reply.status}"
-        except TimeoutError:
-            why = f"did not answer within {self._timeout_s:g} s"
-        except aiohttp.ClientConnectorError:
-            why = "cannot be reached"
-        except aiohttp.ClientError:
-            why = "dropped the connection"
-        except ValueError:
-            why = "did not answer with JSON"
-        raise RpcUnavailable(f"the node at {self._host} {why}")
+    async def __aenter__(self) -> Self:
+        return self
 
-    def _result(self, reply: object) -> Any:
-        if isinstance(reply, dict) and isinstance(error := reply.get("error"), dict):
-            return RpcError(error.get("code", 0), printable(str(error.get("message"))), error.get("data"))
-        if isinstance(reply, dict) and "result" in reply:
-            return reply["result"]
-        raise RpcUnavailable(f"the node at {self._host} did not answer with JSON-RPC")
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _read(self, session: aiohttp.ClientSession, calls: Sequence[Call]) -> list[Any]:
+        tries = [_Progress(endpoint) for endpoint in self._by_preference()]
+        lost_s = 0.0
+        while hopeful := [each for each in tries if each.worth_trying]:
+            now = time.monotonic()
+            progress = min(hopeful, key=lambda each: max(each.retry_at, each.endpoint.quiet_until, now))
+            pause_s = max(progress.retry_at, progress.endpoint.quiet_until, now) - now
+            if progress.fault and lost_s + pause_s > self._retry_s:
+                progress.failures = progress.fault.retries + 1
+                continue
+            if pause_s:
+                await asyncio.sleep(pause_s)
+            spare = progress.fault is None and any(
+                each.fault is None for each in tries if each is not progress
+            )
+            timeout_s = min(self._timeout_s, _FAILOVER_TIMEOUT_S) if spare else self._timeout_s
+            had = len(progress.answers)
+            fault = await self._ask(session, progress.endpoint, calls, progress.answers, timeout_s)
+            if fault is None:
+                return [progress.answers[n] for n in range(len(calls))]
+            advanced = len(progress.answers) > had
+            lost_s += pause_s if advanced else time.monotonic() - now
+            self._back_off(progress, fault, advanced, len(calls) - len(progress.answers))
+        raise _unavailable(tries)
+
+    def _back_off(self, progress: _Progress, fault: Fault, advanced: bool, missing: int) -> None:
+        endpoint, now = progress.endpoint, time.monotonic()
+        progress.fault, progress.failures = fault, 1 if advanced else progress.failures + 1
+        pause_s = _FIRST_PAUSE_S * 2 ** (progress.failures - 1) * random.uniform(1, 1.25)
+        progress.retry_at = now + max(pause_s, fault.wait_s)
+        if fault.wait_s <= self._retry_s:  # Other reads wait as well.
+            endpoint.quiet_until = max(endpoint.quiet_until, now + fault.wait_s)
+        size = min(missing, endpoint.batch_limit)
+        if progress.failures > 2 and fault.smallest_batch and size > fault.smallest_batch:
+            endpoint.lower_limit(max(size // 4, fault.smallest_batch))
+
+    async def _send(self, session: aiohttp.ClientSession, call: Call) -> Any:
+        """Send a call that has an effect. Only signed bytes, which can land once, go on to the next URL."""
+        tries: list[_Progress] = []
+        for endpoint in self._by_preference():
+            tries.append(progress := _Progress(endpoint))
+            progress.fault = await self._ask(session, endpoint, [call], progress.answers, self._timeout_s)
+            if progress.fault is None:
+                answer = progress.answers[0]
+                if len(tries) == 1 or not isinstance(answer, RpcError):
+                    return answer
+                progress.fault = Fault("refused", answer.message)  # An earlier URL may have taken it.
+                break
+            if call[0] not in _BROADCASTS:
+                break
+        raise _unavailable(tries)
+
+    async def _ask(
+        self,
+        session: aiohttp.ClientSession,
+        endpoint: Endpoint,
+        calls: Sequence[Call],
+        answers: dict[int, Any],
+        timeout_s: float,
+    ) -> Fault | None:
+        fault = await self._check_chain(session, endpoint, timeout_s)
+        if fault := fault or await endpoint.ask(session, calls, answers, timeout_s):
+            endpoint.avoid_until = time.monotonic() + _AVOID_S
+            if fault.smallest_batch is None:  # It may come back as another node.
+                endpoint.chain = None
+        else:
+            endpoint.avoid_until = 0
+        return fault
+
+    async def _check_chain(
+        self, session: aiohttp.ClientSession, endpoint: Endpoint, timeout_s: float
+    ) -> Fault | None:
+        """With one URL this is left to the callers, which ask for the chain along with their calls."""
+        if endpoint.chain or len(self._endpoints) == 1:
+            return None
+        for family in [self._chain_id.partition(":")[0]] if self._chain_id else _ASK_CHAIN:
+            answers: dict[int, Any] = {}
+            if fault := await endpoint.ask(session, [(_ASK_CHAIN[family], [])], answers, timeout_s):
+                return fault
+            if found := _read_chain_id(family, answers[0]):
+                self._chain_id = self._chain_id or found
+                if found != self._chain_id:
+                    return Fault(f"is on {found}, not {self._chain_id}")
+                endpoint.chain = found
+                return None
+        return Fault(f"does not say that it is on {self._chain_id or 'any chain'}")
+
+    def _by_preference(self) -> list[Endpoint]:
+        """In the owner's order, but those that have lately failed come last."""
+        now = time.monotonic()
+        return sorted(self._endpoints, key=lambda endpoint: max(endpoint.avoid_until, now))
+
+
+def _read_chain_id(family: str, answer: object) -> str | None:
+    if isinstance(answer, str) and family == "eip155" and re.fullmatch(r"0x[0-9a-fA-F]{1,32}", answer):
+        return f"eip155:{int(answer, 16)}"
+    if isinstance(answer, str) and family == "solana" and re.fullmatch(r"[0-9A-Za-z]{32,44}", answer):
+        return f"solana:{answer[:32]}"
+    return None
+
+
+def _unavailable(tries: Sequence[_Progress]) -> RpcUnavailable:
+    return RpcUnavailable("; ".join(each.endpoint.describe(each.fault) for each in tries if each.fault))

@@ -1,6 +1,6 @@
 """What the owner says about a Solana cluster."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
@@ -25,6 +25,8 @@ class SolanaChain(Chain):
     """How sure the cluster must be of a block before a receipt in it is final."""
     max_network_fee: str = "0.002"
     """The most SOL that one transaction may pay, its priority fee included."""
+    min_unit_price: Annotated[int, Field(ge=0)] = 0
+    """The least priority fee that the ready-made agents offer, in micro-lamports for each compute unit."""
     max_rent: str = "0.01"
     """The most SOL that one transaction may deposit in the token accounts that it opens."""
 

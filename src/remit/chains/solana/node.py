@@ -1,7 +1,6 @@
 """The questions that the wallet and agents put to a Solana node, and how its answers are read."""
 
 import base64
-import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from solders.instruction import Instruction
 from solders.pubkey import Pubkey
 
 from remit.chains.config import Token
-from remit.chains.rpc import Call, Rpc
+from remit.chains.rpc import Call, Rpc, RpcError
 from remit.chains.solana import messages
 from remit.chains.solana.accounts import MAX_TABLE_BYTES, Asset, read_table
 from remit.chains.solana.config import SolanaChain
@@ -38,6 +37,12 @@ def ask_accounts(
     return "getMultipleAccounts", [[*map(str, keys)], {"encoding": "base64", "commitment": commitment} | part]
 
 
+def no_older_than(slot: int, call: Call) -> Call:
+    """The same call, which a node that has not reached this slot must fail rather than answer."""
+    method, (*params, options) = call
+    return method, [*params, options | {"minContextSlot": slot}]
+
+
 def ask_assets(tokens: Sequence[Token]) -> Call:
     mints = [Pubkey.from_string(token.address) for token in tokens if token.address != NATIVE]
     return ask_accounts([sysvar.CLOCK, *mints], limit_bytes=None)
@@ -52,6 +57,10 @@ def ask_simulation(message: messages.AnyMessage, watched: Iterable[Pubkey] = ())
     wanted = {"accounts": {"encoding": "base64", "addresses": [*map(str, watched)]}}
     options = {"encoding": "base64", "sigVerify": False, **CONFIRMED, **wanted}
     return "simulateTransaction", [messages.encode_transaction(message, {}), options]
+
+
+def slot_of(reply: Any) -> int:
+    return int(reply["context"]["slot"])
 
 
 def read_account(value: Any, limit_bytes: int | None = None) -> Account | None:
@@ -104,8 +113,18 @@ def describe_failure(simulation: Any) -> str:
     return printable(" ".join([str(simulation["err"]), *(f"({line})" for line in said[-1:])]), 300)
 
 
+def going_price(lowest: Sequence[int]) -> int:
+    """A compute unit's price, from the lowest price that got into each recent block.
+
+    Most blocks hold something that paid nothing, which says little. So this is the upper quartile of the
+    others, once the dearest twentieth of all blocks is set aside as outliers.
+    """
+    paid = [price for price in sorted(lowest)[: len(lowest) - len(lowest) // 20] if price > 0]
+    return paid[3 * (len(paid) - 1) // 4] if paid else 0
+
+
 class Node(Rpc):
-    """A cluster's node, for those who ask one thing at a time."""
+    """An RPC client with the reads that Solana agents and the wallet share."""
 
     def __init__(self, chain: SolanaChain) -> None:
         super().__init__(chain.rpc)
@@ -136,12 +155,14 @@ class Node(Rpc):
     ) -> tuple[list[Instruction], float]:
         """The instructions behind a compute budget, and what they will then cost in SOL.
 
-        The price is the median of what recent blocks asked for the same accounts, within `max_network_fee`.
+        The price is the going one for the same accounts, from `min_unit_price` up to `max_network_fee`.
         """
         written = {str(meta.pubkey) for each in instructions for meta in each.accounts if meta.is_writable}
-        recent = await self.call("getRecentPrioritizationFees", sorted(written))
+        [recent] = await self.batch(("getRecentPrioritizationFees", [sorted(written)]))
+        blocks = () if isinstance(recent, RpcError) else recent or ()
+        going = going_price([block["prioritizationFee"] for block in blocks])
         base_lamports = signatures * SIGNATURE_LAMPORTS
         most = max(self._chain.max_fee_lamports - base_lamports, 0) * 10**6 // units
-        price = min(statistics.median_high([block["prioritizationFee"] for block in recent] or [0]), most)
+        price = min(max(going, self._chain.min_unit_price), most)
         budget = [set_compute_unit_limit(units), set_compute_unit_price(price)]
         return [*budget, *instructions], (base_lamports + priority_lamports(units, price)) / 10**9

@@ -6,11 +6,16 @@ from typing import Any
 
 from remit.protocol.formats import SOLANA_MAINNET
 
+_TIMING = {"block_time_s": 0.4, "finality_time_s": 13}
+"""A slot lasts 400 ms, and a block is finalised once 31 more are built on it."""
+
 PRESETS: Mapping[str, dict[str, Any]] = MappingProxyType(
     {
         "solana": {
             "id": SOLANA_MAINNET,
             "name": "solana",
+            **_TIMING,
+            "min_unit_price": 100_000,
             "tokens": {"USDC": {"address": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v", "decimals": 6}},
             "programs": {
                 "jupiter": {"kind": "jupiter", "address": "JUP6LkbZbjS1jKKwapdHNy74zcZ3tLUZoi5QNyVTaV4"},
@@ -25,6 +30,8 @@ PRESETS: Mapping[str, dict[str, Any]] = MappingProxyType(
         "solana-devnet": {
             "id": "solana:EtWTRABZaYq6iMfeYKouRu166VU2xqa1",
             "name": "solana-devnet",
+            **_TIMING,
+            "min_unit_price": 1000,
             "tokens": {"USDC": {"address": "4zMMC9srt5Ri5X14GAgXhaHii3GnPAEERYPJgZJDncDU", "decimals": 6}},
         },
     }

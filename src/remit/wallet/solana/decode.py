@@ -90,11 +90,9 @@ def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
         why = f"it lets as little as {show(deal.least_out)} arrive, and the least is {show(terms.least_out)}"
         raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
     gifts = frozenset(account for account, payer in payers.items() if payer != terms.user)
-    by_program = terms.order.is_exchange and not isinstance(actions[0], Move)
-    if isinstance(actions[0], Route) and envelope.fixed:
-        why = "a route must come without a message, so that the wallet can add its check of the output"
-        raise Refused(RefusalCode.UNDECODABLE, why)
-    guarded = by_program and not envelope.fixed and terms.bought.associated(terms.user) in used
+    guarded = terms.order.is_exchange and not isinstance(actions[0], Move)
+    if guarded:
+        _check_guardable(terms, envelope, used)
     return replace(deal, unwraps=unwraps, gifts=gifts, guard_at=acting[-1] + 1 if guarded else None)
 
 
@@ -108,6 +106,18 @@ def guard(terms: Terms, deal: Deal, state: State) -> Instruction:
     holding = Holding.read(state.get(asset.associated(user)))
     total = min((holding.amount if holding else 0) + deal.least_out, programs.MAX_AMOUNT)
     return programs.transfer_checked(user, user, total, asset.mint, asset.decimals, asset.program)
+
+
+def _check_guardable(terms: Terms, envelope: Envelope, used: set[Pubkey]) -> None:
+    """Refuse a program's swap to which the guard cannot be added, since only the guard binds its output."""
+    if envelope.fixed:
+        why = (
+            "a program's swap must come without a message, so that the wallet can add its check of the output"
+        )
+        raise Refused(RefusalCode.UNDECODABLE, why)
+    if (account := terms.bought.associated(terms.user)) not in used:
+        why = f"a program's swap must deliver to {account}, where the wallet can check its output"
+        raise Refused(RefusalCode.UNDECODABLE, why)
 
 
 def check_fee(chain: SolanaChain, lamports: int) -> None:

@@ -1,11 +1,11 @@
-"""Asks a node what the checks need, in two round trips, and makes a plan of their findings."""
+"""Asks a node what the checks need, usually in two round trips, and makes a plan of their findings."""
 
 from typing import Any
 
 from solders.hash import Hash
 from solders.pubkey import Pubkey
 
-from remit.chains.rpc import Rpc, RpcError
+from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.chains.solana import SolanaChain, messages, node
 from remit.chains.solana.node import CONFIRMED, State
 from remit.chains.solana.programs import STANDARD_PROGRAMS
@@ -38,7 +38,8 @@ def failed_guard(error: Any, guard_at: int | None) -> bool:
 
 async def _decode(
     rpc: Rpc, chain: SolanaChain, order: Order, offer: Offer
-) -> tuple[Terms, Deal, Envelope, State]:
+) -> tuple[Terms, Deal, Envelope, State, int]:
+    """Decode against the accounts' state. The number is a slot that has that state and the blockhash."""
     recipient, tokens = Pubkey.from_string(order.recipient), [order.token_in, order.token_out]
     keys = [key for key in dict.fromkeys([*offer.keys, recipient]) if key not in STANDARD_PROGRAMS]
     genesis, mints, accounts, entries, latest = await rpc.gather(
@@ -59,24 +60,37 @@ async def _decode(
     deal = decode(terms, envelope, state)
     if deal.guard_at is not None:
         envelope = offer.adding(deal.guard_at, guard(terms, deal, state)).seal(tables, blockhash)
-    return terms, deal, envelope, state
+    return terms, deal, envelope, state, max(node.slot_of(accounts), node.slot_of(latest))
 
 
-async def _simulate(rpc: Rpc, terms: Terms, deal: Deal, envelope: Envelope, before: State) -> Plan | None:
-    """A node does not say what state it simulated on. So that is read again: None if it has moved."""
+async def _simulate(
+    rpc: Rpc, terms: Terms, deal: Deal, envelope: Envelope, before: State, slot: int
+) -> Plan | None:
+    """Simulate and judge the transaction. Returns None if the wallet's accounts moved meanwhile.
+
+    A node does not say what state it simulated on, so that is read before and after. The calls of a batch
+    may be answered in any order, by nodes that lag, so only their slots show which came first.
+    """
     owned, home = effects.owned(terms, envelope.written, before), terms.bought.home(terms.recipient)
     paid = [home] if home in envelope.written and home in before else []
     watched = list(dict.fromkeys([*owned, *paid, *effects.vacant(envelope.written, before)]))
     try:
         charge, simulation, accounts = await rpc.gather(
-            ("getFeeForMessage", [messages.encode_message(envelope.message), CONFIRMED]),
-            node.ask_simulation(envelope.message, watched),
+            node.no_older_than(
+                slot, ("getFeeForMessage", [messages.encode_message(envelope.message), CONFIRMED])
+            ),
+            node.no_older_than(slot, node.ask_simulation(envelope.message, watched)),
             node.ask_accounts(watched),
         )
     except RpcError as error:
         if code := _REJECTIONS.get(error.number):
             raise Refused(code, f"the node will not simulate it: {error.message}") from None
         raise
+    simulated_at = node.slot_of(simulation)
+    if node.slot_of(accounts) < simulated_at:
+        [accounts] = await rpc.gather(node.no_older_than(simulated_at, node.ask_accounts(watched)))
+    if not slot <= simulated_at <= node.slot_of(accounts):
+        raise RpcUnavailable(f"the node of {terms.chain.name} answered from an older slot than was asked for")
     fee, result, again = charge["value"], simulation["value"], node.read_state(watched, accounts["value"])
     moved = {key for key in (*owned, *paid) if again[key] != before[key]}
     # An exchange's deposit account never stands still, and a decoded transfer says just what it gets.
@@ -103,7 +117,7 @@ async def _simulate(rpc: Rpc, terms: Terms, deal: Deal, envelope: Envelope, befo
         warnings=effects.warnings(terms, deal, before),
         call={
             "transaction": messages.encode_transaction(envelope.message, envelope.signatures),
-            "slot": simulation["context"]["slot"],
+            "slot": simulated_at,
             "guard": deal.guard_at,
         },
     )
