@@ -36,14 +36,24 @@ async def test_a_transfer_arrives(world, net, symbol, amount):
 async def test_an_agent_pays_the_going_priority_fee_up_to_the_cap(world, net):
     def crowded(call, reply):
         if call["method"] == "getRecentPrioritizationFees":
+            if prices is None:
+                return {"id": call["id"], "error": {"code": -32601, "message": "Method not found"}}
             return reply | {
                 "result": [{"slot": n, "prioritizationFee": price} for n, price in enumerate(prices)]
             }
         return None
 
     with FaultyProxy(net.url, rewrite=crowded) as proxy:
-        async with serving(solana_transfer_agent(net.chain.model_copy(update={"rpc": proxy.url}))) as client:
-            for prices, fee in ([0, 10_000, 10**12], 6000), ([10**12], 2_000_000):  # noqa: B007
+        chain = net.chain.model_copy(update={"rpc": proxy.url, "min_unit_price": 1000})
+        async with serving(solana_transfer_agent(chain)) as client:
+            for prices, fee in [  # noqa: B007
+                ([0, 10_000, 10**12], 6000),
+                ([10**12], 2_000_000),
+                ([0] * 110 + [10_000] * 20 + [50_000] * 20, 10_000),  # Most blocks held a free transaction.
+                ([0] * 149 + [10**12], 5100),
+                ([], 5100),
+                (None, 5100),
+            ]:
                 receipt = await commit(world.wallet(), await client.submit(world.transfer_intent("USDC", 1)))
                 assert (receipt.status, receipt.fee) == ("confirmed", fee)
 

@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from types import SimpleNamespace
 
 import pytest
 from solders.account import Account
@@ -13,10 +14,11 @@ from solders.message import MessageV1, to_bytes_versioned
 from solders.pubkey import Pubkey
 from solders.system_program import advance_nonce_account
 
+from remit.chains.rpc import RpcUnavailable
 from remit.wallet import Refused
 from tests.solana.kit import RENT, SOL, TOKEN_2022, USDC, commit, memo, pay_sol, r, w
 from tests.support.deals import deliver
-from tests.support.faults import FaultyProxy
+from tests.support.faults import FaultyProxy, Http
 
 GOLD = 10**9
 
@@ -351,3 +353,29 @@ async def test_a_transaction_that_the_node_calls_invalid_is_a_refusal(world):
     world.wallet(trusted={"itself": str(world.user)})
     tx = world.tx([Instruction(world.user, b"", [])])
     assert await world.refusal(deliver(world.transfer_intent("SOL", SOL), tx=tx)) == "simulation_failed"
+
+
+async def test_a_deposit_between_the_calls_of_a_split_batch_does_not_hide_a_shortfall(world, net, exchange):
+    delivery, stale = exchange.swap("USDC", USDC, "GOLD", GOLD), {}
+    exchange.set_price(GOLD, USDC, takes_more=USDC)
+
+    def read_the_accounts_first(request, forward):
+        calls = request if isinstance(request, list) else [request]
+        if not stale and any(call["method"] == "simulateTransaction" for call in calls):
+            stale.update(forward(calls[-1]))
+            world.fund(world.user, USDC="1")
+            return Http(200, [*forward(calls[:-1]), stale])
+        return Http(200, forward(request))
+
+    with FaultyProxy(net.url, hosted=SimpleNamespace(serve=read_the_accounts_first)) as proxy:
+        world.wallet(rpc=proxy.url)
+        assert await world.refusal(delivery) == "unexpected_change" and stale
+
+
+async def test_a_simulation_on_an_older_slot_than_the_state_is_not_believed(world, net):
+    def lagging(call, reply):
+        if call["method"] == "simulateTransaction":
+            reply["result"]["context"]["slot"] = call["params"][1]["minContextSlot"] - 1
+
+    with FaultyProxy(net.url, rewrite=lagging) as proxy, pytest.raises(RpcUnavailable, match="older slot"):
+        await world.wallet(rpc=proxy.url).check(world.transfer("SOL", SOL))

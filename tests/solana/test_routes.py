@@ -149,3 +149,32 @@ async def test_a_trusted_program_is_judged_by_simulation_and_said_to_be(world, e
         assert await world.refusal(through_relay(*steps)) == "unexpected_change"
     assert "relay is trusted by name" in (await wallet.check(through_relay())).preview
     assert (await commit(wallet, through_relay())).received == USDC
+
+
+@pytest.mark.parametrize("bought", ["GOLD", "SOL"])
+async def test_a_trusted_programs_swap_is_refused_with_a_message_since_it_takes_no_guard(
+    world, exchange, bought
+):
+    world.wallet(trusted={"mine": str(JUPITER)})
+    assert (await world.inspect(exchange.swap("USDC", USDC, bought, GOLD))).ok
+    tx = world.tx(exchange.steps("USDC", USDC, bought, GOLD), signers=[])
+    fixed = deliver(world.swap_intent("USDC", USDC, bought), amount_out=GOLD, tx=tx)
+    assert await world.refusal(fixed) == "undecodable"
+
+
+@pytest.mark.parametrize("bought", ["GOLD", "SOL"])
+async def test_a_trusted_programs_swap_is_refused_if_it_pays_where_the_guard_cannot_look(
+    world, exchange, bought
+):
+    """Into another token account of the wallet's, or as plain SOL."""
+    other = world.new_key().pubkey()
+    world.fund(world.user, GOLD="1")
+    with world.net.svm() as svm:
+        svm.set_account(other, svm.get_account(world.ata(world.user, "GOLD")))
+    route = exchange.route("USDC", USDC, "GOLD", GOLD)
+    keys = [w(other) if key.pubkey == world.ata(world.user, "GOLD") else key for key in route.accounts]
+    exchange.set_price(GOLD, USDC)
+    world.wallet(trusted={"mine": str(JUPITER)})
+    tx = world.tx([Instruction(JUPITER, route.data, keys)])
+    verdict = await world.inspect(deliver(world.swap_intent("USDC", USDC, bought), amount_out=GOLD, tx=tx))
+    assert verdict.reasons[0].code == "undecodable" and "must deliver to" in verdict.reasons[0].message

@@ -64,3 +64,10 @@ def test_a_preset_needs_only_a_node(name, cluster):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValidationError, match=next(iter(setting))):
         SolanaChain(**PRESETS["solana"] | setting, rpc="http://127.0.0.1:1")
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_has_its_timing_and_a_least_priority_fee_within_the_cap(name):
+    chain = SolanaChain(**PRESETS[name], rpc="http://127.0.0.1:1")
+    assert 0 < 31 * chain.block_time_s < chain.finality_time_s
+    assert 0 < chain.min_unit_price * 1_400_000 // 10**6 < chain.max_fee_lamports

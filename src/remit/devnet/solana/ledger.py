@@ -57,6 +57,8 @@ class Entry:
 class Ledger:
     """Makes a block every 0.4 s, counted when someone looks. A transaction joins the current block.
 
+    It also starts a new slot, so that two answers from one slot show the same state, as on a real cluster.
+
     LiteSVM's own checks of signatures, blockhashes and duplicates are off: it knows one blockhash at a
     time, and would run a duplicate again once it has forgotten it. They are made here and in `rpc`.
     """
@@ -119,6 +121,8 @@ class Ledger:
         fresh = self.is_recent(message.recent_blockhash) and signature not in self.history
         if not fresh or not all(transaction.verify_with_results()) or not (metas := self._accounts(message)):
             return None
+        self._skipped_slots += 1
+        self.advance(0)
         before = self._snapshot(metas)
         result = _apart(self.svm.send_transaction, transaction)
         after = self._snapshot(metas)
