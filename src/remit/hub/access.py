@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.types import Scope
@@ -13,19 +12,13 @@ from starlette.types import Scope
 from remit.hub.settings import Limits, TryLater
 from remit.protocol import ProtocolError, RemitError, Signed, verify
 from remit.protocol.frames import Pass, Registration
+from remit.support.rates import RateLimiter
 from remit.support.recent import Recent
 
 MAX_PASS_S = 600
-_ACCOUNTS = 50_000
+_MAX_OWNERS = 50_000
 _REQUEST_OVERHEAD_BYTES = 4096
 _PRESSED_BACKLOG_BYTES = 64 * 1024
-
-
-@dataclass(slots=True)
-class _Account:
-    requests_left: float
-    counted_at: float
-    openings_left: int = 0
 
 
 class Access:
@@ -48,7 +41,8 @@ class Access:
         self._agents = agents
         self._clients = clients
         self._operator_token = operator_token
-        self._accounts: Recent[str, _Account] = Recent(_ACCOUNTS)
+        self._rates = RateLimiter(limits.requests_per_s)
+        self._openings_left: Recent[str, int] = Recent(_MAX_OWNERS)
         self._opening: Counter[str] = Counter()
         self._pending: Counter[str] = Counter()
 
@@ -98,13 +92,9 @@ class Access:
 
     def charge(self, identity: str) -> None:
         """Count one request against the identity's rate. A second's worth may come at once."""
-        account, now, rate = self._account(identity), time.monotonic(), self._limits.requests_per_s
-        left = min(max(rate, 1), account.requests_left + (now - account.counted_at) * rate)
-        if left < 1:
-            raise TryLater(
-                f"more than {rate:g} requests a second", code="rate_limited", after_s=(1 - left) / rate
-            )
-        account.requests_left, account.counted_at = left - 1, now
+        if wait_s := self._rates.take(identity):
+            why = f"more than {self._limits.requests_per_s:g} requests a second"
+            raise TryLater(why, code="rate_limited", after_s=wait_s)
 
     def reserve(self, identity: str, size_bytes: int) -> Callable[[], None]:
         """Count a request as under way, until the result is called. One identity gets a quarter of it all."""
@@ -129,22 +119,15 @@ class Access:
     @asynccontextmanager
     async def opening(self, owner: str, count_open: Callable[[str], Awaitable[int]]) -> AsyncIterator[bool]:
         """Whether the owner may open one more intent. The database is asked once the last count is spent."""
-        account = self._account(owner)
-        if account.openings_left <= 0:
+        if (left := self._openings_left.get(owner) or 0) <= 0:
             stored = await count_open(owner)
-            account.openings_left = self._limits.open_intents - stored - self._opening[owner]
-        account.openings_left -= 1
+            left = self._limits.open_intents - stored - self._opening[owner]
+        self._openings_left.put(owner, left - 1)
         self._opening[owner] += 1
         try:
-            yield account.openings_left >= 0
+            yield left > 0
         finally:
             _subtract(self._opening, owner, 1)
-
-    def _account(self, identity: str) -> _Account:
-        if (account := self._accounts.get(identity)) is None:
-            account = _Account(max(self._limits.requests_per_s, 1), time.monotonic())
-            self._accounts.put(identity, account)
-        return account
 
 
 def banned(identity: str) -> RemitError:

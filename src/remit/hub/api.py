@@ -1,8 +1,7 @@
 """The HTTP API: all that a client can do over a WebSocket, plus history, health and the operator's routes."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, Protocol
 
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,11 +10,12 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import Field
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 from typing_extensions import TypedDict
 
 from remit.hub.access import asked_host
 from remit.hub.exchange import Exchange
+from remit.hub.records import AgentRecord
 from remit.hub.rules import not_found
 from remit.hub.settings import problem
 from remit.protocol import ProtocolError, RemitError
@@ -30,11 +30,8 @@ from remit.protocol.frames import (
     State,
     read_json,
 )
+from remit.support.serving import BodyRefused, limit_bodies
 
-if TYPE_CHECKING:
-    from remit.hub.server import Hub
-
-_BODY_WITHIN_S = 10
 _STATUSES = {
     401: ("unauthorized", "wrong_hub"),
     403: ("forbidden", "not_yours"),
@@ -51,6 +48,18 @@ Bearer = HTTPAuthorizationCredentials | None
 Before = Annotated[int | None, Query(ge=1, le=2**53, description="`next` of the page before")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 Wait = Annotated[bool, Query(description="False answers as soon as the message is on disk")]
+
+
+class Operable(Protocol):
+    """What the operator's routes need of the Hub."""
+
+    async def fees(self) -> list[AgentRecord]: ...
+
+    async def ban(self, identity: str) -> None: ...
+
+    async def unban(self, identity: str) -> None: ...
+
+    async def prune(self, *, older_than_s: float) -> int: ...
 
 
 class IntentBody(TypedDict):
@@ -89,7 +98,7 @@ class Page(TypedDict):
     next: int | None
 
 
-def make_api(hub: "Hub", exchange: Exchange, ready: Callable[[], Awaitable[None]]) -> ASGIApp:
+def make_api(hub: Operable, exchange: Exchange, ready: Callable[[], Awaitable[None]]) -> ASGIApp:
     api = FastAPI(title="Remit hub", version="1", docs_url=None, redoc_url=None, responses=_ERRORS)
 
     def refuse(error: RemitError, status: int | None = None) -> JSONResponse:
@@ -130,36 +139,14 @@ def make_api(hub: "Hub", exchange: Exchange, ready: Callable[[], Awaitable[None]
     api.include_router(_client_routes(exchange), prefix="/v1", tags=["client"])
     api.include_router(_operator_routes(hub, exchange), tags=["operator"])
 
-    async def bounded(scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            request = await _whole_request(receive)
-        except RemitError as error:
-            return await refuse(error)(scope, receive, send)
-        unread = [request]
+    def refuse_body(error: Exception) -> Response:
+        if not isinstance(error, RemitError):
+            too_large = isinstance(error, BodyRefused) and error.too_large
+            error = ProtocolError(str(error), code="too_large" if too_large else None)
+        return refuse(error)
 
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
-        return await api(scope, replay, send)
-
-    return bounded
-
-
-async def _whole_request(receive: Receive) -> Message:
-    """Read the body within limits of size, time and nesting, which FastAPI does not set."""
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_BODY_WITHIN_S):
-            while (part := await receive())["type"] == "http.request":
-                body += part.get("body", b"")
-                if len(body) > MAX_BATCH_BYTES:
-                    raise ProtocolError(f"the body is larger than {MAX_BATCH_BYTES} bytes", code="too_large")
-                if not part.get("more_body"):
-                    read_json(bytes(body) or b"null")
-                    return {"type": "http.request", "body": bytes(body)}
-    except TimeoutError:
-        raise ProtocolError(f"the body did not arrive within {_BODY_WITHIN_S} s") from None
-    return part
+    # FastAPI's own parser has no limit on nesting, so read_json sees each body first.
+    return limit_bodies(api, MAX_BATCH_BYTES, refuse_body, check=read_json)
 
 
 def _client_routes(exchange: Exchange) -> APIRouter:
@@ -217,7 +204,7 @@ def _client_routes(exchange: Exchange) -> APIRouter:
     return routes
 
 
-def _operator_routes(hub: "Hub", exchange: Exchange) -> APIRouter:
+def _operator_routes(hub: Operable, exchange: Exchange) -> APIRouter:
     scheme = HTTPBearer(scheme_name="operator", auto_error=False)
 
     async def operator(bearer: Annotated[Bearer, Depends(scheme)]) -> None:

@@ -1,12 +1,9 @@
 """The listening socket: uvicorn hands each WebSocket straight to a Connection, and the rest to the API."""
 
-import asyncio
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -14,6 +11,7 @@ from remit.hub.connection import Connection
 from remit.hub.exchange import Exchange
 from remit.protocol import ConfigError
 from remit.protocol.frames import MAX_BATCH_BYTES, SOCKET_PATH
+from remit.support.serving import BoundedServer
 from remit.support.tasks import Tasks
 
 _HTTP_CONNECTIONS = 1024
@@ -29,45 +27,27 @@ class _WebSocketProtocol(WebSocketsSansIOProtocol):
         self.transport.abort()
 
 
-class WebServer(uvicorn.Server):
+class WebServer(BoundedServer):
     def __init__(
         self, exchange: Exchange, make_api: Callable[[], ASGIApp], tls_cert: str | None, tls_key: str | None
     ) -> None:
         self.peers: set[Connection] = set()
         self.requests = Tasks()
-        self.listening = asyncio.Event()
         self._exchange = exchange
         self._make_api = make_api
         self._api: ASGIApp | None = None
-        config = uvicorn.Config(
-            self._route,
-            interface="asgi3",
-            lifespan="off",
-            ws=_WebSocketProtocol,
-            ws_max_size=MAX_BATCH_BYTES,
-            ws_per_message_deflate=False,
-            limit_concurrency=exchange.limits.connections + _HTTP_CONNECTIONS,
-            timeout_graceful_shutdown=2,
-            proxy_headers=False,
-            server_header=False,
-            access_log=False,
-            log_config=None,
-            ssl_certfile=tls_cert,
-            ssl_keyfile=tls_key,
-        )
         try:
-            config.load()
+            super().__init__(
+                self._route,
+                max_connections=exchange.limits.connections + _HTTP_CONNECTIONS,
+                ws=_WebSocketProtocol,
+                ws_max_size=MAX_BATCH_BYTES,
+                ws_per_message_deflate=False,
+                ssl_certfile=tls_cert,
+                ssl_keyfile=tls_key,
+            )
         except OSError as error:
             raise ConfigError(f"cannot use the TLS certificate {tls_cert} and its key: {error}") from None
-        super().__init__(config)
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # Signals belong to the program that the hub is part of.
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.listening.set()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

@@ -1,4 +1,8 @@
-"""PostgreSQL: each transaction is SERIALIZABLE, and is run again if it loses a conflict."""
+"""PostgreSQL: each transaction is SERIALIZABLE, and is run again if it loses a conflict.
+
+Nothing outlives a transaction on the server: no setting, lock or prepared statement. So a pooler such as
+PgBouncer may give each one another connection.
+"""
 
 import asyncio
 import random
@@ -16,8 +20,9 @@ _CONNECTIONS = 8
 _CONFLICT_TIMEOUT_S = 30
 _MIGRATION_LOCK = 0x72656D6974  # "remit"
 _SYNCED = (
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 )
+_UNSYNCED = "SET LOCAL synchronous_commit = off"
 
 
 class _Connection(psycopg.Connection[Row]):
@@ -43,16 +48,16 @@ class PostgresDatabase(Database):
         self._threads: ThreadPoolExecutor | None = None
 
     async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
-        unsynced = "" if sync else "; SET LOCAL synchronous_commit = off"
-        return await self._submit(f"BEGIN ISOLATION LEVEL SERIALIZABLE{unsynced}", work)
+        return await self._submit(
+            f"BEGIN ISOLATION LEVEL SERIALIZABLE; {_SYNCED if sync else _UNSYNCED}", work
+        )
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         return await self._submit("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", work)
 
     async def _alter(self, work: Callable[[Tx], None]) -> None:
-        await self._submit(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})", work
-        )
+        lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+        await self._submit(f"BEGIN ISOLATION LEVEL READ COMMITTED; {_SYNCED}; {lock}", work)
 
     async def close(self) -> None:
         if self._threads:
@@ -101,7 +106,7 @@ class PostgresDatabase(Database):
             except Empty:
                 connection, fresh = self._connect(), True
             try:
-                connection.execute(begin.encode(), prepare=False)
+                connection.execute(begin.encode())
                 return connection
             except psycopg.OperationalError:
                 connection.close()  # The server has restarted since this connection was last used.
@@ -110,9 +115,7 @@ class PostgresDatabase(Database):
 
     def _connect(self) -> _Connection:
         try:
-            connection = _Connection.connect(self._url, autocommit=True, connect_timeout=10)
+            return _Connection.connect(self._url, autocommit=True, connect_timeout=10, prepare_threshold=None)
         except psycopg.ProgrammingError:
             # The driver's message quotes the URL, password and all.
             raise StorageError("the PostgreSQL URL is malformed", code="invalid_config") from None
-        connection.execute(_SYNCED)
-        return connection
