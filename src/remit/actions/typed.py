@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Unpack
 
+from remit.actions.recipients import read_recipient
 from remit.protocol import ConfigError, SwapIntent, TextIntent, TransferIntent
 from remit.protocol.formats import printable
 from remit.protocol.intents import IntentOptions
@@ -63,15 +64,14 @@ def send_intent(
     chain: str | None = None,
     **options: Unpack[IntentOptions],
 ) -> TransferIntent:
-    """The form of the recipient's address tells EVM chains from Solana."""
-    to = to.strip()
-    fitting = [
-        account for account in wallet.accounts if account.address.startswith("0x") == to.startswith("0x")
-    ]
-    account = _account(wallet, fitting or wallet.accounts, chain, token)
+    """`to` is a contact or an address, and only the chains where it can be paid are considered."""
+    addresses = read_recipient(wallet, to, chain)
+    account = _account(
+        wallet, [each for each in wallet.accounts if each.chain.name in addresses], chain, token
+    )
     sent = account.chain.token(token)
     options["user"] = account.user
-    return TransferIntent.of(sent.address, sent.units(amount), to, **options)
+    return TransferIntent.of(sent.address, sent.units(amount), addresses[account.chain.name], **options)
 
 
 def _account(wallet: Wallet, among: Sequence[Account], chain: str | None, *tokens: str) -> Account:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from remit.actions.embedded import open_client
 from remit.chains.config import Chain
+from remit.chains.evm.remote import RemoteSigner
 from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.wallet import Signer, Wallet
 from remit.wallet.config import Config, read_config
 from remit.wallet.contacts import Contacts
-from remit.wallet.keyfiles import Keystore
+from remit.wallet.keyfiles import Keyring, Keystore
 
 
 async def examine(path: Path) -> dict[str, list[str]]:
@@ -26,14 +27,17 @@ async def examine(path: Path) -> dict[str, list[str]]:
     findings = {
         "settings": [] if chains else [f"{path} has no [chains.NAME] table; `remit init` writes some"]
     }
+    keyring = Keyring(None)
     for chain in chains:
         key, node = f"{chain.name} key", f"{chain.name} node"
         try:
-            signer = config.signer(chain)
+            signer = config.signer(chain, keyring)
         except RemitError as error:
-            findings[key], findings[node] = [error.message], ["not examined, until the key can be read"]
+            advice = ["its address is not known yet; `remit keys` asks for the password once"]
+            findings[key] = [error.message, *(advice if error.code == "key_locked" else ())]
+            findings[node] = ["not examined, until the key can be read"]
         else:
-            findings[key] = _key(signer, config.key_path(chain.name))
+            findings[key] = await _key(config, chain, signer)
             findings[node] = await _node(chain, signer)
     try:
         async with Wallet([], [], store=config.store_for("wallet")):
@@ -43,7 +47,10 @@ async def examine(path: Path) -> dict[str, list[str]]:
     return findings | {"hub": await _hub(config)}
 
 
-def _key(signer: Signer, path: Path) -> list[str]:
+async def _key(config: Config, chain: Chain, signer: Signer) -> list[str]:
+    if config.chains[chain.name].signer is not None:
+        return await signer.diagnose() if isinstance(signer, RemoteSigner) else []
+    path = config.key_path(chain.name)
     try:
         if isinstance(signer, Keystore):
             signer.unlock()

@@ -24,7 +24,7 @@ _CHAIN = """
 [chains.{name}]
 preset = "{name}"  # {tokens}
 # {node}
-{rpc}# {key_kind} `remit keys new` makes it.
+{rpc}# {key_kind} `remit keys new` makes it, or `remit keys import`.
 key = "keys/{family}.json"
 # tokens.MINE = {{ address = "...", decimals = 6 }}
 """
@@ -74,7 +74,9 @@ def starter_config(nodes: Mapping[str, str | Sequence[str]], hub: str) -> str:
             tokens=f"Lists {', '.join([coin, *PRESETS[name]['tokens']])}.",
             node="A node that you trust" + (", and that serves eth_simulateV1." if evm else "."),
             rpc=tomli_w.dumps({"rpc": rpc}),
-            key_kind="An encrypted Ethereum keystore." if evm else "A key file as the Solana CLI writes it.",
+            key_kind="An encrypted Ethereum keystore."
+            if evm
+            else "A Solana CLI key file, or an encrypted one.",
             family="evm" if evm else "solana",
         )
     return text + _POLICY.format(coin=coin)

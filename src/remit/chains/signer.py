@@ -14,6 +14,6 @@ class Signer(Protocol):
         """Sign a whole transaction, so that a device can show what it signs.
 
         EVM: the payload is the unsigned EIP-1559 transaction (0x02, then RLP). Sign its Keccak-256
-        hash, and return r, s and the recovery id as 65 bytes.
+        hash, and return r, s and the recovery id (0 or 1, or 27 or 28) as 65 bytes.
         Solana: the payload is the serialised message. Return its 64-byte Ed25519 signature.
         """

@@ -8,19 +8,28 @@ import tomllib
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field, JsonValue, PrivateAttr, StrictBool, ValidationError, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    StrictBool,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from remit.chains import evm, solana
 from remit.chains.config import Chain, Settings, Token
 from remit.chains.signer import Signer
 from remit.protocol import ConfigError
-from remit.protocol.formats import printable
+from remit.protocol.formats import printable, same_address
 from remit.protocol.wire import explain
-from remit.wallet.keyfiles import Keystore, Password
-from remit.wallet.plugins import load_decoders
+from remit.wallet.keyfiles import Keyring, Keystore, Password, is_encrypted
+from remit.wallet.plugins import load_decoders, load_signer
 from remit.wallet.policy import Limit, Policy, PriceFloor
 
 if TYPE_CHECKING:
@@ -42,6 +51,20 @@ class ChainSection(Settings):
     key: Path | None = None
     """Only the wallet needs one. Agents that merely read a chain do not."""
     password_file: Path | None = None
+    signer: Annotated[str | None, Field(repr=False)] = None
+    """In place of `key`: the URL of a JSON-RPC signer, or "module:factory"."""
+    signer_options: Annotated[dict[str, Any], Field(repr=False, default_factory=dict)]
+    """Keyword arguments for the factory."""
+    address: str | None = None
+    """The account to use. A remote signer needs it, and any other key must match it."""
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        if self.signer is not None and self.key is not None:
+            raise ValueError("takes `key` or `signer`, not both")
+        if self.signer_options and (self.signer is None or "://" in self.signer):
+            raise ValueError('takes `signer_options` only with signer = "module:factory"')
+        return self
 
 
 class ModelSection(Settings):
@@ -141,12 +164,38 @@ class Config(BaseSettings):
         return _password_in(self.path_to(file)) if file else otherwise
 
     def signer(self, chain: Chain, password: Password = None) -> Signer:
-        if isinstance(chain, solana.SolanaChain):
-            return solana.SolanaKey.load(self.key_path(chain.name))
-        return Keystore(self.key_path(chain.name), self.password_for(chain.name, password))
+        """The chain's key file, remote signer or factory. No keystore is opened that states its address."""
+        section = self.chains[chain.name]
+        where = f"{self._path}: chains.{chain.name}"
+        if section.signer is None:
+            signer = self._key_file(chain, password if isinstance(password, Keyring) else Keyring(password))
+        elif "://" not in section.signer:
+            signer = load_signer(section.signer, self._path.parent, chain, section.signer_options)
+        elif not isinstance(chain, evm.EvmChain):
+            raise ConfigError(f'{where}.signer: a URL serves only EVM chains; use "module:factory"')
+        elif section.address is None:
+            raise ConfigError(f"{where}.address: is required, to say which of the signer's accounts to use")
+        else:
+            from remit.chains.evm.remote import RemoteSigner
+
+            signer = RemoteSigner(section.signer, section.address)
+        if section.address is not None and not same_address(signer.address, section.address):
+            raise ConfigError(f"{where}.address: is not the address of the key, {signer.address}")
+        return signer
 
     def signers(self, password: Password = None) -> dict[str, Signer]:
-        return {chain.name: self.signer(chain, password) for chain in self.open_chains()}
+        keyring = password if isinstance(password, Keyring) else Keyring(password)
+        return {chain.name: self.signer(chain, keyring) for chain in self.open_chains()}
+
+    def _key_file(self, chain: Chain, keyring: Keyring) -> Signer:
+        path, is_solana = self.key_path(chain.name), isinstance(chain, solana.SolanaChain)
+        if is_solana and not is_encrypted(path):
+            return solana.SolanaKey.load(path)
+        if (shared := keyring.keystores.get(path)) and shared.address.startswith("0x") != is_solana:
+            return shared
+        password, notes = self.password_for(chain.name, keyring), self.path_to(self.data)
+        keyring.keystores[path] = Keystore(path, password, solana=is_solana, notes=notes)
+        return keyring.keystores[path]
 
     def _chain(self, name: str, section: ChainSection) -> Chain:
         where = f"chains.{name}"
@@ -190,6 +239,17 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{path}: {error}") from None
     config._path = path
     return config
+
+
+def unlock_keys(config: Config, password: Password = None) -> Keyring:
+    """Open every keystore now, for a server that cannot ask later. Pass the result on as `password`."""
+    keyring = Keyring(password)
+    for chain in config.open_chains():
+        if config.chains[chain.name].signer is None and isinstance(
+            key := config.signer(chain, keyring), Keystore
+        ):
+            key.unlock()
+    return keyring
 
 
 def _password_in(path: Path) -> Callable[[], str]:

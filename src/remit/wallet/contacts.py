@@ -1,8 +1,10 @@
 """The owner's names for addresses. A contact is a name, not a permission. Pure."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from os.path import commonprefix
 
 from remit.chains.config import Chain
 from remit.protocol import ConfigError
@@ -19,21 +21,42 @@ def is_contact_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def visible(text: str) -> str:
+    """Pasted text without what cannot be seen: zero-width and direction marks, and odd kinds of space."""
+    kept = (" " if unicodedata.category(c) == "Zs" else c for c in text if unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", "".join(kept))
+
+
+def looks_like(address: str, known: str) -> bool:
+    """Whether two different addresses share more of their ends than chance gives.
+
+    People compare the ends, so that is what a forged address copies, and what a typo leaves alone.
+    """
+    is_hex = address.startswith("0x")
+    if is_hex != known.startswith("0x") or same_address(address, known):
+        return False
+    pair = [each.removeprefix("0x").lower() for each in (address, known)]
+    shared = len(commonprefix(pair)) + len(commonprefix([each[::-1] for each in pair]))  # noqa: RUF071
+    return shared >= (5 if is_hex else 4)  # Either happens by chance to about one pair in 200,000.
+
+
 class Contacts:
     """Names are matched in any letter case."""
 
     def __init__(self, written: WrittenContacts, chains: Sequence[Chain]) -> None:
         self._names: dict[str, str] = {}
         self._addresses: dict[str, dict[str, str]] = {chain.id: {} for chain in chains}
-        for name, entry in written.items():
+        for typed, entry in written.items():
+            name = visible(typed).strip()
             where = f"contacts.{printable(name, 60)}"
             if not is_contact_name(name):
                 raise ConfigError(
                     f"{where}: a name is 1 to 31 letters, digits, spaces or any of . @ ' - _, "
                     "and does not begin with 0x"
                 )
-            if self._names.setdefault(name.casefold(), name) != name:
+            if name in self:
                 raise ConfigError(f"{where}: is named twice")
+            self._names[name.casefold()] = name
             for chain, address in _by_chain(entry, chains, where):
                 self._addresses[chain.id][name] = address
 
@@ -53,14 +76,27 @@ class Contacts:
     def name_of(self, address: str, chain: Chain) -> str | None:
         return next((name for name, known in self.on(chain).items() if same_address(known, address)), None)
 
+    def resolve(self, recipients: Iterable[str], chain: Chain) -> list[str]:
+        """The addresses that a list of contacts and addresses stands for on this chain."""
+        found = (self.address(each, chain) if is_contact_name(each) else each for each in recipients)
+        return [address for address in found if address]
+
+    def verify_names(self, recipients: Iterable[str]) -> None:
+        """A misspelt name in the policy's recipients would silently list nobody, so it is an error."""
+        for each in recipients:
+            if is_contact_name(each) and each not in self:
+                raise ConfigError(
+                    f"policy.recipients names {each}, which is neither a contact nor an address"
+                )
+
 
 def _by_chain(
     entry: str | Mapping[str, str], chains: Sequence[Chain], where: str
 ) -> Iterator[tuple[Chain, str]]:
     try:
         if isinstance(entry, str):
-            address = entry.strip()
-            (check_evm_address if address.startswith("0x") else check_key)(address)
+            address = visible(entry).strip()
+            (check_evm_address if len(address) == 40 or address[:2] in ("0x", "0X") else check_key)(address)
             for chain in chains:
                 with suppress(ValueError):  # It is of the other family.
                     yield chain, check_address(address, chain.id)
@@ -69,6 +105,6 @@ def _by_chain(
         for name, address in entry.items():
             if (on := named.get(name.casefold())) is None:
                 raise ValueError(f"names {printable(name, 60)}, which is not a configured chain")
-            yield on, check_address(address.strip(), on.id)
+            yield on, check_address(visible(address).strip(), on.id)
     except ValueError as error:
         raise ConfigError(f"{where}: {error}") from None

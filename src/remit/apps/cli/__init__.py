@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from remit.apps.cli import agent, hub, review, serve, setup, trade
+from remit.apps.cli import agent, hub, keys, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -60,7 +60,7 @@ for command in (
     *(trade.ask, trade.swap, trade.send, trade.submit, trade.check, trade.balances),
     *(review.history, review.status, review.pending, review.approve, review.deny, review.resolve),
     *(serve.chat, serve.console, serve.mcp),
-    *(setup.init, setup.doctor, setup.keys),
+    *(setup.init, setup.doctor, keys.keys),
     *(agent.agent, hub.hub, hub.fees),
 ):
     app.command()(command)

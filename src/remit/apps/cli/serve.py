@@ -186,15 +186,9 @@ async def _until_stopped() -> None:
 
 def _unlocked_desk(home: Path, as_json: bool) -> "Desk":
     """A server cannot ask for the password later, so it is asked for and tried now."""
-    from functools import cache
-
     from remit.actions import Desk
-    from remit.apps.cli.terminal import Terminal
-    from remit.wallet.keyfiles import Keystore
+    from remit.apps.cli.passwords import keystore_password
+    from remit.wallet.config import unlock_keys
 
     with mistakes(as_json):
-        password = cache(Terminal().password)
-        for signer in load_config(home).signers(password).values():
-            if isinstance(signer, Keystore):
-                signer.unlock()
-        return Desk.from_config(config_path(home), password=password)
+        return Desk.from_config(config_path(home), password=unlock_keys(load_config(home), keystore_password))

@@ -1,9 +1,6 @@
-"""Commands that set a home folder up and look it over: init, keys and doctor."""
+"""Commands that set a home folder up and look it over: init and doctor."""
 
-import os
 import re
-import sys
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -15,18 +12,11 @@ from remit.apps.cli.common import (
     Home,
     config_path,
     emit,
-    load_config,
     mistakes,
     note,
     run,
     say,
-    table,
 )
-
-
-class KeyAction(StrEnum):
-    LIST = "list"
-    NEW = "new"
 
 
 def init(
@@ -63,48 +53,7 @@ def init(
     if as_json:
         return emit({"config": str(path), "chains": list(nodes)})
     fill = "" if all(nodes.values()) else "fill in each `rpc`, "
-    return say(f"Wrote {path}\nNext: {fill}run `remit keys new`, then `remit doctor`.")
-
-
-def keys(
-    action: Annotated[KeyAction, typer.Argument()] = KeyAction.LIST,
-    home: Home = DEFAULT_HOME,
-    as_json: AsJson = False,
-) -> None:
-    """List the wallet's addresses, or make its keys. `new` makes the files that are missing.
-
-    To use a key that you have, point the chain's `key` at your keystore or Solana CLI key file.
-
-    \b
-    remit keys
-    remit keys new
-    """
-    from remit.actions.embedded import embedded_agents
-    from remit.chains.evm import EvmKey
-    from remit.chains.solana import SolanaChain, SolanaKey
-    from remit.wallet.keyfiles import identity_at
-
-    with mistakes(as_json):
-        config = load_config(home)
-        for chain in config.open_chains() if action is KeyAction.NEW else ():
-            if (path := config.key_path(chain.name)).exists():
-                continue
-            if isinstance(chain, SolanaChain):
-                SolanaKey.generate().save(path)
-            else:
-                EvmKey.generate().save(path, config.password_for(chain.name, _new_password)())
-            note(f"Made {path}. Back it up: it is the only copy.")
-        rows = [
-            (name, signer.address, str(config.key_path(name))) for name, signer in config.signers().items()
-        ]
-        rows.append(("hub identity", identity_at(config.identity_path).public_key, str(config.identity_path)))
-        for agent in embedded_agents(config)[0] if config.embedded else ():
-            rows.append(
-                (f"agent {agent.name}", agent.public_key, str(config.agent_identity_path(agent.name)))
-            )
-    if as_json:
-        return emit([{"for": name, "address": address, "file": file} for name, address, file in rows])
-    return table(("For", "Address", "File"), rows)
+    return say(f"Wrote {path}\nNext: {fill}run `remit keys new` or `remit keys import`, then `remit doctor`.")
 
 
 def doctor(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
@@ -142,17 +91,3 @@ def _nodes(presets: list[str]) -> dict[str, str | list[str]]:
     for name, _, given in (preset.partition("=") for preset in presets):
         urls.setdefault(name.lower(), []).extend(filter(None, re.split(r"\s*,\s*(?=http)", given.strip())))
     return {name: found if len(found) > 1 else "".join(found) for name, found in urls.items()}
-
-
-def _new_password() -> str:
-    from remit.protocol import ConfigError
-
-    if password := os.environ.get("REMIT_KEY_PASSWORD"):
-        return password
-    if not sys.stdin.isatty():
-        raise ConfigError(
-            "a new keystore needs a password; set REMIT_KEY_PASSWORD, or run this in a terminal"
-        )
-    return str(
-        typer.prompt("Password for the new keystore", hide_input=True, confirmation_prompt=True, err=True)
-    )

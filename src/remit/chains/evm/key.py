@@ -1,18 +1,14 @@
-"""An Ethereum key in memory, and the standard encrypted keystore (Web3 Secret Storage, version 3)."""
+"""An Ethereum key in memory, and in an encrypted keystore."""
 
-import json
 import os
 import secrets
-from pathlib import Path
 from typing import Self
 
-from remit.chains.evm.imports import keeping_recursion_limit
+from remit.chains.keystore import Encrypted, read_key_file, write_key_file
 from remit.protocol import ConfigError
-from remit.protocol.wire import load_json
+from remit.protocol.formats import same_address
 
 CURVE_ORDER = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
-_SCRYPT_ROUNDS = 2**18
-_WEAK_SCRYPT_ROUNDS = 2
 
 
 class EvmKey:
@@ -33,40 +29,19 @@ class EvmKey:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], password: str) -> Self:
-        """Read a keystore, as Geth, Foundry and `save` write it."""
-        with keeping_recursion_limit():
-            from eth_account import Account
+        """Read a keystore, as Geth, Foundry, ethers and `save` write it."""
+        return cls.decrypt(read_keystore(path), password)
 
-        try:
-            keystore = load_json(Path(path).read_bytes())
-            if keystore["version"] != 3:  # Version 4 holds a validator's key, on another curve.
-                raise ValueError
-            private_key = bytes(Account.decrypt(keystore, password))
-        except OSError as error:
-            raise ConfigError(f"cannot read the keystore {path}: {error.strerror}") from None
-        except Exception as error:  # eth-keyfile lets through whatever a malformed file causes.
-            if "MAC mismatch" in str(error):
-                raise ConfigError(f"the password does not open {path}", code="wrong_password") from None
-            raise ConfigError(f"{path} is not an Ethereum keystore of version 3") from None
-        return cls(private_key)
+    @classmethod
+    def decrypt(cls, keystore: Encrypted, password: str) -> Self:
+        key = cls(keystore.open(password))
+        if keystore.address and not same_address(key.address, keystore.address):
+            raise ConfigError(f"{keystore.source} holds the key of another address than it states")
+        return key
 
     def save(self, path: str | os.PathLike[str], password: str, *, weak: bool = False) -> None:
         """Write a new keystore that only its owner can read. `weak` opens at once, and is for devnet keys."""
-        with keeping_recursion_limit():
-            from eth_account import Account
-
-        rounds = _WEAK_SCRYPT_ROUNDS if weak else _SCRYPT_ROUNDS
-        keystore = Account.encrypt(self._key.to_bytes(), password, kdf="scrypt", iterations=rounds)
-        try:
-            Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                json.dump(keystore, file)
-                file.flush()
-                os.fsync(file.fileno())
-        except FileExistsError:
-            raise ConfigError(f"{path} exists, and a key file is never overwritten") from None
-        except OSError as error:
-            raise ConfigError(f"cannot write the keystore {path}: {error.strerror}") from None
+        write_key_file(path, Encrypted.seal(self._key.to_bytes(), password, weak=weak).fields)
 
     @property
     def address(self) -> str:
@@ -77,3 +52,13 @@ class EvmKey:
 
     def __repr__(self) -> str:
         return f"EvmKey({self._address})"
+
+
+def read_keystore(path: str | os.PathLike[str]) -> Encrypted:
+    keystore = Encrypted.parse(read_key_file(path), str(path))
+    if keystore is None or keystore.is_solana:
+        raise ConfigError(
+            f"{path} is not an Ethereum keystore of version 3; "
+            "`remit keys import` makes one from a hex key or a seed phrase"
+        )
+    return keystore

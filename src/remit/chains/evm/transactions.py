@@ -54,9 +54,10 @@ class Unsigned:
 def _checked(signed: bytes, payload: bytes, sender: str) -> tuple[int, int, int]:
     """A signature as nodes take it. One by another key would be stored, and hold its nonce for ever."""
     try:
-        signature = Signature(signed)
+        # Ledger's libraries and many services add 27 to the recovery id.
+        signature = Signature(bytes([*signed[:64], *(v - 27 if v in (27, 28) else v for v in signed[64:])]))
         genuine = signature.recover_public_key_from_msg(payload).to_address() == sender.lower()
-    except (BadSignature, ValidationError):
+    except (BadSignature, ValidationError, TypeError, ValueError):
         genuine = False
     if not genuine:
         raise RemitError(f"the signer did not return r, s and a recovery id by {sender}", code="bad_signer")

@@ -1,21 +1,17 @@
-"""A Solana key in memory, and in the file that the Solana CLI uses."""
+"""A Solana key in memory, and in a file: the Solana CLI's, or an encrypted keystore."""
 
-import json
 import os
-from pathlib import Path
 from typing import Self
 
 import base58
 from nacl.signing import SigningKey
 
+from remit.chains.keystore import Encrypted, parse_key_json, read_key_file, write_key_file
 from remit.protocol import ConfigError
-from remit.protocol.wire import load_json
-
-_MAX_FILE_BYTES = 16_384
 
 
 class SolanaKey:
-    """A Signer. Its file is a JSON list of 64 bytes, the seed and then the public key, in the clear."""
+    """A Signer. The Solana CLI's file is a JSON list of 64 bytes, the seed and then the public key."""
 
     def __init__(self, seed: bytes) -> None:
         if not isinstance(seed, bytes) or len(seed) != 32:
@@ -38,40 +34,48 @@ class SolanaKey:
         return cls(os.urandom(32))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        try:
-            with Path(path).expanduser().open("rb") as file:
-                pair = _numbers(file.read(_MAX_FILE_BYTES))
-        except OSError as error:
-            raise ConfigError(
-                f"cannot read the key file {path}: {error.strerror}; `remit keys new` makes one"
-            ) from None
-        if len(pair) != 64:
-            raise ConfigError(f"{path} is not a Solana key file, which is a JSON list of 64 bytes")
+    def from_pair(cls, pair: bytes, source: str = "the key") -> Self:
+        """From the 64 bytes that wallets export. `source` names them in errors."""
         key = cls(pair[:32])
         if bytes(key._key.verify_key) != pair[32:]:
-            raise ConfigError(f"{path} is damaged: its public key does not belong to its secret")
+            raise ConfigError(f"{source} is damaged: its public key does not belong to its secret")
         return key
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a new file that only its owner can read. An existing one may guard funds, and is kept."""
-        target = Path(path).expanduser()
-        try:
-            target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-                json.dump([*bytes(self._key), *bytes(self._key.verify_key)], file, separators=(",", ":"))
-                file.flush()
-                os.fsync(file.fileno())
-        except FileExistsError as error:
-            raise ConfigError(f"{error.filename} already exists, and is never overwritten") from None
-        except OSError as error:
-            raise ConfigError(f"cannot write the key file {path}: {error.strerror}") from None
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], password: str | None = None) -> Self:
+        """Read a file of either kind. Only an encrypted one needs the password."""
+        text = read_key_file(path)
+        if (keystore := Encrypted.parse(text, str(path))) and keystore.is_solana:
+            if password is None:
+                raise ConfigError(f"{path} is encrypted, and needs its password", code="key_locked")
+            return cls.decrypt(keystore, password)
+        if (pair := listed_pair(text)) is None:
+            raise ConfigError(
+                f"{path} is not a Solana key file, which is a JSON list of 64 bytes; "
+                "`remit keys import` makes one from a base58 key or a seed phrase"
+            )
+        return cls.from_pair(pair, str(path))
+
+    @classmethod
+    def decrypt(cls, keystore: Encrypted, password: str) -> Self:
+        key = cls(keystore.open(password))
+        if key.address != keystore.address:
+            raise ConfigError(f"{keystore.source} holds the key of another address than it states")
+        return key
+
+    def save(self, path: str | os.PathLike[str], password: str | None = None, *, weak: bool = False) -> None:
+        """Write a new file that only its owner can read: in the clear, unless a password is given."""
+        seed = bytes(self._key)
+        if password is None:
+            write_key_file(path, [*seed, *bytes(self._key.verify_key)])
+        else:
+            write_key_file(
+                path, Encrypted.seal(seed, password, weak=weak, solana_address=self.address).fields
+            )
 
 
-def _numbers(text: bytes) -> bytes:
-    """The bytes of a JSON list, or none. The parser's error would carry the secret along."""
-    try:
-        listed = load_json(text)
-        return bytes(listed) if isinstance(listed, list) else b""
-    except (ValueError, TypeError):
-        return b""
+def listed_pair(text: str | bytes) -> bytes | None:
+    """The 64 bytes of a JSON list, if the text is one."""
+    listed = parse_key_json(text)
+    fits = isinstance(listed, list) and all(isinstance(each, int) and 0 <= each < 256 for each in listed)
+    return bytes(listed) if fits and len(listed) == 64 else None

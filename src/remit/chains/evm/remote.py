@@ -1,0 +1,110 @@
+"""An Ethereum key that another process holds, and signs with over JSON-RPC."""
+
+from typing import Any
+
+import rlp
+from eth_utils.address import to_checksum_address
+
+from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
+from remit.protocol import ConfigError, RemitError
+from remit.protocol.formats import check_evm_address, same_address
+
+_TYPE = b"\x02"
+_FIELDS = (
+    "chainId",
+    "nonce",
+    "maxPriorityFeePerGas",
+    "maxFeePerGas",
+    "gas",
+    "to",
+    "value",
+    "data",
+    "accessList",
+)
+_NO_SUCH_METHOD = -32601
+
+
+class RemoteSigner:
+    """A Signer on `eth_signTransaction`, or on Clef's `account_signTransaction` where that is missing.
+
+    `timeout_s` leaves time for a person to confirm on the other side.
+    """
+
+    def __init__(self, url: str, address: str, *, timeout_s: float = 120) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise ConfigError("a remote signer's URL begins with http:// or https://")
+        try:
+            self.address: str = to_checksum_address(check_evm_address(address))
+        except ValueError as error:
+            raise ConfigError(f"a remote signer's address {error}") from None
+        self._url = url
+        self._timeout_s = timeout_s
+
+    def __repr__(self) -> str:
+        return f"RemoteSigner({self.address})"
+
+    async def sign(self, payload: bytes) -> bytes:
+        asked = rlp.decode(payload.removeprefix(_TYPE))
+        request = self._request(asked)
+        try:
+            try:
+                reply = await self._call("eth_signTransaction", request)
+            except RpcError as error:
+                if error.number != _NO_SUCH_METHOD:
+                    raise
+                reply = await self._call("account_signTransaction", request)
+        except RpcError as error:
+            raise RemitError(f"the signer did not sign: {error.message}", code="signer_refused") from None
+        return _signature_in(reply, asked)
+
+    async def diagnose(self) -> list[str]:
+        """What would keep it from signing. Nothing is signed to find out."""
+        try:
+            held = await self._call("eth_accounts")
+        except RpcError:
+            return []  # It answers, and does not list its accounts.
+        except RemitError as error:
+            return [error.message]
+        if isinstance(held, list) and any(same_address(self.address, str(each)) for each in held):
+            return []
+        return [f"the signer does not hold the key of {self.address}"]
+
+    def _request(self, fields: list[Any]) -> dict[str, str]:
+        request = {
+            name: "0x" + value.hex() if name in ("to", "data") else hex(int.from_bytes(value))
+            for name, value in zip(_FIELDS[:-1], fields, strict=False)
+        }
+        # Clef turns down an address without its checksum.
+        return request | {"type": "0x2", "from": self.address, "to": to_checksum_address(request["to"])}
+
+    async def _call(self, method: str, *params: object) -> Any:
+        rpc = Rpc(self._url, timeout_s=self._timeout_s)
+        try:
+            return await rpc.call(method, *params)
+        except RpcUnavailable as error:
+            why = error.message.replace("the node at", "the signer at")
+            raise RemitError(why, code="signer_unavailable") from None
+        finally:
+            await rpc.close()
+
+
+def _signature_in(reply: object, asked: list[Any]) -> bytes:
+    """The signature of a signed transaction, if that is the very one that was asked for."""
+    try:
+        signed = reply["raw"] if isinstance(reply, dict) else reply  # Geth and Clef wrap it.
+        raw = bytes.fromhex(str(signed).removeprefix("0x"))
+        if not raw.startswith(_TYPE):
+            raise ValueError
+        *fields, parity, r, s = rlp.decode(raw[1:])
+        changed = [name for name, ours, its in zip(_FIELDS, asked, fields, strict=True) if ours != its]
+        signature = b"".join(int.from_bytes(n).to_bytes(size) for n, size in ((r, 32), (s, 32), (parity, 1)))
+    except (KeyError, ValueError, TypeError, OverflowError, RecursionError, rlp.DecodingError):
+        raise RemitError(
+            "the signer did not return a signed EIP-1559 transaction", code="bad_signer"
+        ) from None
+    if changed:
+        raise RemitError(
+            f"the signer changed the transaction's {', '.join(changed)}, so it was not sent",
+            code="bad_signer",
+        )
+    return signature
