@@ -48,6 +48,8 @@ def addresses(text, **options):
             for form in (str(PAIR), f"'{PAIR}'\n", PAIR.to_json(), bytes(PAIR).hex())
         ),
         (json.dumps(CAST["file"], indent=2), EvmKey(b"k" * 32).address),
+        (f"```json\n{PAIR.to_json()}\n```", str(PAIR.pubkey())),
+        (f"# My test account\nKEY={HEX}", FIRST),
         (PHRASE, FIRST),
         *(
             (form, PHANTOM)
@@ -93,7 +95,7 @@ def test_a_phrase_gives_the_accounts_that_other_wallets_show(phrase, options, ad
         (PAIR.to_json()[:-9], {}, "list of 64 bytes"),
         (json.dumps(CAST["file"])[:-9], {}, "not a whole keystore"),
         ("~/keys/mine.json", {}, "< FILE"),
-        ("", {}, "not a hex key"),
+        ("", {}, "no key"),
         pytest.param("a " * 9000, {}, "at most", id="too long"),
     ],
 )

@@ -68,7 +68,7 @@ class Encrypted:
         except ConfigError:
             raise
         except Exception:  # eth-keyfile lets through whatever a malformed file causes.
-            raise ConfigError(f"{self.source} is a damaged keystore") from None
+            raise ConfigError(f"{self.source} is damaged") from None
         raise ConfigError(f"the password does not open {self.source}", code="wrong_password")
 
     def _decrypt(self, password: str) -> bytes | None:

@@ -23,6 +23,7 @@ SOLANA_KEYGEN = "solana-keygen"
 """Stands for the path of the Solana CLI, which has none: its key is the first half of the BIP-39 seed."""
 
 _ASSIGNMENT = re.compile(r"(?:export +)?[A-Za-z_][A-Za-z_ ]{0,40}[=:]\s*")
+_ASIDES = re.compile(r"^ *(?:```\w{0,8}\s*$|(?://|#(?! *\d)).*)", re.MULTILINE)  # Code fences and comments.
 _PATH = re.compile(r"m(?:/[0-9]{1,9}'?){1,10}")
 _PHRASE_LENGTHS = (12, 15, 18, 21, 24)
 
@@ -41,7 +42,8 @@ def read_secret(
     """
     if len(text) > MAX_KEY_FILE_BYTES:
         raise ConfigError(f"a key is at most {MAX_KEY_FILE_BYTES} characters")
-    text = visible(text).strip()
+    if not (text := _ASIDES.sub("", visible(text)).strip()):
+        raise ConfigError("no key was given")
     if label := _ASSIGNMENT.match(text):  # A line of a .env file, or of `cast wallet new`.
         text = text[label.end() :]
     text = text.strip("\"'`“”‘’,; \t\r\n")  # noqa: RUF001
