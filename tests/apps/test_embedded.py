@@ -8,10 +8,12 @@ import tomllib
 import httpx
 import pytest
 import tomli_w
+from typer.testing import CliRunner
 
 from remit import Agent, Client, ConfigError, RemitError, Wallet
 from remit.actions import Desk, ask_intent, send_intent, swap_intent
 from remit.actions.embedded import embedded_agents, open_client
+from remit.apps.cli import app
 from remit.apps.doctor import examine
 from remit.chains.solana import SolanaKey
 from remit.devnet import Playground
@@ -197,3 +199,34 @@ def test_the_default_chain_decides_only_where_several_fit(home, chains):
         send_intent(wallet, "2", "USDC", BOB)
     with pytest.raises(ConfigError, match="default_chain: should be one of evm, solana, twin"):
         Wallet.from_config(home(lambda settings: add_twin(settings, "bsae")))
+
+
+def test_init_passes_several_urls_through(tmp_path):
+    urls = [f"http://127.0.0.1:{port}/a,b" for port in (1, 2, 3)]
+    words = [
+        "init",
+        f"base={urls[0]},{urls[1]}",
+        f"base={urls[2]}",
+        f"solana={urls[0]}",
+        "--home",
+        str(tmp_path),
+    ]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    config = read_config(tmp_path / "remit.toml")
+    assert (config.embedded, [chain.rpc for chain in config.open_chains()]) == (True, [tuple(urls), urls[0]])
+
+
+def test_a_misspelt_hub_is_named(home):
+    with pytest.raises(ConfigError, match='should be "embedded", or a URL'):
+        Desk.from_config(home(lambda settings: settings.update(hub="embeded")))
+
+
+def test_remit_agent_says_that_an_embedded_hub_will_not_use_it(home, monkeypatch):
+    monkeypatch.setattr("remit.wallet.config.DEFAULT_HUB", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    done = CliRunner().invoke(app, ["agent", "transfer", "--home", str(home().parent)])
+    assert (done.exit_code, "hub is embedded" in done.output, "cannot reach a hub" in done.output) == (
+        1,
+        True,
+        True,
+    )

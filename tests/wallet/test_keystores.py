@@ -2,6 +2,10 @@
 
 import asyncio
 import json
+import os
+import signal
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -136,3 +140,25 @@ async def test_a_server_unlocks_every_key_at_its_start_and_never_asks_again(conf
         65,
         64,
     ]
+
+
+def test_ctrl_c_at_the_prompt_ends_the_process_and_leaves_the_terminal_usable(config):
+    termios = pytest.importorskip("termios")
+    code = f"""
+import asyncio, getpass, signal
+from remit.wallet.config import read_config
+signal.signal(signal.SIGINT, signal.default_int_handler)
+asyncio.run(read_config({str(config)!r}).signers(getpass.getpass)["solana"].sign(b"hi"))
+"""
+    ours, theirs = os.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=theirs, stderr=theirs, start_new_session=True
+    ) as child:
+        shown = b""
+        while b"Password:" not in shown:
+            shown += os.read(ours, 4096)
+        assert not termios.tcgetattr(theirs)[3] & termios.ECHO
+        child.send_signal(signal.SIGINT)
+    assert termios.tcgetattr(theirs)[3] & termios.ECHO
+    os.close(ours)
+    os.close(theirs)

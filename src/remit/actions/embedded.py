@@ -29,6 +29,8 @@ _QUOTE_WINDOW_S = 25
 
 def open_client(config: Config) -> Client:
     """The client that a remit.toml describes. Nothing is started or connected until it is used."""
+    if not config.embedded and "://" not in config.hub:
+        raise ConfigError(f'`hub` should be "embedded", or a URL like {DEFAULT_HUB}')
     options: dict[str, Any] = {
         "identity": identity_at(config.identity_path),
         "store": config.store_for("client"),

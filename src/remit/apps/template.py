@@ -72,7 +72,9 @@ def starter_config(nodes: Mapping[str, str | Sequence[str]], hub: str) -> str:
         text += _CHAIN.format(
             name=name,
             tokens=f"Lists {', '.join([coin, *PRESETS[name]['tokens']])}.",
-            node="A node that you trust" + (", and that serves eth_simulateV1." if evm else "."),
+            node="A node that you trust"
+            + (", and that serves eth_simulateV1." if evm else ".")
+            + " A list gives spares.",
             rpc=tomli_w.dumps({"rpc": rpc}),
             key_kind="An encrypted Ethereum keystore."
             if evm

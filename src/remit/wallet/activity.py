@@ -7,7 +7,7 @@ from remit.protocol import NATIVE, RemitError
 
 async def has_been_used(chain: Chain, address: str, token: Token) -> bool | None:
     """Whether it has a nonce, code or a balance, in one round trip. None if the node cannot say."""
-    rpc = Rpc(chain.rpc)
+    rpc = Rpc(chain.rpc, timeout_s=5, retry_s=2)  # A warning is not worth a long wait.
     try:
         if chain.id.startswith("solana:"):
             return bool((await rpc.call("getBalance", address, {"commitment": "confirmed"}))["value"])

@@ -1,13 +1,16 @@
 """Key files that remit.toml leads to: keystores that stay locked until they must sign, and identities."""
 
 import asyncio
+import atexit
 import hashlib
 import os
+import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from remit.chains.evm import EvmKey
@@ -51,7 +54,9 @@ class Keyring:
                 except ConfigError as error:
                     if error.code != "wrong_password":
                         raise
-            key = decrypt(password := self())
+            with _keeping_echo():
+                password = self()
+            key = decrypt(password)
             self._proven = password
             return key
 
@@ -101,6 +106,18 @@ class Keystore:
         if not (note := notes / f"keystore-{digest}.address").exists():
             write_secret(note, self.unlock().address + "\n")
         return note.read_text(encoding="utf-8").strip()
+
+
+@contextmanager
+def _keeping_echo() -> Iterator[None]:
+    """After Ctrl-C the process ends under a prompt's daemon thread, which has the terminal's echo off."""
+    with ExitStack() as stack:
+        if sys.platform != "win32" and os.isatty(0):
+            import termios
+
+            restore = partial(termios.tcsetattr, 0, termios.TCSANOW, termios.tcgetattr(0))
+            stack.callback(atexit.unregister, atexit.register(restore))
+        yield
 
 
 def is_encrypted(path: Path) -> bool:

@@ -1,30 +1,20 @@
 """Asks for secrets at the terminal, without showing them."""
 
-import atexit
 import getpass
 import os
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 from remit.protocol import ConfigError
 
 
 def ask_hidden(prompt: str, otherwise: str, code: str | None = None, *, piped: bool = False) -> str:
-    """A line that is typed unseen. Without a terminal, the error is `otherwise`. Any thread may call it.
+    """A line that is typed unseen. Without a terminal, the error is `otherwise`.
 
     With `piped`, standard input may hold a file, and a terminal on standard error will do.
     """
-    streams = (sys.stdin, sys.stderr) if piped else (sys.stdin,)
-    terminal = next((stream for stream in streams if stream.isatty()), None)
-    with ExitStack() as stack, suppress(EOFError):
-        if terminal is not None:
-            if sys.platform != "win32":
-                import termios
-
-                # After Ctrl-C the process ends while a daemon thread still has the echo turned off.
-                modes = termios.tcgetattr(terminal)
-                restore = atexit.register(lambda: termios.tcsetattr(terminal, termios.TCSANOW, modes))
-                stack.callback(atexit.unregister, restore)
+    if sys.stdin.isatty() or (piped and sys.stderr.isatty()):
+        with suppress(EOFError):
             return getpass.getpass(prompt)
     raise ConfigError(otherwise, code=code)
 
