@@ -310,6 +310,22 @@ async def test_a_url_on_another_chain_is_never_believed(start, id, right, wrong,
     assert {request["method"] for request in other.requests} <= {"eth_chainId", "getGenesisHash"}
 
 
+async def test_diagnose_names_the_fallbacks_that_would_not_serve(start):
+    async with Rpc(chain_with([start().url, dead_url(), start(chain=5).url]).rpc) as rpc:
+        down, elsewhere = await rpc.diagnose()
+    assert "cannot be reached" in down and "is on eip155:5, not eip155:1" in elsewhere
+
+
+async def test_a_batch_larger_than_the_rate_limits_burst_gets_smaller(start):
+    def burst(request, forward):
+        return (
+            OUTAGES["429"] if isinstance(request, list) and len(request) > 5 else Http(200, forward(request))
+        )
+
+    async with Rpc(start(*[burst] * 99).url) as rpc:
+        assert await rpc.gather(*echoes(60)) == [*range(60)]
+
+
 async def test_in_a_plain_list_the_first_to_answer_decides_the_chain(start):
     first = start(chain=None)
     async with Rpc([first.url, start(name="b").url]) as rpc:

@@ -14,7 +14,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from remit.hub.auction import Auction
-from remit.hub.jobs import Job
+from remit.hub.jobs import JobRecord
 from remit.hub.rules import Rules
 from remit.protocol import Failure, Identity, Intent, Outcome, RemitError
 from tests.hub.support import signed_acceptance, signed_quote, signed_response
@@ -92,7 +92,7 @@ class World:
         self.hold()
 
     def crash(self):
-        stored = Job.from_record(json.loads(json.dumps(self.job.to_record())), self.job.version)
+        stored = JobRecord.from_record(json.loads(json.dumps(self.job.to_record())), self.job.version)
         assert stored == self.job
         self.job, self.auction = stored, None
 

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @dataclass(frozen=True)
-class Step:
+class Moment:
     """A moment in one HTTP exchange: `before` the node has seen it, or `after` it has answered."""
 
     index: int
@@ -48,6 +48,7 @@ REFUSALS = {
     "paid plans": lambda calls, n, _: Http(
         403, _error(None, -32403, "Batch requests are only available for paid plans")
     ),
+    "like a rate limit": lambda calls, n, _: Http(429, _error(None, -32005, "batch request limit exceeded")),
     "bare 403": lambda calls, n, _: Http(403, b""),
     "413": lambda calls, n, _: Http(413, b"<html><title>413 Request Entity Too Large</title></html>"),
     "truncated": lambda calls, n, forward: Http(200, forward(calls[:n])),
@@ -132,7 +133,7 @@ class HostedNode:
 class FaultyProxy(ThreadingHTTPServer):
     """Passes JSON-RPC from `.url` to a node on loopback.
 
-    `fault(step)` is called at each Step. If it returns true, the connection is cut there: `before` loses
+    `fault(step)` is called at each Moment. If it returns true, the connection is cut there: `before` loses
     the request, `after` loses the reply. To delay, let it block. `rewrite(call, reply)` may return another
     reply for one call. `steps` is all that was seen. `hosted`, a HostedNode, stands in front of all that.
     """
@@ -162,9 +163,9 @@ class FaultyProxy(ThreadingHTTPServer):
         self.fault = lambda step: step.when == when and method in step.methods and next(left, -1) >= 0
 
     def run_killed(self, script, *arguments, at, timeout_s=120):
-        """Run `python script arguments`, and SIGKILL it at the first Step for which `at(step)` holds.
+        """Run `python script arguments`, and SIGKILL it at the first Moment for which `at(step)` holds.
 
-        Steps count from 0 for each run. Returns that Step, or None if the script ended well before it.
+        Steps count from 0 for each run. Returns that Moment, or None if the script ended well before it.
         """
         killed, started = [], threading.Event()
 
@@ -214,7 +215,7 @@ class FaultyProxy(ThreadingHTTPServer):
 
     def _cut(self, when, calls):
         with self._lock:
-            step = Step(len(self.steps), when, tuple(call["method"] for call in calls))
+            step = Moment(len(self.steps), when, tuple(call["method"] for call in calls))
             self.steps.append(step)
         return (fault := self.fault) and fault(step)
 

@@ -18,7 +18,7 @@ _HELP = "I answer questions about balances. Ask for yours, or name an address, a
 
 
 @dataclass(frozen=True)
-class _Onlooker:
+class _KeylessSigner:
     address: str
 
     async def sign(self, payload: bytes) -> bytes:
@@ -33,7 +33,7 @@ def balance_agent(
     dev_fee: Decimal | str = "0",
     **agent_options: Any,
 ) -> Agent:
-    """Reports the listed tokens of the addresses in a question, or else of the intent's user."""
+    """Make an agent that reports the balances of the addresses in a question, or else of its user."""
     agent = Agent(name=name, capabilities=["TEXT"], **agent_options)
 
     @agent.on("intent-quote")
@@ -69,7 +69,7 @@ def _named_accounts(chains: Sequence[Chain], words: Sequence[str]) -> list[tuple
 
 
 async def _report(chain: Chain, address: str, symbols: set[str]) -> str:
-    driver = driver_for(chain, _Onlooker(address), ())
+    driver = driver_for(chain, _KeylessSigner(address), ())
     try:
         held = await driver.balances()
     finally:

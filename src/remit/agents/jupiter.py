@@ -51,7 +51,10 @@ def jupiter_agent(
     dev_fee: Decimal | str = "0",
     **agent_options: Any,
 ) -> Agent:
-    """Routes only through the venues that `chain` lists, if it lists any. It holds no key and no funds."""
+    """Make an agent that quotes and builds swaps through Jupiter.
+
+    Routes only through the venues that `chain` lists, if it lists any. It holds no key and no funds.
+    """
     if not chain.routers(None):
         raise ConfigError(f'{chain.name} lists no program of the kind "jupiter"')
     if not api_url.startswith(("http://", "https://")) or not (api_key or "").isprintable():
@@ -162,7 +165,7 @@ class _Jupiter:
             await session.close()
 
     async def _venues(self) -> dict[str, str]:
-        """Jupiter knows venues by its own labels."""
+        """Look up Jupiter's labels for the chain's listed venues."""
         if not (listed := self.chain.named("venue")):
             return {}
         if not self.dexes:
@@ -197,7 +200,7 @@ class _Jupiter:
 
 
 def _instruction(given: Any) -> Instruction:
-    """Jupiter says `accounts` where a response says `keys`."""
+    """Convert one of Jupiter's instructions, which say `accounts` where a response says `keys`."""
     fields = {"programId": given["programId"], "keys": given["accounts"], "data": given["data"]}
     return SolInstruction.from_dict(fields).to_solders()
 

@@ -51,7 +51,9 @@ def market_maker_agent(
     spread: Decimal | str = "0.3",
     **agent_options: Any,
 ) -> Agent:
-    """Quotes `spread` percent below `prices`. A client can hold a signed swap for about a minute before
+    """Make an agent that swaps from the signer's own stock.
+
+    Quotes `spread` percent below `prices`. A client can hold a signed swap for about a minute before
     sending it, so the spread should cover how far prices move in that time.
     """
     if (kept := _exact(spread, "spread") / 100) >= 1:
@@ -88,7 +90,7 @@ class _Maker:
     prices: Prices
 
     async def appraise(self, intent: SwapIntent) -> tuple[Asset, Asset, Fraction, int]:
-        """What it takes, what it gives, how much of that the payment is worth, and how much it has."""
+        """Price a swap: the asset taken, the asset given, the amount to give, and the amount in stock."""
         swap = intent.data
         tokens = self.chain.token(swap.input_token), self.chain.token(swap.output_token)
         listed = self.prices() if callable(self.prices) else self.prices
@@ -101,7 +103,7 @@ class _Maker:
         return takes, gives, takes.less_fee(swap.amount) * rate, stock - _KEPT_LAMPORTS * gives.native
 
     async def execute(self, job: Job) -> SolTxResponse:
-        """It signs only a message of its own making, in which the client pays the fee and its own rent."""
+        """Build and sign the swap. The maker compiles the message, and the client pays the fee and rent."""
         intent = job.intent
         assert isinstance(intent, SwapIntent)
         takes, gives, worth, stock = await self.appraise(intent)
@@ -123,7 +125,7 @@ class _Maker:
 
 
 def _price(prices: PriceList, token: Token) -> Fraction:
-    """Of one base unit."""
+    """The price of one base unit of a token."""
     for symbol, price in prices.items():
         if symbol.casefold() == token.symbol.casefold():
             if not (whole := _exact(price, f"the price of {token.symbol}")):

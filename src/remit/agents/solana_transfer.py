@@ -23,7 +23,7 @@ def solana_transfer_agent(
     dev_fee: Decimal | str = "0",
     **agent_options: Any,
 ) -> Agent:
-    """A recipient's token account is opened if there is none, at the sender's cost."""
+    """Make an agent that builds transfers. It opens a missing token account at the sender's cost."""
     agent = Agent(
         name=name or f"{chain.name}-transfer", capabilities=["TRANSFER"], chains=[chain.id], **agent_options
     )

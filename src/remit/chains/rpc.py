@@ -76,7 +76,7 @@ class Rpc:
         If any call gets no answer, this raises RpcUnavailable. All reads are answered by one URL, but in no
         order and not from one block. Broadcasts are sent first, one by one.
         """
-        session = self._session = self._session or aiohttp.ClientSession()
+        session = self._open()
         answers = {
             n: await self._send(session, call) for n, call in enumerate(calls) if _HAS_EFFECT.search(call[0])
         }
@@ -92,6 +92,15 @@ class Rpc:
                 raise result
         return results
 
+    async def diagnose(self) -> list[str]:
+        """Name each of several URLs that is down or on another chain, which failover would hide."""
+        problems = []
+        for endpoint in self._endpoints:
+            endpoint.chain = None
+            if fault := await self._check_chain(self._open(), endpoint, self._timeout_s):
+                problems.append(endpoint.describe(fault))
+        return problems
+
     async def close(self) -> None:
         if self._session:
             session, self._session = self._session, None
@@ -102,6 +111,10 @@ class Rpc:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = self._session or aiohttp.ClientSession()
+        return self._session
 
     async def _read(self, session: aiohttp.ClientSession, calls: Sequence[Call]) -> list[Any]:
         tries = [_Progress(endpoint) for endpoint in self._by_preference()]

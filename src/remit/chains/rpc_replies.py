@@ -132,15 +132,14 @@ def _fault(status: int, reason: str, wait_s: float, batched: bool, number: int |
     what = (
         f"answered HTTP {status}" if status != 200 else "failed" if reason else "did not answer with JSON-RPC"
     )
-    limited = bool(_RATE_LIMITED.search(reason))
-    if batched and (status == 413 or (_TOO_LARGE.search(reason) and not limited)):
+    if batched and (status == 413 or _TOO_LARGE.search(reason)) and not wait_s:
         return Fault(what, reason, too_large=True)
-    if limited or 429 in (status, number):
-        return Fault(what, reason, MANY_RETRIES, wait_s, smallest_batch=10)
+    if wait_s or 429 in (status, number) or _RATE_LIMITED.search(reason):
+        return Fault(what, reason, MANY_RETRIES, wait_s, smallest_batch=3)
     if _NO_ACCESS.search(reason):
         return Fault(what, reason)
     if status >= 500 or status == 408 or _TRANSIENT.search(reason):
-        return Fault(what, reason, MANY_RETRIES, wait_s, smallest_batch=1 if status in (500, 501) else 10)
+        return Fault(what, reason, MANY_RETRIES, wait_s, smallest_batch=1 if status in (500, 501) else 3)
     return Fault(what, reason, too_large=batched and status not in (401, 404) and status // 100 != 3)
 
 

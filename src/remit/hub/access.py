@@ -22,7 +22,10 @@ _PRESSED_BACKLOG_BYTES = 64 * 1024
 
 
 class Access:
-    """`hosts` are the names that peers may sign for. With none, any name that they asked for will do."""
+    """Authenticates peers, and enforces bans, allow-lists and per-identity limits.
+
+    `hosts` are the names that peers may sign for. With none, any name that they asked for will do.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Access:
         return signed.signer
 
     def _require_host(self, signed_for: str, asked_host: str) -> None:
-        """Otherwise another hub could pass this one's challenge on to its own peers, and pose as them."""
+        """Refuse a proof signed for another host, which that hub could have relayed to pose as its peer."""
         if signed_for.lower() not in (self._hosts or [asked_host]):
             raise RemitError(
                 "this hub does not go by the name in your URL; its operator can add it with --public-host",
@@ -118,7 +121,10 @@ class Access:
 
     @asynccontextmanager
     async def opening(self, owner: str, count_open: Callable[[str], Awaitable[int]]) -> AsyncIterator[bool]:
-        """Whether the owner may open one more intent. The database is asked once the last count is spent."""
+        """Reserve a place for a new intent, and yield whether the owner is within `open_intents`.
+
+        The database is asked only once the last count has been used up.
+        """
         if (left := self._openings_left.get(owner) or 0) <= 0:
             stored = await count_open(owner)
             left = self._limits.open_intents - stored - self._opening[owner]

@@ -5,28 +5,31 @@ It lives in memory, since no quote is acknowledged before quoting closes. If it 
 
 from collections.abc import Container, Mapping
 
-from remit.hub.jobs import Bid, Job
+from remit.hub.jobs import Bid, JobRecord
 from remit.hub.rules import MAX_BIDS, Rules, best
 from remit.protocol import ProtocolError, Quote, verify
 from remit.protocol.delivery import check_quote
 from remit.protocol.formats import printable
 
-_MAX_EXCUSES = 5
+_MAX_DECLINE_REASONS = 5
 
 
 class Auction:
-    """`invited` names the agents by id. One that is `resumed` waits even for those who are reconnecting."""
+    """Collects one intent's quotes from the invited agents, given as names by id.
 
-    def __init__(self, job: Job, invited: Mapping[str, str], *, resumed: bool) -> None:
+    A `resumed` auction also waits for agents that are reconnecting.
+    """
+
+    def __init__(self, job: JobRecord, invited: Mapping[str, str], *, resumed: bool) -> None:
         self.job = job
         self.waiting = dict(invited)
         self.bids: list[Bid] = []
         self._resumed = resumed
         self._answered: set[str] = set()
-        self._excuses: list[str] = []
+        self._decline_reasons: list[str] = []
 
     def invite(self, agent_id: str, name: str) -> bool:
-        """Add an agent that has just connected, unless it has had its say."""
+        """Invite an agent that has just connected. Returns False if it has answered already."""
         if agent_id not in self._answered:
             self.waiting[agent_id] = name
         return agent_id in self.waiting
@@ -55,16 +58,16 @@ class Auction:
     def decline(self, agent_id: str, reason: str | None) -> None:
         if (name := self.waiting.pop(agent_id, None)) is not None:
             self._answered.add(agent_id)
-            if len(self._excuses) < _MAX_EXCUSES:
-                self._excuses.append(f"{name}: {printable(reason or 'declined', 200)}")
+            if len(self._decline_reasons) < _MAX_DECLINE_REASONS:
+                self._decline_reasons.append(f"{name}: {printable(reason or 'declined', 200)}")
 
     def complete(self, connected: Container[str]) -> bool:
-        """Whether waiting longer is pointless. The absent are waited for only while there is no quote."""
+        """Whether quoting can close early. Disconnected agents are awaited only while there is no quote."""
         if self._resumed or not self.bids:
             return not self.waiting
         return not any(agent_id in connected for agent_id in self.waiting)
 
-    def close(self, rules: Rules, job: Job, now: float) -> Job:
+    def close(self, rules: Rules, job: JobRecord, now: float) -> JobRecord:
         if not self._answered and not self.waiting:
             intent = job.intent.message
             where = f" on {intent.user.chain}" if intent.user else ""
@@ -72,5 +75,5 @@ class Auction:
             why = f"no {allowed}agent that offers {' and '.join(intent.capabilities)}{where} is connected"
             return rules.close(job, (), "no_agents", why, now)
         silent = [f"{len(self.waiting)} did not answer in time"] if self.waiting else []
-        why = f"no agent made a usable quote ({'; '.join(self._excuses + silent) or 'they expired'})"
+        why = f"no agent made a usable quote ({'; '.join(self._decline_reasons + silent) or 'they expired'})"
         return rules.close(job, self.bids, "no_quotes", why, now)

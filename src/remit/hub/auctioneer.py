@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from remit.hub.auction import Auction
 from remit.hub.directory import Directory
-from remit.hub.jobs import Bid, Job
+from remit.hub.jobs import Bid, JobRecord
 from remit.hub.settings import Limits, error_frame
 from remit.protocol import ProtocolError
 from remit.protocol.frames import AgentInfo, Call, Offer
@@ -22,14 +22,16 @@ _CALL_AGAIN_S = 1.0
 
 
 @dataclass(slots=True)
-class _Lot:
-    job: Job
+class _Listing:
+    """A job's place in the queue, and then its auction."""
+
+    job: JobRecord
     resumed: bool
     watchers: list[Callable[[Bid], None]] = field(default_factory=list)
     auction: Auction | None = None
-    """None while the lot is queued, and again once its quoting has closed."""
+    """None while the listing is queued, and again once its quoting has closed."""
     closes_at: float = 0
-    stir: asyncio.Future[None] | None = None
+    wake_up: asyncio.Future[None] | None = None
 
     def call(self) -> Call:
         left_s = round(self.closes_at - time.time(), 3)
@@ -37,7 +39,10 @@ class _Lot:
 
 
 class Auctioneer:
-    """Two replicas may run an auction for the same job. The first to `close` it decides its quotes."""
+    """Runs auctions, at most `limits.auctions` at once, and queues the rest by priority.
+
+    Two replicas may run an auction for the same job. The first to `close` it decides its quotes.
+    """
 
     def __init__(
         self,
@@ -51,8 +56,8 @@ class Auctioneer:
         self._limits = limits
         self._window_s = window_s
         self._close = close
-        self._lots: dict[str, _Lot] = {}
-        self._queue: list[tuple[int, int, _Lot]] = []
+        self._listings: dict[str, _Listing] = {}
+        self._queue: list[tuple[int, int, _Listing]] = []
         self._arrivals = itertools.count()
 
     @property
@@ -61,75 +66,77 @@ class Auctioneer:
 
     @property
     def running(self) -> int:
-        return len(self._lots) - len(self._queue)
+        return len(self._listings) - len(self._queue)
 
     def is_queued(self, intent_id: str) -> bool:
-        return intent_id in self._lots and not self._lots[intent_id].closes_at
+        return intent_id in self._listings and not self._listings[intent_id].closes_at
 
-    def hold(self, job: Job, *, resumed: bool, watcher: Callable[[Bid], None] | None = None) -> None:
-        """See that the job has an auction here, now or when its turn comes."""
-        if (lot := self._lots.get(job.id)) is None:
-            lot = self._lots[job.id] = _Lot(job, resumed)
+    def hold(self, job: JobRecord, *, resumed: bool, watcher: Callable[[Bid], None] | None = None) -> None:
+        """Start or queue an auction for the job, unless this replica has one."""
+        if (listing := self._listings.get(job.id)) is None:
+            listing = self._listings[job.id] = _Listing(job, resumed)
             priority = _PRIORITIES[job.intent.message.metadata.priority]
-            heapq.heappush(self._queue, (priority, next(self._arrivals), lot))
+            heapq.heappush(self._queue, (priority, next(self._arrivals), listing))
             self._admit()
-        if watcher and watcher not in lot.watchers:
-            lot.watchers.append(watcher)
+        if watcher and watcher not in listing.watchers:
+            listing.watchers.append(watcher)
 
     def offer(self, agent_id: str, offer: Offer) -> bool:
         """Take an agent's answer to a call. False if that auction is not on this replica."""
-        if not (lot := self._lots.get(offer["intentId"])):
+        if not (listing := self._listings.get(offer["intentId"])):
             return False
-        if auction := lot.auction:
+        if auction := listing.auction:
             try:
                 if "quote" not in offer:
                     auction.decline(agent_id, offer.get("reason"))
                 elif bid := auction.bid(agent_id, offer["quote"], time.time()):
-                    for watcher in lot.watchers:
+                    for watcher in listing.watchers:
                         watcher(bid)
             except ProtocolError as error:
-                self._directory.send([agent_id], {**error_frame(error), "intentId": lot.job.id})
-            self._review(lot)
+                self._directory.send([agent_id], {**error_frame(error), "intentId": listing.job.id})
+            self._wake_if_complete(listing)
         return True
 
     def arrived(self, agent: AgentInfo) -> None:
-        for lot in self._lots.values():
-            wanted = agent.serves(lot.job.intent.message) and lot.job.may_ask(agent.id)
-            if wanted and lot.auction and lot.auction.invite(agent.id, agent.name):
-                self._directory.send([agent.id], lot.call())
+        for listing in self._listings.values():
+            wanted = agent.serves(listing.job.intent.message) and listing.job.may_ask(agent.id)
+            if wanted and listing.auction and listing.auction.invite(agent.id, agent.name):
+                self._directory.send([agent.id], listing.call())
 
     def departed(self, agent_id: str) -> None:
-        for lot in self._lots.values():
-            if lot.auction and not self._directory.expected(agent_id):
-                lot.auction.decline(agent_id, "disconnected")
-            self._review(lot)
+        for listing in self._listings.values():
+            if listing.auction and not self._directory.expected(agent_id):
+                listing.auction.decline(agent_id, "disconnected")
+            self._wake_if_complete(listing)
 
     async def stop(self) -> None:
         self._queue.clear()
         await self.tasks.stop()
 
-    def _review(self, lot: _Lot) -> None:
-        if lot.auction and lot.stir and lot.auction.complete(self._directory):
-            wake(lot.stir)
+    def _wake_if_complete(self, listing: _Listing) -> None:
+        if listing.auction and listing.wake_up and listing.auction.complete(self._directory):
+            wake(listing.wake_up)
 
     def _admit(self) -> None:
         while self._queue and self.running < self._limits.auctions:
             self.tasks.start(self._run(heapq.heappop(self._queue)[2]))
 
-    async def _run(self, lot: _Lot) -> None:
-        directory, deadline = self._directory, lot.job.intent.message.metadata.deadline
-        lot.closes_at = min(time.time() + self._window_s, float("inf") if deadline is None else deadline)
-        auction = lot.auction = Auction(lot.job, directory.capable(lot.job), resumed=lot.resumed)
+    async def _run(self, listing: _Listing) -> None:
+        directory, deadline = self._directory, listing.job.intent.message.metadata.deadline
+        listing.closes_at = min(time.time() + self._window_s, float("inf") if deadline is None else deadline)
+        auction = listing.auction = Auction(
+            listing.job, directory.capable(listing.job), resumed=listing.resumed
+        )
         try:
             to_call = list(auction.waiting)
-            while not auction.complete(directory) and (left_s := lot.closes_at - time.time()) > 0:
-                directory.send(to_call, lot.call())
-                lot.stir = asyncio.get_running_loop().create_future()
-                await within(min(left_s, _CALL_AGAIN_S), lot.stir)
+            while not auction.complete(directory) and (left_s := listing.closes_at - time.time()) > 0:
+                directory.send(to_call, listing.call())
+                listing.wake_up = asyncio.get_running_loop().create_future()
+                await within(min(left_s, _CALL_AGAIN_S), listing.wake_up)
                 to_call = [agent_id for agent_id in auction.waiting if agent_id not in directory.lines]
-            lot.auction = None
+            listing.auction = None
             with suppress(StorageError):  # The job is still quoting on disk, so it will come round again.
                 await self._close(auction)
         finally:
-            del self._lots[lot.job.id]
+            del self._listings[listing.job.id]
             self._admit()

@@ -20,7 +20,10 @@ _MAX_QUEUED_BYTES = 32 * 2**20
 
 
 class Bus:
-    """Replicas that share a database share a `cluster` name, so one NATS can serve several clusters."""
+    """Sends and receives notes between replicas.
+
+    Replicas that share a database share a `cluster` name, so one NATS can serve several clusters.
+    """
 
     def __init__(self, url: str, replica: str) -> None:
         try:

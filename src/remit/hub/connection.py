@@ -48,7 +48,7 @@ class _Closed(Exception):
 
 
 class Connection:
-    """`requests` outlive the connection: what was asked is seen through, whether or not anyone hears."""
+    """Serves one peer's WebSocket. Its requests run in `requests`, and finish even if it closes."""
 
     def __init__(
         self, exchange: Exchange, requests: Tasks, scope: Scope, receive: Receive, send: Send

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from remit.hub.bus import Bus, Note
-from remit.hub.jobs import Job
+from remit.hub.jobs import JobRecord
 from remit.hub.records import Records
 from remit.protocol.frames import AgentInfo, FromHub
 
@@ -15,14 +15,16 @@ REPLICA_SILENCE_S = 4
 """A replica that has not marked itself alive for this long is taken for dead."""
 
 
-class Line(Protocol):
+class AgentConnection(Protocol):
     """A connection to an agent on this replica."""
 
     def send(self, frame: FromHub) -> None: ...
 
 
 @dataclass(slots=True)
-class _Entry:
+class _Presence:
+    """Where an agent is connected, and since when."""
+
     info: AgentInfo
     replica: str | None
     """None while the agent is away: its connection broke, and it may be back in a moment."""
@@ -30,16 +32,19 @@ class _Entry:
 
 
 class Directory:
-    """The database has the whole list. Notes on the bus bring other replicas its changes sooner."""
+    """Tracks the agents connected to any replica, and routes frames to them.
+
+    The database has the whole list. Notes on the bus bring other replicas its changes sooner.
+    """
 
     def __init__(self, records: Records, bus: Bus | None, replica: str, grace_s: float) -> None:
         self.replica = replica
-        self.lines: dict[str, Line] = {}
+        self.lines: dict[str, AgentConnection] = {}
         self._records = records
         self._bus = bus
         self._grace_s = grace_s
         self._started_at = time.time()
-        self._entries: dict[str, _Entry] = {}
+        self._entries: dict[str, _Presence] = {}
         self._by_capability: dict[str, dict[str, AgentInfo]] = {}
 
     def __contains__(self, agent_id: object) -> bool:
@@ -51,14 +56,14 @@ class Directory:
         entry = self._entries.get(agent_id)
         return entry is not None and (entry.replica is not None or time.time() < entry.since + self._grace_s)
 
-    def reconnecting(self, job: Job) -> bool:
+    def reconnecting(self, job: JobRecord) -> bool:
         """Whether the job is from before this replica started, too recently for its agent to be back."""
         return job.updated_at < self._started_at and time.time() < self._started_at + self._grace_s
 
     def connected(self) -> list[AgentInfo]:
         return [entry.info for entry in self._entries.values() if entry.replica]
 
-    def capable(self, job: Job) -> dict[str, str]:
+    def capable(self, job: JobRecord) -> dict[str, str]:
         """The names, by id, of the agents to ask for a quote."""
         intent = job.intent.message
         offering = self._by_capability.get(intent.capabilities[0], {}).values()
@@ -80,7 +85,7 @@ class Directory:
         if self._bus:
             self._bus.send(note, replica)
 
-    def arrive(self, agent: AgentInfo, line: Line) -> None:
+    def arrive(self, agent: AgentInfo, line: AgentConnection) -> None:
         self.lines[agent.id] = line
         self._set(agent, self.replica)
         self.tell({"note": "arrived", "agent": agent.to_dict(), "replica": self.replica})
@@ -110,7 +115,7 @@ class Directory:
         if starting:
             self._started_at = began
         if self._bus:
-            await self._records.beat(self.replica, began)
+            await self._records.heartbeat(self.replica, began)
         rows = await self._records.presence() if self._bus or starting else []
         alive = {row[0] for row in rows if self._bus and row[3] > began - REPLICA_SILENCE_S}
         for agent_id, replica, info, _ in rows:
@@ -129,11 +134,11 @@ class Directory:
             elif entry.replica not in (None, self.replica) and entry.since < began and agent_id not in alive:
                 self._set(entry.info, None)
         if self._bus:
-            await self._mend({row[0] for row in rows if row[1] == self.replica}, alive)
+            await self._repair_presence({row[0] for row in rows if row[1] == self.replica}, alive)
         return found
 
-    async def _mend(self, listed_here: set[str], listed: set[str]) -> None:
-        """Put this replica's rows right, since agents come and go while the database is out of reach."""
+    async def _repair_presence(self, listed_here: set[str], listed: set[str]) -> None:
+        """Correct this replica's presence rows, which miss changes while the database is down."""
         for agent_id in listed_here - self.lines.keys():
             await self._records.depart(agent_id, self.replica)
         for agent in [self._entries[agent_id].info for agent_id in self.lines.keys() - listed]:
@@ -141,7 +146,7 @@ class Directory:
 
     def _set(self, agent: AgentInfo, replica: str | None) -> None:
         self._remove(agent.id)
-        self._entries[agent.id] = _Entry(agent, replica, time.time())
+        self._entries[agent.id] = _Presence(agent, replica, time.time())
         for capability in agent.capabilities:
             self._by_capability.setdefault(capability, {})[agent.id] = agent
 

@@ -13,8 +13,8 @@ from remit.hub.access import Access
 from remit.hub.auction import Auction
 from remit.hub.auctioneer import Auctioneer
 from remit.hub.bus import Note
-from remit.hub.directory import Directory, Line
-from remit.hub.jobs import Attempt, Bid, Job
+from remit.hub.directory import AgentConnection, Directory
+from remit.hub.jobs import Attempt, Bid, JobRecord
 from remit.hub.records import Records
 from remit.hub.rules import Rules, not_found
 from remit.hub.settings import Limits, TryLater
@@ -43,6 +43,8 @@ _POLL_S = 1.0
 
 
 class Exchange:
+    """Handles clients' and agents' requests, for both the WebSocket and the HTTP API."""
+
     def __init__(
         self,
         rules: Rules,
@@ -60,7 +62,7 @@ class Exchange:
         self.telemetry = telemetry
         self.auctioneer = Auctioneer(directory, limits, rules.quote_window_s, self._close)
         self.draining = False
-        self._waiters: dict[str, list[asyncio.Future[Job | None]]] = {}
+        self._waiters: dict[str, list[asyncio.Future[JobRecord | None]]] = {}
 
     # What clients ask.
 
@@ -72,7 +74,7 @@ class Exchange:
         *,
         wait: bool = True,
         watcher: Watcher | None = None,
-    ) -> Job:
+    ) -> JobRecord:
         """Store an intent, or join its job, and wait until its quoting has closed."""
         intent = _verify_own(sender, token, Intent)
         only = None if only_agents is None else tuple(only_agents)
@@ -81,7 +83,7 @@ class Exchange:
         async with self.access.opening(sender, self.records.count_open) as has_room:
             refusal = self._why_not_open(has_room)
 
-            def rule(job: Job | None) -> Job:
+            def rule(job: JobRecord | None) -> JobRecord:
                 if job is None and refusal:
                     raise refusal
                 job = self.rules.submit(job, intent, only, time.time())
@@ -130,7 +132,7 @@ class Exchange:
 
     # What agents say.
 
-    async def arrive(self, agent: AgentInfo, line: Line) -> None:
+    async def arrive(self, agent: AgentInfo, line: AgentConnection) -> None:
         """List an agent, and send it the calls and the jobs that it has missed."""
         self.directory.arrive(agent, line)
         self.auctioneer.arrived(agent)
@@ -162,7 +164,7 @@ class Exchange:
 
     # What other replicas say, and what the clock does.
 
-    def hear(self, note: Note) -> None:
+    def handle_note(self, note: Note) -> None:
         match note["note"]:
             case "forward":
                 self.directory.send([a for a in note["agents"] if a in self.directory.lines], note["frame"])
@@ -187,8 +189,8 @@ class Exchange:
                 if job.state == "quoting":
                     self.auctioneer.hold(job, resumed=True)
 
-    async def _review(self, intent_id: str) -> Job:
-        """The job as it stands, after any timer that is due."""
+    async def _review(self, intent_id: str) -> JobRecord:
+        """Load the job, and fire its timer if that is due."""
         if (job := await self.records.job(intent_id)) is None:
             raise not_found()
         if job.state == "executing":
@@ -204,22 +206,22 @@ class Exchange:
     async def _close(self, auction: Auction) -> None:
         await self._apply(auction.job.id, lambda job, now: auction.close(self.rules, job, now))
 
-    async def _abandon(self, intent_id: str, agent_id: str, code: str, why: str) -> Job:
+    async def _abandon(self, intent_id: str, agent_id: str, code: str, why: str) -> JobRecord:
         return await self._apply(
             intent_id, lambda job, now: self.rules.abandon(job, agent_id, code, why, now)
         )
 
     # The one way in which a job changes, and the one way to wait for that.
 
-    async def _apply(self, intent_id: str, rule: Callable[[Job, float], Job]) -> Job:
-        def checked(job: Job | None) -> Job:
+    async def _apply(self, intent_id: str, rule: Callable[[JobRecord, float], JobRecord]) -> JobRecord:
+        def checked(job: JobRecord | None) -> JobRecord:
             if job is None:
                 raise not_found()
             return rule(job, time.time())
 
         return self._announce(*await self.records.change(intent_id, checked))
 
-    def _announce(self, old: Job | None, job: Job) -> Job:
+    def _announce(self, old: JobRecord | None, job: JobRecord) -> JobRecord:
         if old is None or old.state != job.state:
             self.telemetry.moved(old, job)
             if job.state == "quoting":
@@ -228,7 +230,7 @@ class Exchange:
                 self.directory.tell({"note": "changed", "intentId": job.id})
         return job
 
-    def _dispatch(self, job: Job) -> None:
+    def _dispatch(self, job: JobRecord) -> None:
         attempt = job.attempts[-1]
         order: Execute = {
             "type": "execute",
@@ -239,20 +241,22 @@ class Exchange:
         }
         self.directory.send([attempt.bid.agent_id], order)
 
-    def _wake(self, intent_id: str, job: Job | None) -> bool:
+    def _wake(self, intent_id: str, job: JobRecord | None) -> bool:
         waiters = self._waiters.get(intent_id, ())
         for waiter in waiters:
             wake(waiter, job)
         return bool(waiters)
 
-    async def _next(self, job: Job) -> Job:
-        """The job after its next change, or as it stands after a second."""
+    async def _next(self, job: JobRecord) -> JobRecord:
+        """Wait up to a second for the job to change, and return it."""
         left_s = (job.due_at or 0) - time.time()
-        changed: asyncio.Future[Job | None] = asyncio.get_running_loop().create_future()
+        changed: asyncio.Future[JobRecord | None] = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(job.id, [])
         waiters.append(changed)
         try:
-            news: Job | None = await within(min(left_s + 0.002, _POLL_S) if left_s > 0 else _POLL_S, changed)
+            news: JobRecord | None = await within(
+                min(left_s + 0.002, _POLL_S) if left_s > 0 else _POLL_S, changed
+            )
         finally:
             waiters.remove(changed)
             if not waiters:
@@ -263,7 +267,7 @@ class Exchange:
 
 
 def _verify_own(sender: str, token: str, model: type[M]) -> Signed[M]:
-    """Every bidder holds a copy of an intent, so its signature alone does not show who is asking."""
+    """Verify a message, and that its sender signed it. Bidders hold copies, and could replay one."""
     signed = verify(token, model)
     if signed.signer != sender:
         raise RemitError("the message is signed by another key than yours", code="not_yours")

@@ -23,7 +23,7 @@ class Bid(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One acceptance. It has a `code` once it has come to nothing, with or without a response."""
+    """An accepted quote and its result. `code` is set once it has failed or been turned down."""
 
     bid: Bid
     acceptance: Signed[Acceptance]
@@ -51,8 +51,11 @@ class Attempt(NamedTuple):
         return view
 
 
-class Job(NamedTuple):
-    """`due_at` is the job's one timer, and is set exactly while the job is open."""
+class JobRecord(NamedTuple):
+    """An intent's state on the hub, with its quotes and attempts.
+
+    `due_at` is the job's one timer, and is set exactly while the job is open.
+    """
 
     intent: Signed[Intent]
     state: State
@@ -71,7 +74,7 @@ class Job(NamedTuple):
         return self.intent.message.id
 
     def may_ask(self, agent_id: str) -> bool:
-        """An agent wins an intent once at most, and only if its owner would have it."""
+        """Whether the agent may bid: the owner allows it, and it has not won this intent before."""
         wanted = self.only_agents is None or agent_id in self.only_agents
         return wanted and all(attempt.bid.agent_id != agent_id for attempt in self.attempts)
 
@@ -86,7 +89,7 @@ class Job(NamedTuple):
         return view
 
     def view_for(self, reader: str) -> JobView | None:
-        """Everything for the owner, its own part for a bidder, and nothing for anyone else."""
+        """The part that a reader may see: all for the owner, its own for a bidder, and else None."""
         if reader == self.intent.signer:
             return self.view()
         quotes = [bid.view() for bid in self.bids if bid.agent_id == reader]
@@ -98,8 +101,8 @@ class Job(NamedTuple):
         return {**self.view(), **times, "intent": self.intent.token, "onlyAgents": self.only_agents}
 
     @staticmethod
-    def from_record(record: dict[str, Any], version: int) -> "Job":
-        return Job(
+    def from_record(record: dict[str, Any], version: int) -> "JobRecord":
+        return JobRecord(
             recall(record["intent"], Intent),
             record["state"],
             record["createdAt"],

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from remit.hub.jobs import Attempt, Job
+from remit.hub.jobs import Attempt, JobRecord
 from remit.protocol import NO_FAULT_CODES, RemitError
 from remit.protocol.amounts import add_fees
 from remit.protocol.frames import AgentInfo
@@ -70,10 +70,12 @@ class AgentRecord:
 
 
 class Records:
+    """Reads and writes the hub's tables."""
+
     def __init__(self, db: Database) -> None:
         self.db = db
         # Saves parsing an open job again. An entry is used only while its version is the stored one.
-        self._open_jobs: Recent[str, Job] = Recent(_CACHE_CHARS)
+        self._open_jobs: Recent[str, JobRecord] = Recent(_CACHE_CHARS)
 
     async def open(self, replica: str) -> str:
         """Make or upgrade the tables. Returns the cluster's name: the id of the first replica that it had."""
@@ -82,11 +84,11 @@ class Records:
         return str((await self._rows("SELECT cluster FROM hub_meta"))[0][0])
 
     async def change(
-        self, intent_id: str, rule: Callable[[Job | None], Job], *, sync: bool = True
-    ) -> tuple[Job | None, Job]:
+        self, intent_id: str, rule: Callable[[JobRecord | None], JobRecord], *, sync: bool = True
+    ) -> tuple[JobRecord | None, JobRecord]:
         """Apply a rule. Returns the job before and after, once the change is on disk."""
 
-        def work(tx: Tx) -> tuple[Job | None, Job, int]:
+        def work(tx: Tx) -> tuple[JobRecord | None, JobRecord, int]:
             old = self._load(tx, intent_id)
             if (new := rule(old)) is old:
                 return old, new, 0
@@ -100,10 +102,10 @@ class Records:
             self._open_jobs.put(intent_id, new, size)
         return old, new
 
-    async def job(self, intent_id: str) -> Job | None:
+    async def job(self, intent_id: str) -> JobRecord | None:
         return await self.db.read(lambda tx: self._load(tx, intent_id))
 
-    def _load(self, tx: Tx, intent_id: str) -> Job | None:
+    def _load(self, tx: Tx, intent_id: str) -> JobRecord | None:
         cached = self._open_jobs.get(intent_id)
         unless_cached = "CASE WHEN version <> ? OR created_at <> ? THEN record END"
         known = (cached.version, cached.created_at) if cached else (0, 0.0)
@@ -111,7 +113,7 @@ class Records:
             row := tx.one(f"SELECT version, {unless_cached} FROM hub_jobs WHERE id = ?", *known, intent_id)
         ):
             return None
-        return cached if row[1] is None else Job.from_record(from_json(row[1]), row[0])
+        return cached if row[1] is None else JobRecord.from_record(from_json(row[1]), row[0])
 
     async def count_open(self, owner: str) -> int:
         rows = await self._rows(f"SELECT count(*) FROM hub_jobs WHERE owner = ? AND {_OPEN}", owner)
@@ -121,15 +123,16 @@ class Records:
         sql = f"SELECT id FROM hub_jobs WHERE {_OPEN} AND due_at <= ? ORDER BY due_at LIMIT {_BATCH}"
         return [intent_id for (intent_id,) in await self._rows(sql, now)]
 
-    async def won_by(self, agent_id: str) -> list[Job]:
+    async def won_by(self, agent_id: str) -> list[JobRecord]:
         """The jobs that wait for this agent's response."""
         sql = f"SELECT record, version FROM hub_jobs WHERE {_OPEN} AND state = 'executing' AND agent_id = ?"
         return [
-            Job.from_record(from_json(text), version) for text, version in await self._rows(sql, agent_id)
+            JobRecord.from_record(from_json(text), version)
+            for text, version in await self._rows(sql, agent_id)
         ]
 
     async def history(self, owner: str | None, before: int | None, limit: int) -> list[Row]:
-        """Newest first: (seq, id, owner, state, code, agent_id, created_at, updated_at)."""
+        """List jobs, newest first: (seq, id, owner, state, code, agent_id, created_at, updated_at)."""
         whose, values = ("AND owner = ?", (owner,)) if owner else ("", ())
         return await self._rows(
             "SELECT seq, id, owner, state, code, agent_id, created_at, updated_at FROM hub_jobs "
@@ -138,7 +141,7 @@ class Records:
         )
 
     async def prune(self, before: int) -> int:
-        """Delete the jobs that were signed, and came to rest, before a time.
+        """Delete the jobs that were signed and finished before a time.
 
         From then on no intent signed before that time is taken, so none of them can be played again.
         """
@@ -163,15 +166,18 @@ class Records:
 
     async def totals(self) -> list[AgentRecord]:
         def work(tx: Tx) -> list[AgentRecord]:
-            totals = {row[0]: _total(row) for row in tx.all("SELECT * FROM hub_totals")}
+            totals = {row[0]: _read_total(row) for row in tx.all("SELECT * FROM hub_totals")}
             for entry in tx.all("SELECT * FROM hub_ledger ORDER BY seq"):
-                totals[entry[1]] = _post(totals.get(entry[1]), entry)
+                totals[entry[1]] = _add_entry(totals.get(entry[1]), entry)
             return sorted(totals.values(), key=lambda total: (-total.deliveries, total.agent_id))
 
         return await self.db.read(work)
 
     async def fold_ledger(self) -> bool:
-        """Add a batch of entries to the totals, and say if more are left. Rounds never queue for a total."""
+        """Add a batch of ledger entries to the totals, and return whether more are left.
+
+        Rounds only append entries, so they never contend for the row of a total.
+        """
 
         def work(tx: Tx) -> bool:
             entries = tx.all(f"SELECT * FROM hub_ledger ORDER BY seq LIMIT {_BATCH}")
@@ -179,8 +185,8 @@ class Records:
             for entry in entries:
                 if (total := totals.get(entry[1])) is None:
                     row = tx.one("DELETE FROM hub_totals WHERE agent_id = ? RETURNING *", entry[1])
-                    total = _total(row) if row else None
-                totals[entry[1]] = _post(total, entry)
+                    total = _read_total(row) if row else None
+                totals[entry[1]] = _add_entry(total, entry)
             for total in totals.values():
                 tx.run("INSERT INTO hub_totals VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *total.to_dict().values())
             tx.run("DELETE FROM hub_ledger WHERE seq <= ?", entries[-1][0] if entries else 0)
@@ -205,7 +211,7 @@ class Records:
             "LEFT JOIN hub_replicas ON id = replica"
         )
 
-    async def beat(self, replica: str, now: float) -> None:
+    async def heartbeat(self, replica: str, now: float) -> None:
         sql = (
             "INSERT INTO hub_replicas VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at"
         )
@@ -232,7 +238,7 @@ class Records:
         await self.db.write(lambda tx: tx.run(sql, *values))
 
 
-def _store(tx: Tx, old: Job | None, job: Job) -> int:
+def _store(tx: Tx, old: JobRecord | None, job: JobRecord) -> int:
     record = to_json(job.to_record()).decode()
     winner = job.attempts[-1].bid.agent_id if job.attempts else None
     values = (job.version, job.state, job.code, winner, job.updated_at, job.due_at, record, job.id)
@@ -252,7 +258,7 @@ def _store(tx: Tx, old: Job | None, job: Job) -> int:
         *values,
     )
     for before, after in zip(old.attempts, job.attempts, strict=False):
-        for kind in _news(before, after):
+        for kind in _ledger_entries(before, after):
             bid, quote = after.bid, after.bid.quote.message
             tx.run(
                 "INSERT INTO hub_ledger (agent_id, name, kind, agent_fee, dev_fee) VALUES (?, ?, ?, ?, ?)",
@@ -261,7 +267,7 @@ def _store(tx: Tx, old: Job | None, job: Job) -> int:
     return len(record)
 
 
-def _news(before: Attempt, after: Attempt) -> Iterator[str]:
+def _ledger_entries(before: Attempt, after: Attempt) -> Iterator[str]:
     """The ledger entries for a change: a count of AgentRecord to add one to, or `dropped`."""
     if after.response and not before.response:
         yield "deliveries"
@@ -276,11 +282,11 @@ def _news(before: Attempt, after: Attempt) -> Iterator[str]:
             yield "timeouts" if after.code in ("timeout", "agent_gone") else "failures"
 
 
-def _total(row: Row) -> AgentRecord:
+def _read_total(row: Row) -> AgentRecord:
     return AgentRecord(row[0], row[1], row[2], row[3], row[4], row[5], Decimal(row[6]), Decimal(row[7]))
 
 
-def _post(total: AgentRecord | None, entry: Row) -> AgentRecord:
+def _add_entry(total: AgentRecord | None, entry: Row) -> AgentRecord:
     _, agent_id, name, kind, agent_fee, dev_fee = entry
     total = total or AgentRecord(agent_id, name)
     count, step = ("deliveries", -1) if kind == "dropped" else (kind, 1)

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from remit.hub.jobs import Attempt, Bid, Job
+from remit.hub.jobs import Attempt, Bid, JobRecord
 from remit.protocol import (
     Acceptance,
     BaseResponse,
@@ -35,24 +35,26 @@ MAX_CHOOSING_S = 600
 
 
 def not_found() -> RemitError:
-    """Said alike of a job that does not exist and of one that is someone else's."""
+    """The error for a job that does not exist, and equally for someone else's."""
     return RemitError("you have no part in an intent with this id", code="not_found")
 
 
-def best(job: Job, bids: Iterable[Bid]) -> list[Bid]:
+def best(job: JobRecord, bids: Iterable[Bid]) -> list[Bid]:
     """The bids worth keeping, in order. Of two that rank alike, the earlier comes first."""
     return sorted(bids, key=lambda bid: rank(job.intent.message, bid.quote.message))[:MAX_BIDS]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
+    """The transitions, under one hub's timeouts."""
+
     quote_window_s: float
     execute_timeout_s: float
     max_attempts: int
 
     def submit(
-        self, job: Job | None, intent: Signed[Intent], only_agents: tuple[str, ...] | None, now: float
-    ) -> Job:
+        self, job: JobRecord | None, intent: Signed[Intent], only_agents: tuple[str, ...] | None, now: float
+    ) -> JobRecord:
         if job:
             if (job.intent.signer, job.intent.message) != (intent.signer, intent.message):
                 raise RemitError("another intent has this id already", code="id_conflict")
@@ -66,18 +68,18 @@ class Rules:
             raise ProtocolError(
                 "is ahead of the hub's clock; check yours", field="metadata.timestamp", code="clock_skew"
             )
-        job = Job(intent, "quoting", now, now, None, only_agents)
+        job = JobRecord(intent, "quoting", now, now, None, only_agents)
         return self._enter(job, "quoting", now, now + self.quote_window_s)
 
-    def close(self, job: Job, bids: Iterable[Bid], code: str, why: str, now: float) -> Job:
+    def close(self, job: JobRecord, bids: Iterable[Bid], code: str, why: str, now: float) -> JobRecord:
         """End the quoting. `code` and `why` are the job's if no bid stands."""
         if job.state != "quoting":
             return job
-        if standing := best(job, _live(job, bids, now)):
+        if standing := best(job, _usable_bids(job, bids, now)):
             return self._offer(job._replace(bids=tuple(standing)), now)
         return _fail(job, "all_failed" if job.attempts else code, why, now)
 
-    def accept(self, job: Job, acceptance: Signed[Acceptance], now: float) -> Job:
+    def accept(self, job: JobRecord, acceptance: Signed[Acceptance], now: float) -> JobRecord:
         if acceptance.signer != job.intent.signer:
             raise not_found()
         bids = (*(attempt.bid for attempt in job.attempts), *job.bids)
@@ -98,16 +100,16 @@ class Rules:
         job = job._replace(attempts=(*job.attempts, Attempt(bid, acceptance)))
         return self._enter(job, "executing", now, now + self.execute_timeout_s)
 
-    def respond(self, job: Job, response: Signed[BaseResponse], now: float) -> Job:
-        attempt = _answered(job, response)
+    def respond(self, job: JobRecord, response: Signed[BaseResponse], now: float) -> JobRecord:
+        attempt = _attempt_answered_by(job, response)
         check_response(job.intent.message, attempt.bid.quote, attempt.acceptance, response)
         if attempt.response and attempt.response.token == response.token:
             return job
         _require_running(job, attempt, now)
-        return _rest(_with(job, attempt._replace(response=response)), "delivered", now)
+        return _finish(_replace_attempt(job, attempt._replace(response=response)), "delivered", now)
 
-    def fail(self, job: Job, failure: Signed[Failure], now: float) -> Job:
-        attempt = _answered(job, failure)
+    def fail(self, job: JobRecord, failure: Signed[Failure], now: float) -> JobRecord:
+        attempt = _attempt_answered_by(job, failure)
         if failure.signer != attempt.bid.agent_id:
             raise ProtocolError("is not the accepted agent", field="kid", code="not_bound")
         if attempt.failure and attempt.failure.token == failure.token:
@@ -116,10 +118,10 @@ class Rules:
         why = failure.message
         return self._move_on(job, attempt._replace(failure=failure, code=why.code, message=why.message), now)
 
-    def report(self, job: Job, outcome: Signed[Outcome], now: float) -> Job:
+    def report(self, job: JobRecord, outcome: Signed[Outcome], now: float) -> JobRecord:
         if outcome.signer != job.intent.signer:
             raise not_found()
-        attempt, said = _answered(job, outcome), outcome.message
+        attempt, said = _attempt_answered_by(job, outcome), outcome.message
         if attempt.outcome:
             if (before := attempt.outcome.message.status) != said.status:
                 raise RemitError(f"this was reported as {before} already", code="outcome_conflict")
@@ -128,20 +130,20 @@ class Rules:
         if said.status == "committed":
             if attempt.response is None:
                 raise RemitError("there is no response to commit", code="outcome_conflict")
-            return _rest(_with(job, attempt), "committed", now)
+            return _finish(_replace_attempt(job, attempt), "committed", now)
         if attempt.code:
-            return _with(job, attempt)
+            return _replace_attempt(job, attempt)
         return self._move_on(
             job, attempt._replace(code=said.code or said.status, message=said.message or ""), now
         )
 
-    def abandon(self, job: Job, agent_id: str, code: str, why: str, now: float) -> Job:
+    def abandon(self, job: JobRecord, agent_id: str, code: str, why: str, now: float) -> JobRecord:
         """Stop waiting for this agent, if the job is waiting for it."""
         if job.state != "executing" or (attempt := job.attempts[-1]).bid.agent_id != agent_id:
             return job
         return self._move_on(job, attempt._replace(code=code, message=why), now)
 
-    def expire(self, job: Job, now: float) -> Job:
+    def expire(self, job: JobRecord, now: float) -> JobRecord:
         """Fire the job's timer, if it is due. Quoting is ended by `close`, or else by the deadline."""
         if job.due_at is None or now < job.due_at:
             return job
@@ -153,37 +155,37 @@ class Rules:
             return _fail(job, "expired", "no quote was accepted in time", now)
         return job
 
-    def _move_on(self, job: Job, ended: Attempt, now: float) -> Job:
-        job = _with(job, ended)
+    def _move_on(self, job: JobRecord, ended: Attempt, now: float) -> JobRecord:
+        job = _replace_attempt(job, ended)
         if len(job.attempts) < self.max_attempts:
-            if _live(job, job.bids, now):
+            if _usable_bids(job, job.bids, now):
                 return self._offer(job, now)
             if falls_back(job.intent.message) and any(job.may_ask(bid.agent_id) for bid in job.bids):
                 # The other quotes ran out during the attempt, so their agents are asked again.
                 return self._enter(job, "quoting", now, now + self.quote_window_s)
         return _fail(job, "all_failed", "every quote that was accepted came to nothing", now)
 
-    def _offer(self, job: Job, now: float) -> Job:
-        last_expiry = max(bid.quote.message.expires_at or 0 for bid in _live(job, job.bids, now))
+    def _offer(self, job: JobRecord, now: float) -> JobRecord:
+        last_expiry = max(bid.quote.message.expires_at or 0 for bid in _usable_bids(job, job.bids, now))
         return self._enter(job, "quoted", now, min(last_expiry, now + MAX_CHOOSING_S))
 
-    def _enter(self, job: Job, state: State, now: float, due_at: float) -> Job:
+    def _enter(self, job: JobRecord, state: State, now: float, due_at: float) -> JobRecord:
         if _past_deadline(job, now):
             return _fail(job, "deadline", "", now)
         deadline = job.intent.message.metadata.deadline
         return job._replace(state=state, updated_at=now, due_at=min(due_at, deadline or due_at))
 
 
-def _past_deadline(job: Job, now: float) -> bool:
+def _past_deadline(job: JobRecord, now: float) -> bool:
     deadline = job.intent.message.metadata.deadline
     return deadline is not None and now >= deadline
 
 
-def _live(job: Job, bids: Iterable[Bid], now: float) -> list[Bid]:
+def _usable_bids(job: JobRecord, bids: Iterable[Bid], now: float) -> list[Bid]:
     return [bid for bid in bids if job.may_ask(bid.agent_id) and not bid.quote.message.expired(now)]
 
 
-def _answered(job: Job, signed: Signed[Any]) -> Attempt:
+def _attempt_answered_by(job: JobRecord, signed: Signed[Any]) -> Attempt:
     for attempt in job.attempts:
         named = (signed.message.intent_id, signed.message.quote_id) == (job.id, attempt.bid.quote.message.id)
         if named and signed.answers == attempt.acceptance.digest:
@@ -191,23 +193,23 @@ def _answered(job: Job, signed: Signed[Any]) -> Attempt:
     raise ProtocolError("answers no acceptance of this intent", field="re", code="not_bound")
 
 
-def _require_running(job: Job, attempt: Attempt, now: float) -> None:
+def _require_running(job: JobRecord, attempt: Attempt, now: float) -> None:
     if attempt.response or attempt.failure:
         raise RemitError("this acceptance has another answer already", code="already_answered")
     if attempt.code or _past_deadline(job, now):
         raise RemitError("the hub has stopped waiting for this answer", code="too_late")
 
 
-def _with(job: Job, changed: Attempt) -> Job:
+def _replace_attempt(job: JobRecord, changed: Attempt) -> JobRecord:
     attempts = (changed if old.bid.agent_id == changed.bid.agent_id else old for old in job.attempts)
     return job._replace(attempts=tuple(attempts))
 
 
-def _rest(job: Job, state: State, now: float) -> Job:
+def _finish(job: JobRecord, state: State, now: float) -> JobRecord:
     return job._replace(state=state, updated_at=now, due_at=None)
 
 
-def _fail(job: Job, code: str, why: str, now: float) -> Job:
+def _fail(job: JobRecord, code: str, why: str, now: float) -> JobRecord:
     if _past_deadline(job, now):
         code, why = "deadline", "the intent's deadline has passed"
-    return _rest(job, "failed", now)._replace(code=code, message=why)
+    return _finish(job, "failed", now)._replace(code=code, message=why)

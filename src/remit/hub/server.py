@@ -134,7 +134,7 @@ class Hub:
             cluster = await records.open(replica)
             if bus:
                 stack.push_async_callback(bus.close)
-                await bus.open(cluster, exchange.hear)
+                await bus.open(cluster, exchange.handle_note)
                 upkeep.start(bus.run())
             for stop in (exchange.auctioneer.stop, upkeep.stop, web.requests.stop):
                 stack.push_async_callback(stop)
@@ -200,7 +200,7 @@ class Hub:
             await asyncio.sleep(0)
 
     async def _forget(self, replica: str) -> None:
-        await self._records.beat(replica, time.time())
+        await self._records.heartbeat(replica, time.time())
         await self._records.forget_replicas(time.time() - _FORGET_REPLICA_S)
         if self._retention_s is not None:
             await self.prune(older_than_s=self._retention_s)

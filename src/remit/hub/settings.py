@@ -31,7 +31,7 @@ def require_positive(**settings: float) -> None:
 
 
 class TryLater(RemitError):
-    """Nothing is wrong with the request, and nothing has come of it."""
+    """A temporary refusal. The request had no effect, and may be sent again after `after_s`."""
 
     def __init__(self, message: str, *, code: str, after_s: float = 0.25) -> None:
         super().__init__(message, code=code)
@@ -39,7 +39,7 @@ class TryLater(RemitError):
 
 
 def problem(error: RemitError) -> Problem:
-    """An error as a peer is told it. Where the database lives is not the peer's business."""
+    """Convert an error for a peer. A storage error's text is hidden, since it names the database."""
     if isinstance(error, StorageError):
         error = TryLater("the hub cannot reach its database", code="hub_unavailable")
     told: Problem = {"code": error.code, "message": error.message}

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from remit.hub.jobs import Job
+from remit.hub.jobs import JobRecord
 from remit.protocol.frames import State
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Telemetry:
     def refused(self, code: str) -> None:
         self._errors.labels(code).inc()
 
-    def moved(self, old: Job | None, job: Job) -> None:
+    def moved(self, old: JobRecord | None, job: JobRecord) -> None:
         self._moves[job.state].inc()
         last = job.attempts[-1] if job.attempts else None
         code = job.code or (last.code if last else None)
@@ -55,8 +55,8 @@ class Telemetry:
                 _span(self._tracer, old, job, {f"remit.{k}": v for k, v in fields.items() if v})
 
 
-def _span(tracer: "Tracer", old: Job, job: Job, attributes: dict[str, str]) -> None:
-    """One span for the state that has ended. The intent's id is the trace's, on every replica."""
+def _span(tracer: "Tracer", old: JobRecord, job: JobRecord, attributes: dict[str, str]) -> None:
+    """Export a span for the state that has ended. The intent's id is the trace's, on every replica."""
     from opentelemetry import trace
 
     root = trace.SpanContext(UUID(job.id).int, 1, is_remote=True, trace_flags=trace.TraceFlags(1))
@@ -68,7 +68,7 @@ def _span(tracer: "Tracer", old: Job, job: Job, attributes: dict[str, str]) -> N
 
 
 class JsonFormatter(logging.Formatter):
-    """One JSON object to a line."""
+    """Formats each log record as one line of JSON."""
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")

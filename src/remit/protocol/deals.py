@@ -51,7 +51,7 @@ class Acceptance(WireModel):
 
 
 class Failure(WireModel):
-    """The winner's word that it has no response, and why."""
+    """The winning agent's report that it has no response, and why."""
 
     intent_id: Uuid
     quote_id: Uuid
@@ -60,7 +60,7 @@ class Failure(WireModel):
 
 
 class Outcome(WireModel):
-    """The client's word on how an acceptance ended. `refused` and `failed` free it to take another quote."""
+    """The client's report of how an acceptance ended. After `refused` or `failed` it may take another."""
 
     intent_id: Uuid
     quote_id: Uuid

@@ -65,7 +65,7 @@ def check_response(
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """A response with the proof of how it came about. One whose links do not hold cannot be made."""
+    """A signed response with its intent, quote and acceptance. The constructor checks their links."""
 
     signed_intent: Signed[Intent]
     signed_quote: Signed[Quote]

@@ -56,12 +56,12 @@ def check_address(text: str, chain: str) -> str:
 
 
 def same_address(first: str, second: str) -> bool:
-    """Letter case matters in base58, and not in hex."""
+    """Compare two addresses. Letter case matters in base58, and not in hex."""
     return first == second or (first.startswith("0x") and first.lower() == second.lower())
 
 
 def printable(text: str, limit: int = 500) -> str:
-    """Someone else's text as one bounded line, with control and direction characters spelt out."""
+    """Make untrusted text one bounded line, with control and direction characters escaped."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
     return shown + ("…" if len(text) > limit else "")
 

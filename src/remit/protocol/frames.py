@@ -33,7 +33,7 @@ def _one_line(text: str) -> str:
 
 
 def key_set(keys: Iterable[str] | None, setting: str) -> frozenset[str] | None:
-    """A list of identities from a setting. A typo in one would otherwise shut its owner out in silence."""
+    """Validate a setting's list of identities, since a typo would silently shut its owner out."""
     if keys is None:
         return None
     listed = frozenset([keys] if isinstance(keys, str) else keys)
@@ -88,7 +88,7 @@ class BidView(TypedDict):
 
 
 class AttemptView(BidView):
-    """An acceptance and what came of it. `code` is there once it has come to nothing."""
+    """An acceptance and its result. `code` is set once it has failed or been turned down."""
 
     acceptance: str
     response: NotRequired[str]
@@ -118,7 +118,7 @@ class Register(TypedDict):
 
 
 class Submit(TypedDict):
-    """Answered with a JobView, once quoting has closed. `agents` narrows who is asked."""
+    """Submits an intent, and gets a JobView once quoting has closed. `agents` narrows who is asked."""
 
     type: Literal["submit"]
     id: RequestId
@@ -128,7 +128,7 @@ class Submit(TypedDict):
 
 
 class Accept(TypedDict):
-    """Answered with an AttemptView, once it has a response or a code."""
+    """Accepts a quote, and gets an AttemptView once it has a response or a code."""
 
     type: Literal["accept"]
     id: RequestId
@@ -190,7 +190,7 @@ class Execute(TypedDict):
 
 
 class Progress(TypedDict):
-    """For a submit with `watch`: first with no `bid`, when the intent is on disk, then once for each bid."""
+    """News for a submit with `watch`: first with no `bid`, once the intent is stored, then each bid."""
 
     type: Literal["progress"]
     id: RequestId
@@ -206,7 +206,7 @@ class Result(TypedDict):
 
 
 class Problem(TypedDict):
-    """With `retryAfterSeconds`, the same request may succeed if it is sent again."""
+    """An error. With `retryAfterSeconds`, the same request may succeed if it is sent again."""
 
     code: str
     message: str
@@ -228,13 +228,13 @@ FromHub = Challenge | Welcome | Call | Execute | Progress | Result | Error
 
 @cache
 def reader(frames: object) -> TypeAdapter[Any]:
-    """What validates `ToHub` or `FromHub`."""
+    """The cached validator of `ToHub` or `FromHub`."""
     tagged: Any = Annotated[frames, Field(discriminator="type")]
     return TypeAdapter(tagged)
 
 
 def read_json(text: str | bytes) -> Any:
-    """This parser bounds nesting by itself, whatever Python's recursion limit has been raised to."""
+    """Parse JSON with a fixed limit on nesting, whatever Python's recursion limit is."""
     try:
         return from_json(text, allow_inf_nan=False, cache_strings="keys")
     except ValueError as error:

@@ -12,5 +12,8 @@ def rank(intent: Intent, quote: Quote) -> tuple[int, Decimal]:
 
 
 def falls_back(intent: Intent) -> bool:
-    """Text and unsigned transactions do nothing by themselves. Any other winner may have acted."""
+    """Whether the next quote may be taken when a winner goes silent.
+
+    Text and unsigned transactions do nothing by themselves. Any other winner may have acted.
+    """
     return intent.capability is not None

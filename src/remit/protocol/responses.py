@@ -115,7 +115,7 @@ class SolSignature(WireModel):
 
 
 class SolTx(WireModel):
-    """Where a counterparty signs first, `message` holds the exact bytes that its `signatures` cover."""
+    """Solana instructions. Where a counterparty signs first, `message` has the bytes that it signed."""
 
     instructions: Annotated[tuple[SolInstruction, ...], Field(min_length=1)]
     lookup_tables: Omittable[tuple[PublicKey, ...]] = None

@@ -131,7 +131,7 @@ def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
 
 
 def is_signed_by(token: str, signer: str) -> bool:
-    """The part of `verify` that `recall` leaves out."""
+    """Check a token's signature, which `recall` leaves out."""
     signed, _, signature = token.rpartition(".")
     try:
         crypto_sign_open(_decode(signature) + signed.encode(), key_bytes(signer))

@@ -67,7 +67,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _limit_depth(text: str) -> None:
-    """Before parsing: where a library has raised the recursion limit, deep JSON overflows the C stack."""
+    """Refuse deep nesting before parsing, since it overflows the C stack under a raised recursion limit."""
     steps = (1 if bracket in "[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub("", text))
     if any(depth > MAX_DEPTH for depth in accumulate(steps)):
         raise ProtocolError(f"the message is nested more than {MAX_DEPTH} levels deep", code="too_deep")
@@ -92,7 +92,7 @@ if TYPE_CHECKING:
 else:
 
     class _Explaining(type(BaseModel)):
-        """Constructors raise ProtocolError too. Overriding `__init__` would slow every nested parse."""
+        """Makes constructors raise ProtocolError. Overriding `__init__` would slow every nested parse."""
 
         def __call__(cls, /, **fields):
             try:

@@ -98,7 +98,7 @@ class Asset:
 
     @classmethod
     def read(cls, token: Token, account: Account | None, epoch: int) -> Self | None:
-        """None if the account at the token's address is not a mint."""
+        """Read a token's mint. Returns None if the account is not one."""
         if account is None or (extensions := _extensions(account, _MINT_BYTES, 1)) is None:
             return None
         decimals, initialised = account.data[44:46]
@@ -153,7 +153,7 @@ class Asset:
         return holding.amount if holding and holding.owner == owner else 0
 
     def open(self, owner: Pubkey, *, payer: Pubkey) -> list[Instruction]:
-        """What makes sure that an owner can receive it."""
+        """The instructions that open an owner's account for this asset, if it needs one."""
         return [] if self.native else [programs.open_associated(payer, owner, self.mint, self.program)]
 
     def transfer(self, sender: Pubkey, receiver: Pubkey, amount: int) -> Instruction:
@@ -167,7 +167,7 @@ class Asset:
 
 
 def read_table(key: Pubkey, account: Account | None) -> AddressLookupTableAccount | None:
-    """A lookup table, unless it is being closed. Entries are only ever added, so these are for good."""
+    """Read a lookup table, or None if it is being closed. Its entries never change once added."""
     active = struct.pack("<IQ", 1, 2**64 - 1)
     if account is None or account.owner != LOOKUP_TABLE or not (data := account.data).startswith(active):
         return None

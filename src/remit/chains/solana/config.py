@@ -10,14 +10,20 @@ from remit.protocol.formats import SOLANA_MAINNET, PublicKey
 
 
 class Program(Settings):
-    """`jupiter` is a router whose instructions the wallet decodes. A `venue` may be reached through one."""
+    """A program that the owner has listed.
+
+    `jupiter` is a router whose instructions the wallet decodes. A `venue` may be reached through one.
+    """
 
     kind: Literal["jupiter", "venue"]
     address: PublicKey
 
 
 class SolanaChain(Chain):
-    """`id` is "solana:" and the first 32 characters of the genesis hash. `programs` go by any name."""
+    """A Solana cluster's settings.
+
+    `id` is "solana:" and the first 32 characters of the genesis hash. `programs` go by any name.
+    """
 
     native: Token = Token(symbol="SOL", address=NATIVE, decimals=9)
     programs: dict[str, Program] = Field(default_factory=dict)
@@ -56,7 +62,7 @@ class SolanaChain(Chain):
 
     @property
     def cluster(self) -> Literal["mainnet", "devnet"]:
-        """As a response's metadata names it, which knows only two."""
+        """The name that a response's metadata uses: "mainnet", or "devnet" for any other."""
         return "mainnet" if self.id == SOLANA_MAINNET else "devnet"
 
     def lists(self, address: str) -> bool:
@@ -68,6 +74,6 @@ class SolanaChain(Chain):
         return {program.address: name for name, program in self.programs.items() if program.kind == kind}
 
     def routers(self, dex: str | None) -> dict[str, str]:
-        """Likewise the routers that an intent's `dex` admits."""
+        """The names, by address, of the routers that an intent's `dex` admits."""
         named = self.named("jupiter").items()
         return {address: name for address, name in named if dex is None or dex.casefold() == name.casefold()}

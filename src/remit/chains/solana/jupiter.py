@@ -35,7 +35,7 @@ class Route:
 
     @classmethod
     def read(cls, instruction: Instruction) -> Self | None:
-        """None for any other instruction, and for one that is cut short."""
+        """Decode a route. Returns None for any other instruction, and for one that is cut short."""
         keys, data = [meta.pubkey for meta in instruction.accounts], instruction.data
         if len(data) < _terms_at(data) + _TERMS.size:
             return None

@@ -24,7 +24,7 @@ MAX_ACCOUNTS = 64
 def compile_message(
     payer: Pubkey, instructions: Sequence[Instruction], tables: Tables, blockhash: Hash
 ) -> MessageV0:
-    """A message like no other, where there is room for one more key.
+    """Compile a message, made unique by a random unused key if there is room for one.
 
     The same payment twice under one blockhash would be the same bytes, which a cluster runs once. A random
     key that no instruction uses tells them apart. Unlike a memo, it costs no compute units.
@@ -40,7 +40,7 @@ def compile_message(
 
 
 def parse_message(raw: bytes) -> AnyMessage:
-    """Raises ValueError unless these bytes, all of them, are a well-formed message."""
+    """Parse a message. Raises ValueError unless these bytes, all of them, are a well-formed one."""
     try:
         message = from_bytes_versioned(raw)
         blank = [Signature.default()] * message.header.num_required_signatures
@@ -100,6 +100,6 @@ def encode_message(message: AnyMessage) -> str:
 
 
 def encode_transaction(message: AnyMessage, signatures: Mapping[Pubkey, Signature]) -> str:
-    """As a node takes it. A missing signature is left blank, which does for a simulation."""
+    """Encode a transaction in base64. A missing signature is left blank, which does for a simulation."""
     ordered = [signatures.get(key, Signature.default()) for key in signers(message)]
     return base64.b64encode(bytes(VersionedTransaction.populate(message, ordered))).decode()

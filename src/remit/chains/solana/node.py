@@ -49,7 +49,7 @@ def ask_assets(tokens: Sequence[Token]) -> Call:
 
 
 def ask_tables(keys: Iterable[Pubkey]) -> Call:
-    """Finalised, so that no fork can change an entry. The clock is there so that the list is never empty."""
+    """Ask for lookup tables at `finalized`, past any fork. The clock keeps the list from being empty."""
     return ask_accounts([sysvar.CLOCK, *keys], MAX_TABLE_BYTES, "finalized")
 
 
@@ -64,7 +64,7 @@ def slot_of(reply: Any) -> int:
 
 
 def read_account(value: Any, limit_bytes: int | None = None) -> Account | None:
-    """An account without lamports is gone, though a simulation may still show it."""
+    """Decode an account. One without lamports is None, though a simulation may still show it."""
     if not value or not value["lamports"]:
         return None
     data = base64.b64decode(value["data"][0])[:limit_bytes]
@@ -76,7 +76,7 @@ def read_state(keys: Iterable[Pubkey], values: Sequence[Any]) -> State:
 
 
 def read_assets(chain: SolanaChain, tokens: Sequence[Token], reply: Any) -> list[Asset]:
-    """Raises ConfigError for a token that is not what the settings say."""
+    """Read the reply to `ask_assets`. Raises ConfigError for a token that differs from its settings."""
     clock, *mints = map(read_account, reply["value"])
     epoch = int.from_bytes(clock.data[16:24], "little") if clock else 0
     assets = []
@@ -131,7 +131,7 @@ class Node(Rpc):
         self._chain = chain
 
     async def assets(self, *tokens: Token) -> list[Asset]:
-        """Raises ConfigError if the node is on another cluster, or a token is not as the settings say."""
+        """Fetch the tokens' mints. Raises ConfigError for another cluster, or for wrong settings."""
         step = _MAX_KEYS_PER_CALL - 1
         parts = [tokens[at : at + step] for at in range(0, len(tokens), step)]
         genesis, *replies = await self.gather(("getGenesisHash", []), *map(ask_assets, parts))
@@ -153,7 +153,7 @@ class Node(Rpc):
     async def budget(
         self, instructions: Sequence[Instruction], *, units: int, signatures: int = 1
     ) -> tuple[list[Instruction], float]:
-        """The instructions behind a compute budget, and what they will then cost in SOL.
+        """Put a compute budget before the instructions, and return them with their fee in SOL.
 
         The price is the going one for the same accounts, from `min_unit_price` up to `max_network_fee`.
         """

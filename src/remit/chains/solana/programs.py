@@ -43,7 +43,7 @@ def associated(owner: Pubkey, mint: Pubkey, program: Pubkey) -> Pubkey:
 
 
 def open_associated(payer: Pubkey, owner: Pubkey, mint: Pubkey, program: Pubkey) -> Instruction:
-    """CreateIdempotent: it does nothing, and costs no rent, if the account is there by then."""
+    """Build CreateIdempotent, which does nothing and costs no rent if the account exists by then."""
     account = writable(associated(owner, mint, program))
     keys = [writable(payer, signer=True), account, *map(readonly, (owner, mint, SYSTEM, program))]
     return Instruction(ASSOCIATED_TOKEN, b"\x01", keys)
@@ -56,7 +56,7 @@ def transfer_sol(sender: Pubkey, receiver: Pubkey, lamports: int) -> Instruction
 def transfer_checked(
     sender: Pubkey, receiver: Pubkey, amount: int, mint: Pubkey, decimals: int, program: Pubkey
 ) -> Instruction:
-    """From one owner's associated account to another's."""
+    """Build TransferChecked, from one owner's associated account to another's."""
     source, destination = (writable(associated(owner, mint, program)) for owner in (sender, receiver))
     keys = [source, readonly(mint), destination, readonly(sender, signer=True)]
     return Instruction(program, struct.pack("<BQB", 12, amount, decimals), keys)

@@ -9,8 +9,8 @@ from eth_utils.address import to_checksum_address
 
 from remit.chains.evm.abi import APPROVE, BALANCE_OF, DEPOSIT, TRANSFER, Function, unhex
 from remit.chains.evm.config import UNISWAP_V2, EvmChain
-from remit.devnet.evm.ledger import Ledger
-from remit.devnet.evm.machine import CHAIN_NUMBER, Machine, Outcome
+from remit.devnet.evm.ledger import EvmLedger
+from remit.devnet.evm.machine import CHAIN_NUMBER, Execution, Machine
 from remit.devnet.evm.methods import Methods
 from remit.devnet.server import RpcServer
 from remit.protocol import NATIVE, ConfigError
@@ -24,7 +24,9 @@ _SEED = Function("seed", "address", "address", "uint256", "uint256")
 
 
 class EvmDevnet:
-    """USDC, WETH, and two routers with Uniswap V2's ABI: `alpha` at 2,000 USDC a WETH, `beta` at 2,020.
+    """An embedded Ethereum chain for tests and demos.
+
+    USDC, WETH, and two routers with Uniswap V2's ABI: `alpha` at 2,000 USDC a WETH, `beta` at 2,020.
 
     The contracts have the same addresses on every start. Each transaction is mined at once.
     """
@@ -33,7 +35,7 @@ class EvmDevnet:
     chain: EvmChain
 
     def __init__(self) -> None:
-        self._ledger = Ledger()
+        self._ledger = EvmLedger()
         self._lock = threading.RLock()
         self._server: RpcServer | None = None
 
@@ -116,7 +118,7 @@ class EvmDevnet:
             self._ledger.rewind(blocks)
 
     def set_base_fee(self, wei: int) -> None:
-        """The base fee stays at this, from 1 gwei at the start. A transaction that offers less waits."""
+        """Fix the base fee, which starts at 1 gwei. A transaction that offers less waits."""
         with self._lock:
             self._ledger.base_fee_wei = wei
             self._ledger.mine_if_due()
@@ -157,7 +159,7 @@ def _deploy(machine: Machine, name: str, arguments: bytes) -> str:
     return to_checksum_address(address)
 
 
-def _do(machine: Machine, to: str, data: bytes, value: int = 0) -> Outcome:
+def _do(machine: Machine, to: str, data: bytes, value: int = 0) -> Execution:
     machine.state.delta_balance(_FAUCET, value)
     ran = machine.call(_FAUCET, unhex(to), data, value)
     if ran.error:

@@ -11,8 +11,8 @@ from remit.devnet.evm.machine import (
     EMPTY_ROOT,
     GAS_LIMIT,
     Database,
+    Execution,
     Machine,
-    Outcome,
     Signed,
     read_transaction,
     refusal,
@@ -23,7 +23,7 @@ _MAX_WAITING = 4096
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Its hash is a random name: nothing here needs a proof, and a block mined again gets a new one."""
+    """A mined block. Its hash is random, so a block that is mined again gets a new one."""
 
     number: int
     hash: bytes
@@ -31,10 +31,10 @@ class Block:
     timestamp: int
     base_fee_wei: int
     state_root: bytes
-    transactions: tuple[tuple[Signed, Outcome], ...] = ()
+    transactions: tuple[tuple[Signed, Execution], ...] = ()
 
 
-class Ledger:
+class EvmLedger:
     """One chain. It is not thread-safe: the server's lock guards it."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class Ledger:
 
     @contextmanager
     def editing(self) -> Iterator[Machine]:
-        """Change the state by decree, in a block of its own."""
+        """Yield a machine whose direct changes to the state become a block of their own."""
         machine = self.after(self.head)
         yield machine
         self._seal(machine, [])
@@ -105,7 +105,7 @@ class Ledger:
 
     def mine(self) -> None:
         machine = self.after(self.head, base_fee_wei=self.base_fee_wei)
-        included: list[tuple[Signed, Outcome]] = []
+        included: list[tuple[Signed, Execution]] = []
         while ready := self._next_ready(machine, GAS_LIMIT - sum(ran.gas_used for _, ran in included)):
             del self.waiting[ready.sender, ready.nonce]
             try:
@@ -128,7 +128,7 @@ class Ledger:
                 return transaction
         return None
 
-    def _seal(self, machine: Machine, included: list[tuple[Signed, Outcome]]) -> None:
+    def _seal(self, machine: Machine, included: list[tuple[Signed, Execution]]) -> None:
         block = Block(
             number=self.head.number + 1,
             hash=secrets.token_bytes(32),

@@ -50,7 +50,7 @@ def read_transaction(raw: bytes) -> Signed:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Execution:
     """How a transaction ran. `error` is what eth_call would answer, or None."""
 
     error: RpcError | None
@@ -78,7 +78,7 @@ class Machine:
         )
         self.state: Any = CancunState(db, context, Hash32(root))
 
-    def call(self, sender: bytes, to: bytes, data: bytes, value: int = 0, gas: int = GAS_LIMIT) -> Outcome:
+    def call(self, sender: bytes, to: bytes, data: bytes, value: int = 0, gas: int = GAS_LIMIT) -> Execution:
         """Run an unsigned transaction, free of charge. The base fee must be zero."""
         if self.state.get_balance(sender) < value:
             raise RpcError(-38014, "insufficient funds for gas * price + value")
@@ -87,13 +87,13 @@ class Machine:
         )
         return self.apply(SpoofTransaction(unsigned, from_=sender))
 
-    def apply(self, transaction: Any) -> Outcome:
+    def apply(self, transaction: Any) -> Execution:
         self.state.lock_changes()
         try:
             run = self.state.apply_transaction(transaction)
         except (ValidationError, VMError, RecursionError) as error:
             raise refusal(f"the transaction cannot run: {error}") from None
-        return Outcome(
+        return Execution(
             error=_error(run.error, run.output) if run.is_error else None,
             output=bytes(run.output),
             gas_used=CancunVM.finalize_gas_used(transaction, run),

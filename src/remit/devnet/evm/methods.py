@@ -1,11 +1,11 @@
-"""The standard JSON-RPC methods, over a Ledger."""
+"""The standard JSON-RPC methods, over an EvmLedger."""
 
 from collections.abc import Callable
 from typing import Any
 
 from remit.chains.evm.abi import unhex
-from remit.devnet.evm.ledger import Block, Ledger
-from remit.devnet.evm.machine import CHAIN_NUMBER, GAS_LIMIT, Machine, Outcome, refusal
+from remit.devnet.evm.ledger import Block, EvmLedger
+from remit.devnet.evm.machine import CHAIN_NUMBER, GAS_LIMIT, Execution, Machine, refusal
 from remit.devnet.evm.views import (
     ErrorNumber,
     Json,
@@ -22,7 +22,7 @@ _TAGS_BEHIND_HEAD = {"latest": 0, "pending": 0, "safe": 1, "finalized": 2}
 
 
 class Methods:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: EvmLedger) -> None:
         self._ledger = ledger
 
     def table(self) -> dict[str, Callable[..., Any]]:
@@ -118,7 +118,7 @@ class Methods:
             "reward": [[_TIP_WEI for _ in percentiles or ()] for _ in blocks],
         }
 
-    def _call(self, call: Json, tag: str | None = None, overrides: Json | None = None) -> Outcome:
+    def _call(self, call: Json, tag: str | None = None, overrides: Json | None = None) -> Execution:
         machine = self._machine(tag)
         _override(machine, overrides)
         ran = _run(machine, call)
@@ -158,7 +158,7 @@ def _among(value: bytes, wanted: str | list[str] | None) -> bool:
     return not wanted or value in map(unhex, [wanted] if isinstance(wanted, str) else wanted)
 
 
-def _run(machine: Machine, call: Json) -> Outcome:
+def _run(machine: Machine, call: Json) -> Execution:
     return machine.call(
         sender=_address(call["from"]) if call.get("from") else bytes(20),
         to=_address(call["to"]) if call.get("to") else b"",
@@ -184,7 +184,7 @@ def _override(machine: Machine, overrides: Json | None) -> None:
                     raise refusal("the devnet overrides code, balance and stateDiff only")
 
 
-def _call_view(ran: Outcome) -> Json:
+def _call_view(ran: Execution) -> Json:
     view = {"returnData": ran.output, "gasUsed": ran.gas_used, "logs": log_views(ran), "status": 1}
     if ran.error is None:
         return view

@@ -5,17 +5,17 @@ from typing import Any
 from eth_bloom.bloom import BloomFilter
 
 from remit.devnet.evm.ledger import Block
-from remit.devnet.evm.machine import CHAIN_NUMBER, COINBASE, EMPTY_ROOT, GAS_LIMIT, Outcome, Signed
+from remit.devnet.evm.machine import CHAIN_NUMBER, COINBASE, EMPTY_ROOT, GAS_LIMIT, Execution, Signed
 
 Json = dict[str, Any]
 
 
 class ErrorNumber(int):
-    """The one kind of integer that is not written in hex."""
+    """An error's code, which JSON-RPC writes in decimal, unlike other integers."""
 
 
 def wire(value: Any) -> Any:
-    """Numbers and bytes as hex, at any depth."""
+    """Convert numbers and bytes to hex, at any depth."""
     match value:
         case bool() | ErrorNumber():
             return value
@@ -103,7 +103,7 @@ def receipt_view(block: Block, at: int) -> Json:
     }
 
 
-def log_views(ran: Outcome) -> list[Json]:
+def log_views(ran: Execution) -> list[Json]:
     return [
         {
             "address": address,
@@ -115,7 +115,7 @@ def log_views(ran: Outcome) -> list[Json]:
     ]
 
 
-def _bloom(*outcomes: Outcome) -> bytes:
+def _bloom(*outcomes: Execution) -> bytes:
     logs = [log for ran in outcomes for log in log_views(ran)]
     bloom = BloomFilter.from_iterable(item for log in logs for item in (log["address"], *log["topics"]))
     return int(bloom).to_bytes(256)

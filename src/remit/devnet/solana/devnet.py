@@ -21,7 +21,7 @@ from remit.chains.solana import SolanaChain, SolanaKey, messages, programs
 from remit.chains.solana.accounts import Asset
 from remit.chains.solana.programs import MAX_AMOUNT, TOKEN, TOKEN_2022, WRAPPED_SOL, readonly, writable
 from remit.devnet.server import RpcServer
-from remit.devnet.solana.ledger import GENESIS, Ledger
+from remit.devnet.solana.ledger import GENESIS, SolanaLedger
 from remit.devnet.solana.rpc import SolanaRpc
 from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import key_bytes, printable
@@ -38,7 +38,7 @@ class SolanaDevnet:
         self.prices = {"USDC": "1", "GOLD": "25", "SOL": "150"}
         self._lock = threading.RLock()
         self._faucet = Keypair()
-        self._ledger = Ledger()
+        self._ledger = SolanaLedger()
         self._rpc = SolanaRpc(self._ledger, self._airdrop)
         self._server: RpcServer | None = None
 
@@ -81,7 +81,7 @@ class SolanaDevnet:
                 self._run([*asset.open(owner, payer=faucet), mint_to])
 
     def balance(self, address: str, symbol: str) -> int:
-        """In base units."""
+        """What an account holds, in base units."""
         owner, asset = _key(address), self._asset(symbol)
         with self._lock:
             return asset.balance(owner, self._ledger.account(asset.home(owner)))
@@ -156,7 +156,7 @@ class SolanaDevnet:
 
     @contextmanager
     def svm(self) -> Iterator[LiteSVM]:
-        """The runtime itself, to load a program or write an account, not to run one. Requests wait."""
+        """Lend out the runtime, to load a program or write an account, not to run one. Requests wait."""
         with self._lock:
             yield self._ledger.svm
 

@@ -32,7 +32,7 @@ _MAX_HISTORY = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Simulation:
     """How a transaction ran. `error` is as JSON-RPC writes it; `after` has the accounts that it wrote."""
 
     error: Any
@@ -41,7 +41,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LandedTransaction:
     """A transaction in a block, with its accounts before and after."""
 
     transaction: VersionedTransaction
@@ -54,7 +54,7 @@ class Entry:
     after: list[Account | None]
 
 
-class Ledger:
+class SolanaLedger:
     """Makes a block every 0.4 s, counted when someone looks. A transaction joins the current block.
 
     It also starts a new slot, so that two answers from one slot show the same state, as on a real cluster.
@@ -65,7 +65,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.svm = LiteSVM().with_sigverify(False).with_blockhash_check(False).with_transaction_history(0)
-        self.history: dict[Signature, Entry] = {}
+        self.history: dict[Signature, LandedTransaction] = {}
         self.first_slot = 0
         self.finality_blocks = 0
         self.height = 0
@@ -105,17 +105,17 @@ class Ledger:
         account = self.svm.get_account(key)
         return account if account and account.lamports else None
 
-    def simulate(self, transaction: VersionedTransaction, *, any_blockhash: bool = False) -> Outcome:
+    def simulate(self, transaction: VersionedTransaction, *, any_blockhash: bool = False) -> Simulation:
         if not any_blockhash and not self.is_recent(transaction.message.recent_blockhash):
-            return Outcome("BlockhashNotFound", None, {})
+            return Simulation("BlockhashNotFound", None, {})
         if transaction.signatures[0] in self.history:
-            return Outcome("AlreadyProcessed", None, {})
-        result = _apart(self.svm.simulate_transaction, transaction)
+            return Simulation("AlreadyProcessed", None, {})
+        result = _run_in_thread(self.svm.simulate_transaction, transaction)
         if isinstance(result, FailedTransactionMetadata):
-            return Outcome(_error(result), result.meta(), {})
-        return Outcome(None, result.meta(), dict(result.post_accounts()))
+            return Simulation(_error(result), result.meta(), {})
+        return Simulation(None, result.meta(), dict(result.post_accounts()))
 
-    def execute(self, transaction: VersionedTransaction) -> Entry | None:
+    def execute(self, transaction: VersionedTransaction) -> LandedTransaction | None:
         """Run a transaction as a leader would: one that cannot even pay its fee leaves no trace."""
         message, signature = transaction.message, transaction.signatures[0]
         fresh = self.is_recent(message.recent_blockhash) and signature not in self.history
@@ -124,7 +124,7 @@ class Ledger:
         self._skipped_slots += 1
         self.advance(0)
         before = self._snapshot(metas)
-        result = _apart(self.svm.send_transaction, transaction)
+        result = _run_in_thread(self.svm.send_transaction, transaction)
         after = self._snapshot(metas)
         if isinstance(result, FailedTransactionMetadata):
             if before[0] == after[0]:
@@ -132,7 +132,9 @@ class Ledger:
             error, meta = _error(result), result.meta()
         else:
             error, meta = None, result
-        entry = Entry(transaction, self.slot_at(), int(time.time()), error, meta, metas, before, after)
+        entry = LandedTransaction(
+            transaction, self.slot_at(), int(time.time()), error, meta, metas, before, after
+        )
         self.history[signature] = entry
         if len(self.history) > _MAX_HISTORY:
             self.first_slot = self.history.pop(next(iter(self.history))).slot + 1
@@ -148,12 +150,12 @@ class Ledger:
             return []
 
     def _snapshot(self, metas: list[AccountMeta]) -> list[Account | None]:
-        """Without the code of programs, which history would otherwise hold once for each transaction."""
+        """Copy accounts without programs' code, which history would otherwise hold for each transaction."""
         found = (self.account(meta.pubkey) for meta in metas)
         return [Account(a.lamports, b"", a.owner, True) if a and a.executable else a for a in found]
 
 
-def _apart(run: Callable[[VersionedTransaction], T], transaction: VersionedTransaction) -> T:
+def _run_in_thread(run: Callable[[VersionedTransaction], T], transaction: VersionedTransaction) -> T:
     """Run programs in a thread that ends with them.
 
     On x86-64 the VM leaves its thread's x87 registers in MMX mode (anza-xyz/sbpf#197). The next `long double`

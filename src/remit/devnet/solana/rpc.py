@@ -1,4 +1,4 @@
-"""Solana's JSON-RPC methods over a Ledger. Every commitment sees the latest accounts."""
+"""Solana's JSON-RPC methods over a SolanaLedger. Every commitment sees the latest accounts."""
 
 import base64
 from collections.abc import Callable
@@ -16,7 +16,14 @@ from remit.chains.solana import messages
 from remit.chains.solana.accounts import Holding
 from remit.chains.solana.programs import SIGNATURE_LAMPORTS, TOKEN_PROGRAMS
 from remit.devnet.solana import shapes
-from remit.devnet.solana.ledger import BLOCKHASH_LIFE_BLOCKS, GENESIS, SLOTS_PER_EPOCH, Entry, Ledger, Outcome
+from remit.devnet.solana.ledger import (
+    BLOCKHASH_LIFE_BLOCKS,
+    GENESIS,
+    SLOTS_PER_EPOCH,
+    LandedTransaction,
+    Simulation,
+    SolanaLedger,
+)
 from remit.devnet.solana.shapes import Json
 
 _STATUS_CACHE_SLOTS = 300
@@ -24,9 +31,9 @@ _key = Pubkey.from_string
 
 
 class SolanaRpc:
-    """Each method takes its positional parameters, then the configuration object, which is never absent."""
+    """Implements the methods. Each takes its positional parameters, then its configuration object."""
 
-    def __init__(self, ledger: Ledger, airdrop: Callable[[Pubkey, int], Signature]) -> None:
+    def __init__(self, ledger: SolanaLedger, airdrop: Callable[[Pubkey, int], Signature]) -> None:
         self.losing = False
         self._ledger = ledger
         self._airdrop = airdrop
@@ -157,7 +164,7 @@ class SolanaRpc:
             self._ledger.execute(transaction)
         return str(transaction.signatures[0])
 
-    def _status(self, entry: Entry) -> Json:
+    def _status(self, entry: LandedTransaction) -> Json:
         final = entry.slot <= self._ledger.slot_at("finalized")
         return shapes.status(entry.error) | {
             "slot": entry.slot,
@@ -176,7 +183,7 @@ class SolanaRpc:
         found = [self._status(entry) if entry and entry.slot >= oldest else None for entry in entries]
         return self._at({"commitment": "processed"}, found)
 
-    def _visible(self, entry: Entry, options: Json) -> bool:
+    def _visible(self, entry: LandedTransaction, options: Json) -> bool:
         return self._ledger.first_slot <= entry.slot <= self._ledger.slot_at(_commitment(options))
 
     def _signatures_for_address(self, address: str, options: Json) -> list[Json]:
@@ -221,7 +228,7 @@ def _verify(transaction: VersionedTransaction) -> None:
         raise RpcError(-32003, "Transaction signature verification failure")
 
 
-def _simulation(outcome: Outcome) -> Json:
+def _simulation(outcome: Simulation) -> Json:
     meta = outcome.meta
     return {
         "err": outcome.error,

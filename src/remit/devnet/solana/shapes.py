@@ -13,7 +13,7 @@ from solders.transaction import VersionedTransaction
 
 from remit.chains.solana.accounts import Holding
 from remit.chains.solana.programs import TOKEN, WRAPPED_SOL
-from remit.devnet.solana.ledger import Entry
+from remit.devnet.solana.ledger import LandedTransaction
 from remit.protocol import format_amount
 
 Json = dict[str, Any]
@@ -67,7 +67,7 @@ def status(error: Any) -> Json:
     return {"err": error, "status": {"Err": error} if error else {"Ok": None}}
 
 
-def transaction(entry: Entry, encoding: str, decimals: Decimals) -> Json:
+def transaction(entry: LandedTransaction, encoding: str, decimals: Decimals) -> Json:
     signed = entry.transaction
     looked_up = entry.accounts[len(signed.message.account_keys) :]
     meta = {

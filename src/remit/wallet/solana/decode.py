@@ -15,11 +15,11 @@ from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.solana import steps
 from remit.wallet.solana.envelope import Envelope
 from remit.wallet.solana.recipients import check_recipient, check_recipient_account
-from remit.wallet.solana.steps import Budget, Close, Memo, Move, Open, Step, Sync, Trusted
+from remit.wallet.solana.steps import Budget, Close, DecodedInstruction, Memo, Move, Open, Sync, Trusted
 
 _DEFAULT_UNITS_PER_INSTRUCTION = 200_000
 _Action = Move | Route | Trusted
-"""What moves funds. Everything else is a chore around it."""
+"""What moves funds. Everything else is setup or cleanup around it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +44,14 @@ class Terms:
 
     @property
     def least_out(self) -> int:
-        """A transfer sends its amount, and a mint's own fee comes out of that."""
+        """The least that must arrive. For a transfer, that is its amount less the mint's own fee."""
         order = self.order
         return order.least_out if order.is_exchange else self.bought.less_fee(order.amount)
 
 
 @dataclass(frozen=True, slots=True)
 class Deal:
-    """What the instructions amount to."""
+    """What the decoded instructions promise: the least output, and how it is enforced."""
 
     least_out: int
     via: str = ""
@@ -64,6 +64,7 @@ class Deal:
 
 
 def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
+    """Check that the instructions carry out the order and nothing else. Raises Refused if not."""
     read = [steps.read_step(instruction, terms.chain) for instruction in envelope.instructions]
     _check_priority(terms.chain, read, 1 + len(envelope.signatures))
     check_recipient(terms.chain, terms.order.recipient)
@@ -79,7 +80,7 @@ def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
         raise Refused(RefusalCode.WRONG_AMOUNT, "it does not wrap exactly the SOL that it swaps")
     payers: dict[Pubkey, Pubkey] = {}
     for n, step in enumerate(read):
-        _check_chore(terms, step, used, wrapped, last=n > acting[-1])
+        _check_setup(terms, step, used, wrapped, last=n > acting[-1])
         if isinstance(step, Open):
             payers.setdefault(step.account, step.payer)
     unwraps = any(isinstance(step, Close) for step in read)
@@ -97,7 +98,7 @@ def decode(terms: Terms, envelope: Envelope, state: State) -> Deal:
 
 
 def guard(terms: Terms, deal: Deal, state: State) -> Instruction:
-    """A transfer from the output account to itself, which moves nothing and fails unless the least arrived.
+    """Build the output check: a transfer to the same account, which fails unless the least arrived.
 
     Jupiter holds its minimum against the account at which the route plan ends, whoever owns that. A route
     could end at the agent's, and pay the wallet from a side branch that is generous only in simulation.
@@ -126,7 +127,7 @@ def check_fee(chain: SolanaChain, lamports: int) -> None:
         raise Refused(RefusalCode.NETWORK_FEE_TOO_HIGH, f"{why} ({chain.max_network_fee} SOL)")
 
 
-def _check_priority(chain: SolanaChain, read: list[Step], signatures: int) -> None:
+def _check_priority(chain: SolanaChain, read: list[DecodedInstruction], signatures: int) -> None:
     budgets = [step for step in read if isinstance(step, Budget)]
     if len(settings := {step.setting: step.value for step in budgets}) < len(budgets):
         raise Refused(RefusalCode.UNDECODABLE, "it sets its compute budget twice")
@@ -136,8 +137,8 @@ def _check_priority(chain: SolanaChain, read: list[Step], signatures: int) -> No
     check_fee(chain, signatures * programs.SIGNATURE_LAMPORTS + priority)
 
 
-def _uses(action: Step, instruction: Instruction) -> list[Pubkey]:
-    """A transfer ignores accounts that are tacked on to it, so they justify no chore."""
+def _uses(action: DecodedInstruction, instruction: Instruction) -> list[Pubkey]:
+    """The accounts that an action uses. A transfer ignores extra ones, so they justify no setup."""
     if isinstance(action, Move):
         return [action.source, action.destination]
     return [meta.pubkey for meta in instruction.accounts]
@@ -147,8 +148,10 @@ def _is_wrap(terms: Terms, move: Move) -> bool:
     return (move.program, move.source, move.destination) == (SYSTEM, terms.user, terms.wrapped_account)
 
 
-def _check_chore(terms: Terms, step: Step, used: set[Pubkey], wrapped: Pubkey | None, *, last: bool) -> None:
-    """Whatever surrounds the action may only serve the accounts that the action uses."""
+def _check_setup(
+    terms: Terms, step: DecodedInstruction, used: set[Pubkey], wrapped: Pubkey | None, *, last: bool
+) -> None:
+    """Refuse a setup or cleanup instruction that serves no account of the action."""
     match step:
         case Open(payer=terms.user) if (
             step.owner not in (terms.user, terms.recipient) or step.account not in used
@@ -165,7 +168,7 @@ def _check_chore(terms: Terms, step: Step, used: set[Pubkey], wrapped: Pubkey | 
     raise Refused(RefusalCode.FORBIDDEN_CALL, why)
 
 
-def _action(terms: Terms, actions: list[Step], state: State) -> Deal:
+def _action(terms: Terms, actions: list[DecodedInstruction], state: State) -> Deal:
     dex = terms.order.dex
     match terms.order.is_exchange, actions:
         case _, [Trusted(name), *more] if all(step == actions[0] for step in more):
@@ -193,14 +196,14 @@ def _is_of(move: Move, asset: Asset) -> bool:
     return move.program == asset.program and move.mint in (None, asset.mint)
 
 
-def _end(move: Move, asset: Asset, owner: Pubkey) -> Pubkey:
-    """An owner's side of a move. A token program moves SOL in its wrapped form."""
+def _account_of(move: Move, asset: Asset, owner: Pubkey) -> Pubkey:
+    """The account through which an owner pays or is paid. A token program moves SOL wrapped."""
     return owner if move.program == SYSTEM else asset.associated(owner)
 
 
 def _check_payment(terms: Terms, payment: Move) -> None:
     order = terms.order
-    if not _is_of(payment, terms.sold) or payment.source != _end(payment, terms.sold, terms.user):
+    if not _is_of(payment, terms.sold) or payment.source != _account_of(payment, terms.sold, terms.user):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it does not pay from this wallet's {order.token_in.symbol}")
     if payment.authorities[0] != terms.user:
         raise Refused(RefusalCode.WRONG_ACCOUNT, f"the payment is signed for by {payment.authorities[0]}")
@@ -223,13 +226,13 @@ def _transfer(terms: Terms, payment: Move) -> Deal:
 
 
 def _trade(terms: Terms, payment: Move, delivery: Move) -> Deal:
-    """A counterparty's transfer in the same transaction: both happen, or neither."""
+    """Check a swap with a counterparty: a transfer each way, in one transaction."""
     _check_payment(terms, payment)
     if terms.user in delivery.authorities or delivery.source == delivery.destination:
         raise Refused(RefusalCode.FORBIDDEN_CALL, "both of its transfers draw on this wallet")
     if not _is_of(delivery, terms.bought):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it does not deliver {terms.order.token_out.symbol}")
-    if delivery.destination != _end(delivery, terms.bought, terms.recipient):
+    if delivery.destination != _account_of(delivery, terms.bought, terms.recipient):
         raise Refused(RefusalCode.WRONG_RECIPIENT, f"it delivers to {delivery.destination}, not this wallet")
     return Deal(terms.bought.less_fee(delivery.amount), "a market maker")
 

@@ -22,7 +22,7 @@ _WARNINGS = {
 
 @dataclass
 class Effects:
-    """SOL in the wallet's own token accounts is still its own, so that unwrapping gains nothing."""
+    """The wallet's net changes. SOL in its token accounts counts as SOL, so unwrapping gains nothing."""
 
     lamports: int
     tokens: Counter[Pubkey] = field(default_factory=Counter)
@@ -53,7 +53,10 @@ def vacant(written: list[Pubkey], state: State) -> list[Pubkey]:
 
 
 def judge(terms: Terms, deal: Deal, before: State, after: State, fee: int) -> Effects:
-    """`after` has the watched accounts. If the recipient's is not among them, the decoding vouches for it."""
+    """Compare accounts before and after, and raise Refused for a change that was not ordered.
+
+    `after` has the watched accounts. If the recipient's is not among them, the decoding vouches for it.
+    """
     user, order, home = terms.user, terms.order, terms.bought.home(terms.recipient)
     if not _is_plain(after[user]):
         raise _unexpected("hands this wallet's account to a program")

@@ -19,6 +19,8 @@ _MAX_TABLES = 16
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
+    """The message that would be signed, with its instructions and other signatures."""
+
     message: AnyMessage
     signatures: dict[Pubkey, Signature]
     """Those of the other signers, verified."""
@@ -30,8 +32,8 @@ class Envelope:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
-    """A response's transaction, within the bounds that make it fit to ask a node about."""
+class Draft:
+    """A response's transaction, checked for size before a node is asked about it."""
 
     tx: SolTx
     user: Pubkey
@@ -41,7 +43,7 @@ class Offer:
     table_keys: list[Pubkey]
 
     @classmethod
-    def read(cls, tx: SolTx, user: Pubkey) -> "Offer":
+    def read(cls, tx: SolTx, user: Pubkey) -> "Draft":
         at_least = sum(3 + len(each.keys) + len(each.data) // 4 * 3 - 2 for each in tx.instructions)
         _check_size(max(at_least, len(tx.message or "") // 4 * 3), "at least ")
         instructions = [instruction.to_solders() for instruction in tx.instructions]
@@ -54,12 +56,12 @@ class Offer:
             raise Refused(RefusalCode.TOO_LARGE, f"it names more than {_MAX_TABLES} lookup tables")
         return cls(tx, user, instructions, message, keys, table_keys)
 
-    def adding(self, index: int, instruction: Instruction) -> "Offer":
+    def adding(self, index: int, instruction: Instruction) -> "Draft":
         earlier, later = self.instructions[:index], self.instructions[index:]
         return replace(self, instructions=[*earlier, instruction, *later])
 
     def seal(self, tables: Tables, blockhash: Hash) -> Envelope:
-        """The counterparty's own message if there is one, and otherwise one compiled here."""
+        """Check the counterparty's message if there is one, and otherwise compile one."""
         if missing := set(self.table_keys) - {table.key for table in tables}:
             why = f"{min(map(str, missing))} is not a finalised, active lookup table"
             raise Refused(RefusalCode.UNDECODABLE, why)
@@ -72,7 +74,7 @@ class Offer:
         if len({meta.pubkey for meta in accounts}) < len(accounts):
             raise Refused(RefusalCode.UNDECODABLE, "the message lists an account twice")
         instructions = messages.instructions(message, tables)
-        if [*map(_gist, instructions)] != [*map(_gist, self.instructions)]:
+        if [*map(_comparable, instructions)] != [*map(_comparable, self.instructions)]:
             raise Refused(RefusalCode.MESSAGE_MISMATCH, "the message does not hold the listed instructions")
         if (payer := accounts[0].pubkey) != self.user:
             # The first signature is the transaction's name, by which the wallet finds it again.
@@ -109,6 +111,6 @@ def _keys(instruction: Instruction) -> list[Pubkey]:
     return [meta.pubkey for meta in instruction.accounts]
 
 
-def _gist(instruction: Instruction) -> object:
-    """Without the accounts' rights, which a message merges across its instructions."""
+def _comparable(instruction: Instruction) -> object:
+    """An instruction without its accounts' rights, which a message merges across instructions."""
     return instruction.program_id, _keys(instruction), instruction.data

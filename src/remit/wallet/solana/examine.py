@@ -14,19 +14,20 @@ from remit.wallet.plans import Order, Plan
 from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.solana import effects
 from remit.wallet.solana.decode import Deal, Terms, check_fee, decode, guard
-from remit.wallet.solana.envelope import Envelope, Offer
+from remit.wallet.solana.envelope import Draft, Envelope
 
 _ATTEMPTS = 4
 _REJECTIONS = {-32601: RefusalCode.SIMULATION_UNSUPPORTED, -32602: RefusalCode.SIMULATION_FAILED}
 
 
 async def examine(rpc: Rpc, chain: SolanaChain, order: Order, response: SolTxResponse) -> Plan:
+    """Decode and simulate a response. Raises Refused unless it carries out the order."""
     if response.metadata and response.metadata.cluster != chain.cluster:
         why = f"the transaction is for {response.metadata.cluster}, and {chain.name} is not"
         raise Refused(RefusalCode.WRONG_CHAIN, why)
-    offer = Offer.read(response.tx, Pubkey.from_string(order.account))
+    draft = Draft.read(response.tx, Pubkey.from_string(order.account))
     for _ in range(_ATTEMPTS):
-        if plan := await _simulate(rpc, *await _decode(rpc, chain, order, offer)):
+        if plan := await _simulate(rpc, *await _decode(rpc, chain, order, draft)):
             return plan
     raise Refused(RefusalCode.SIMULATION_FAILED, "this wallet's accounts kept changing during the check")
 
@@ -37,29 +38,29 @@ def failed_guard(error: Any, guard_at: int | None) -> bool:
 
 
 async def _decode(
-    rpc: Rpc, chain: SolanaChain, order: Order, offer: Offer
+    rpc: Rpc, chain: SolanaChain, order: Order, draft: Draft
 ) -> tuple[Terms, Deal, Envelope, State, int]:
     """Decode against the accounts' state. The number is a slot that has that state and the blockhash."""
     recipient, tokens = Pubkey.from_string(order.recipient), [order.token_in, order.token_out]
-    keys = [key for key in dict.fromkeys([*offer.keys, recipient]) if key not in STANDARD_PROGRAMS]
+    keys = [key for key in dict.fromkeys([*draft.keys, recipient]) if key not in STANDARD_PROGRAMS]
     genesis, mints, accounts, entries, latest = await rpc.gather(
         ("getGenesisHash", []),
         node.ask_assets(tokens),
         node.ask_accounts(keys),
-        node.ask_tables(offer.table_keys),
+        node.ask_tables(draft.table_keys),
         ("getLatestBlockhash", [CONFIRMED]),
     )
     try:
         node.check_genesis(chain, genesis)
-        terms = Terms(chain, order, offer.user, recipient, *node.read_assets(chain, tokens, mints))
+        terms = Terms(chain, order, draft.user, recipient, *node.read_assets(chain, tokens, mints))
     except ConfigError as error:
         raise Refused(RefusalCode(error.code), error.message) from None
-    state, tables = node.read_state(keys, accounts["value"]), node.read_tables(offer.table_keys, entries)
+    state, tables = node.read_state(keys, accounts["value"]), node.read_tables(draft.table_keys, entries)
     blockhash = Hash.from_string(latest["value"]["blockhash"])
-    envelope = offer.seal(tables, blockhash)
+    envelope = draft.seal(tables, blockhash)
     deal = decode(terms, envelope, state)
     if deal.guard_at is not None:
-        envelope = offer.adding(deal.guard_at, guard(terms, deal, state)).seal(tables, blockhash)
+        envelope = draft.adding(deal.guard_at, guard(terms, deal, state)).seal(tables, blockhash)
     return terms, deal, envelope, state, max(node.slot_of(accounts), node.slot_of(latest))
 
 

@@ -60,7 +60,7 @@ class Trusted:
     name: str
 
 
-Step = Move | Open | Close | Sync | Budget | Memo | Route | Trusted
+DecodedInstruction = Move | Open | Close | Sync | Budget | Memo | Route | Trusted
 
 UNIT_LIMIT, UNIT_PRICE = 2, 3
 
@@ -69,7 +69,7 @@ _SYSTEM_NAMES = {0: "CreateAccount", 1: "Assign", 8: "Allocate", 10: "AssignWith
 _TOKEN_NAMES = {4: "Approve", 5: "Revoke", 6: "SetAuthority", 7: "MintTo", 8: "Burn", 13: "ApproveChecked"}
 
 
-def read_step(instruction: Instruction, chain: SolanaChain) -> Step:
+def read_step(instruction: Instruction, chain: SolanaChain) -> DecodedInstruction:
     program, data = instruction.program_id, instruction.data
     keys = [meta.pubkey for meta in instruction.accounts]
     if program == programs.SYSTEM:
@@ -99,7 +99,7 @@ def read_step(instruction: Instruction, chain: SolanaChain) -> Step:
     )
 
 
-def _system(data: bytes, keys: list[Pubkey]) -> Step:
+def _system(data: bytes, keys: list[Pubkey]) -> DecodedInstruction:
     kind = int.from_bytes(data[:4], "little")
     if kind == 4:
         why = "it uses a durable nonce, so it could be held back and sent at any later time"
@@ -109,7 +109,7 @@ def _system(data: bytes, keys: list[Pubkey]) -> Step:
     return Move(programs.SYSTEM, keys[0], keys[1], struct.unpack_from("<Q", data, 4)[0], keys[:1])
 
 
-def _token(program: Pubkey, data: bytes, keys: list[Pubkey]) -> Step:
+def _token(program: Pubkey, data: bytes, keys: list[Pubkey]) -> DecodedInstruction:
     match [*data], keys:
         case [3, *amount], [source, destination, *signing] if len(amount) == 8 and signing:
             return Move(program, source, destination, int.from_bytes(amount, "little"), signing)
