@@ -276,7 +276,8 @@ class OpenAI(Provider):
         )
         items = body["input"]
         for index, item in enumerate(items):
-            if item.get("type") == "reasoning":
+            require("type" in item, "Cannot determine type of 'item'")  # As llama.cpp has it.
+            if item["type"] == "reasoning":
                 require(item == self.issued.get(item["id"]), "The encrypted content could not be verified.")
                 require("id" in (*items, {})[index + 1], "reasoning was provided without its following item")
             elif "id" in item:

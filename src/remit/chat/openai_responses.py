@@ -52,7 +52,12 @@ def _items(message: Message, state: list[Item] | None) -> list[Item]:
         for call in message.tool_calls
     )
     if state is None:
-        return [*([{"role": message.role, "content": message.content}] if message.content else []), *calls]
+        said = {
+            "type": "message",
+            "role": message.role,
+            "content": message.content,
+        }  # llama.cpp needs `type`.
+        return [said, *calls] if message.content else [*calls]
     pairs = zip(calls, message.tool_calls, strict=True)
     return [_as_stored(item, *next(pairs)) if item["type"] == "function_call" else item for item in state]
 
