@@ -339,7 +339,8 @@ async def test_in_a_plain_list_the_first_to_answer_decides_the_chain(start):
 def test_rpc_is_a_string_for_one_url_and_keeps_its_chain_for_several():
     a, b = "https://a.example/x", "https://b.example"
     assert [chain_with(given).rpc for given in (a, [a], f" {a}\n", [a, a])] == [a] * 4
-    chain = chain_with(f"{a}, {b}")
+    assert {chain_with(f"{a}{gap}{b}").rpc for gap in (" ", ",", ", ", "\n")} == {(a, b)}
+    chain = chain_with([a, b])
     copies = [Chain(**chain.model_dump(mode="json")), Chain(**dict(chain)), copy.deepcopy(chain)]
     for each in (*copies, pickle.loads(pickle.dumps(chain))):
         assert (each.rpc, each.rpc.chain) == ((a, b), "eip155:1")

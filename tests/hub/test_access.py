@@ -66,7 +66,7 @@ async def test_a_ban_disconnects_and_outlasts_a_restart(store):
             pass
 
 
-async def test_tls(tmp_path):
+async def test_tls(tmp_path, monkeypatch):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = [
         "req",
@@ -91,6 +91,11 @@ async def test_tls(tmp_path):
         assert (await client.submit(TextIntent.of("hi"))).response.content == "echo"
         with pytest.raises(HubError, match="certificate"):
             await agent_for().run(hub.url)
+    monkeypatch.setattr("remit.support.serving.REQUEST_WITHIN_S", 0.1)
+    async with Hub(tls_cert=cert, tls_key=key) as hub, asyncio.timeout(30):
+        no_handshake, writer = await asyncio.open_connection("127.0.0.1", int(hub.url.rpartition(":")[2]))
+        assert await no_handshake.read() == b""
+        writer.close()
 
 
 async def test_settings_that_cannot_work_are_named(tmp_path):

@@ -1,5 +1,6 @@
 """What the owner says about a chain. Names, addresses and decimals come from here, never from an agent."""
 
+import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -45,7 +46,7 @@ class Chain(Settings):
     id: ChainId
     name: str
     rpc: Annotated[str | tuple[str, ...], Field(repr=False)]
-    """A node's URL, or several in order of preference: as a list, or in one string with spaces between."""
+    """A node's URL, or several in order of preference: a list, or one string with spaces or commas."""
     native: Token
     tokens: tuple[Token, ...] = ()
     trusted: dict[str, str] = {}
@@ -60,7 +61,7 @@ class Chain(Settings):
         given = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(each, str) for each in given):
             raise ValueError("should be a node's URL, or a list of them")
-        urls = NodeUrls(dict.fromkeys(url.rstrip(",") for each in given for url in each.split()))
+        urls = NodeUrls(dict.fromkeys(filter(None, re.split(r",?\s+|,(?=https?://)", " ".join(given)))))
         if not 1 <= len(urls) <= MAX_NODE_URLS:
             raise ValueError(f"should give 1 to {MAX_NODE_URLS} URLs")
         for number, url in enumerate(urls, 1):
