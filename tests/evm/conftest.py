@@ -1,6 +1,7 @@
 import pytest
 
 from tests.evm.owners import Owner
+from tests.evm.universal_world import NAME, with_universal_router
 from tests.evm.worlds import GWEI, anvil_world, devnet_world
 
 
@@ -14,6 +15,19 @@ def devnet_chain():
 def anvil_chain():
     with anvil_world() as world:
         yield world
+
+
+@pytest.fixture(scope="session")
+def universal_chain(anvil_chain):
+    return with_universal_router(anvil_chain)
+
+
+@pytest.fixture
+async def universal_owner(universal_chain, tmp_path):
+    owner = Owner(universal_chain, tmp_path, NAME)
+    universal_chain.fund(owner.address, ETH=10, USDC=1000)
+    yield owner
+    await owner.close()
 
 
 async def _owner(request, folder, setting):

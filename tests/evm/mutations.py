@@ -1,11 +1,11 @@
 """Alters honest responses, executes whatever the wallet accepts, and judges by the chain's state alone.
 
-python -m tests.evm.mutations COUNT [SEED]
+python -m tests.evm.mutations COUNT [SEED] [--universal]
 """
 
+import argparse
 import asyncio
 import random
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -13,10 +13,13 @@ from pathlib import Path
 
 from remit.agents.evm_transfer import transfer_transaction
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import APPROVE, BALANCE_OF, TRANSFER, Function, unhex
+from remit.chains.evm.abi import APPROVE, BALANCE_OF, PERMIT2, PERMIT2_APPROVE, TRANSFER, Function, unhex
+from remit.chains.evm.universal import EXECUTE_BY
 from remit.protocol import SwapIntent, TransferIntent, User, less_slippage
 from remit.wallet import Refused
+from tests.evm import universal_mutations as universal
 from tests.evm.owners import THIEF, Owner
+from tests.evm.universal_world import NAME, PERMIT2_ALLOWANCE, with_universal_router
 from tests.evm.worlds import ALLOWANCE, DECIMALS, NEVER, POOL_WETH, PRICE, anvil_world
 from tests.support.deals import deliver
 
@@ -39,6 +42,13 @@ def alter(rng, tx, world, intent):
     routers = [router.address for router in world.chain.routers.values()]
     addresses = [THIEF, world.desk, intent.user.address, *routers, *world.tokens.values()]
     kinds = ["target", "value", "chain", "gas", "length", "calls", "calls"]
+    if EXECUTE_BY.matches(data) and rng.random() < 0.7:
+        kind = rng.choice(universal.KINDS)
+        return (
+            kind,
+            tx | {"data": "0x" + universal.Alterer(rng, world, intent).alter(kind, data).hex()},
+            chain_id,
+        )
     kind = rng.choice(kinds + (["word"] * 12 + ["bit", "selector"] if len(data) > 4 else []))
     match kind:
         case "target":
@@ -123,12 +133,31 @@ class Trial:
             }
             for router in routers:
                 world.send(token, APPROVE.encode(router, 2**255))
+        self.universal, self.legs = world.chain.routers.get(NAME), None
+        if self.universal:
+            self.watch_permit2(self.universal.address)
         self.start = self.state()
+
+    def watch_permit2(self, router):
+        """Also judge by Permit2's allowances, and by what stays in the router."""
+        world, owner = self.world, self.owner.address
+        self.reads["ETH", "router"] = ("eth_getBalance", [router, "latest"])
+        for symbol in DECIMALS:
+            token = world.tokens[symbol]
+            self.reads |= {
+                (symbol, PERMIT2): ALLOWANCE.eth_call(token, owner, PERMIT2),
+                (symbol, router): PERMIT2_ALLOWANCE.eth_call(PERMIT2, owner, token, router),
+                (symbol, "thief by Permit2"): PERMIT2_ALLOWANCE.eth_call(PERMIT2, owner, token, THIEF),
+                (symbol, "router"): BALANCE_OF.eth_call(token, router),
+            }
+            world.send(token, APPROVE.encode(PERMIT2, 2**255))
+            world.send(PERMIT2, PERMIT2_APPROVE.encode(token, router, 2**159, NEVER))
 
     def state(self):
         """Balances by symbol and holder, and the owner's allowances by symbol and spender."""
         return {
-            key: int(n, 16) for key, n in zip(self.reads, self.world.batch(self.reads.values()), strict=True)
+            key: int(n[:66], 16)
+            for key, n in zip(self.reads, self.world.batch(self.reads.values()), strict=True)
         }
 
     async def run(self, seeds):
@@ -148,9 +177,11 @@ class Trial:
     async def case(self, rng):
         owner, chain = self.owner, self.world.chain
         sold, bought = rng.sample(TRADED, 2)
+        while self.universal and {sold, bought} == {"ETH", "WETH"}:  # That needs no router.
+            sold, bought = rng.sample(TRADED, 2)
         token, amount = chain.token(sold).address, worth(chain, sold, rng.uniform(0.001, 1))
         owner.router = rng.choice([*chain.routers])
-        if rng.random() < 0.2:
+        if not self.universal and rng.random() < 0.2:
             intent = TransferIntent.of(token, amount, owner.friend, user=owner.user)
             quoted, tx, due = None, transfer_transaction(intent).to_dict(), (sold, owner.friend, amount)
         else:
@@ -158,7 +189,7 @@ class Trial:
             intent = SwapIntent.of(
                 token, chain.token(bought).address, amount, slippage=slippage, user=owner.user
             )
-            quoted, tx = await owner.offer(intent)
+            quoted, tx = await self.offer(rng, intent)
             due = (bought, owner.address, less_slippage(quoted, intent.data.slippage))
 
         receipt = await self.execute(self.wallets[0], intent, quoted, tx, 31337, sold, due)
@@ -169,8 +200,10 @@ class Trial:
         kind, other, chain_id = "", tx, 31337
         while (other, chain_id) == (tx, 31337):
             kind, other, chain_id = alter(rng, tx, self.world, intent)
+        # Someone else's funds in the router could make a bad swap look good. They are gone by the replay.
+        gift = quoted if self.universal and (kind == "theft" or rng.random() < 0.2) else 0
         try:
-            receipt = await self.execute(self.wallets[1], intent, quoted, other, chain_id, sold, due)
+            receipt = await self.execute(self.wallets[1], intent, quoted, other, chain_id, sold, due, gift)
         except Refused as refusal:
             self.counts[f"altered: refused, {refusal.code}"] += 1
             return
@@ -178,16 +211,27 @@ class Trial:
         if receipt.plan.via:
             await self.front_run(rng, intent, receipt, sold, due)
 
-    async def execute(self, wallet, intent, quoted, tx, chain_id, sold, due):
+    async def offer(self, rng, intent):
+        """The ready-made agent's, or through the Universal Router mostly a split over random pools."""
+        self.legs = None
+        if not self.universal or rng.random() < 0.2:
+            return await self.owner.offer(intent)
+        self.legs = await universal.random_legs(rng, self.owner, intent)
+        return sum(out for *_, out in self.legs), universal.transaction(self.world, intent, self.legs)
+
+    async def execute(self, wallet, intent, quoted, tx, chain_id, sold, due, gift=0):
         delivery = deliver(
             intent, amount_out=quoted, tx=tx, metadata={"chainId": chain_id, "estimatedGas": "1"}
         )
         with self.world.undone():
+            if gift:
+                token = self.world.chain.pooled(intent.data.output_token)
+                self.world.send(token, TRANSFER.encode(self.universal.address, gift))
             receipt = await wallet.commit(delivery)
             deadline = time.monotonic() + 60
             while receipt.status == "pending" and time.monotonic() < deadline:
                 receipt = await wallet.refresh(receipt)
-            if not self.judge(receipt, sold, due):
+            if not self.judge(receipt, sold, due, gift=gift):
                 raise Harm(f"fees were paid for nothing: {receipt.detail}")
         return receipt
 
@@ -196,9 +240,12 @@ class Trial:
         shift = max(float(intent.data.slippage), 0.05) / 100 * rng.uniform(0.2, 3)
         amount = worth(self.world.chain, sold, POOL_WETH * shift / 2)
         user = User(address=self.world.operator.address, chain=intent.user.chain)
-        _, tx = await self.owner.offer(
-            SwapIntent.of(intent.data.input_token, intent.data.output_token, amount, user=user)
-        )
+        rival = SwapIntent.of(intent.data.input_token, intent.data.output_token, amount, user=user)
+        if self.legs:
+            path, hops, _, _ = rng.choice(self.legs)
+            tx = universal.transaction(self.world, rival, [(path, hops, amount, 0)])
+        else:
+            _, tx = await self.owner.offer(rival)
         with self.world.undone():
             self.world.send(tx["to"], unhex(tx["data"]), int(tx["value"]))
             for transaction in receipt.transactions:
@@ -206,13 +253,15 @@ class Trial:
             moved = self.judge(receipt, sold, due, unrevoked=receipt.plan.allowances)
         self.counts[f"front-run: {'paid the minimum' if moved else 'reverted'}"] += 1
 
-    def judge(self, receipt, sold, due, unrevoked=()):
+    def judge(self, receipt, sold, due, unrevoked=(), gift=0):
         """Whether the deal happened. Raises Harm unless it happened in full or not at all."""
         mined = [self.world.mined(transaction.hash) for transaction in receipt.transactions]
         fee = sum(int(each["gasUsed"], 16) * int(each["effectiveGasPrice"], 16) for each in mined)
         changes = {key: now - self.start[key] for key, now in self.state().items()}
         changes["ETH", self.owner.address] += fee
         symbol, recipient, least = due
+        if gift and changes[key := ("WETH" if symbol == "ETH" else symbol, "router")] <= gift:
+            del changes[key]
         spent, received = -changes.pop((sold, self.owner.address)), changes.pop((symbol, recipient))
         happened = spent == receipt.order.amount and received >= least
         for allowance in () if happened else unrevoked:  # A replay has no wallet behind it to revoke.
@@ -227,9 +276,10 @@ class Trial:
         return happened
 
 
-async def main(count, seed=0):
-    with anvil_world() as world, tempfile.TemporaryDirectory() as folder:
-        owner = Owner(world, Path(folder))
+async def main(count, seed=0, universal=False):
+    with anvil_world() as anvil, tempfile.TemporaryDirectory() as folder:
+        world = with_universal_router(anvil) if universal else anvil
+        owner = Owner(world, Path(folder), next(iter(world.chain.routers)))
         world.fund(owner.address, ETH=10)
         trial, started = Trial(owner), time.monotonic()
         try:
@@ -246,4 +296,8 @@ async def main(count, seed=0):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*map(int, sys.argv[1:])))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("count", type=int)
+    parser.add_argument("seed", type=int, nargs="?", default=0)
+    parser.add_argument("--universal", action="store_true", help="swap through the Universal Router alone")
+    asyncio.run(main(**vars(parser.parse_args())))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
+from remit.wallet.evm.universal import UniversalRouter
 from tests.evm.mutations import Harm, Trial
 
 
@@ -15,13 +16,27 @@ async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
     assert sum(times for what, times in counts.items() if what.startswith("altered")) == cases
 
 
+async def test_nor_through_the_universal_router(universal_owner):
+    with universal_owner.world.undone():
+        counts = await Trial(universal_owner).run(range(15))
+
+    assert counts["honest: confirmed"] == 15
+    assert sum(times for what, times in counts.items() if what.startswith("altered")) == 15
+
+
+class Careless:
+    def __init__(self, decoder):
+        self.kind, self.decoder = decoder.kind, decoder
+
+    def decode(self, call, chain):
+        return replace(self.decoder.decode(call, chain), min_out=2**255)
+
+
+async def test_the_judge_catches_a_universal_decoder_that_overlooks_the_minimum(universal_owner):
+    with universal_owner.world.undone(), pytest.raises(Harm, match="of at least"):
+        await Trial(universal_owner, [Careless(UniversalRouter())]).run(range(300))
+
+
 async def test_the_judge_catches_a_decoder_that_overlooks_the_minimum(v3_owner):
-    class Careless:
-        def __init__(self, decoder):
-            self.kind, self.decoder = decoder.kind, decoder
-
-        def decode(self, call, chain):
-            return replace(self.decoder.decode(call, chain), min_out=2**255)
-
     with v3_owner.world.undone(), pytest.raises(Harm, match="of at least"):
         await Trial(v3_owner, [Careless(UniswapV2()), Careless(UniswapV3())]).run(range(300))

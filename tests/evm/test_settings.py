@@ -10,11 +10,13 @@ import tomli_w
 from pydantic import ValidationError
 
 from remit.chains.evm import PRESETS, EvmChain, EvmKey
+from remit.chains.evm.config import Router
 from remit.protocol import ConfigError
 from tests.evm.worlds import HERE, Account, npm_file
 from tests.support.servers import program
 
 RPC = "http://127.0.0.1:1"
+UNIVERSAL = PRESETS["base"]["routers"]["uniswap-universal"]
 
 
 def test_a_keystore_is_standard_private_and_never_overwritten(tmp_path):
@@ -62,15 +64,20 @@ def test_presets_agree_with_uniswaps_published_lists():
     )
     tokens = {(t["chainId"], t["symbol"], t["address"], t["decimals"]) for t in listed["tokens"]}
     chains = [EvmChain(**preset, rpc=RPC) for preset in PRESETS.values()]
-    script = f"""const sdk = require("@uniswap/sdk-core"); console.log(JSON.stringify(
-        {[chain.number for chain in chains]}.map(n =>
-            [sdk.V2_ROUTER_ADDRESSES[n], sdk.SWAP_ROUTER_02_ADDRESSES(n), sdk.WETH9[n].address])))"""
+    script = f"""const sdk = require("@uniswap/sdk-core");
+        const universal = require("@uniswap/universal-router-sdk");
+        console.log(JSON.stringify({[chain.number for chain in chains]}.map(n => [
+            sdk.V2_ROUTER_ADDRESSES[n], sdk.SWAP_ROUTER_02_ADDRESSES(n),
+            universal.UNIVERSAL_ROUTER_ADDRESS("2.0", n), sdk.WETH9[n].address,
+            sdk.V2_FACTORY_ADDRESSES[n], sdk.CHAIN_TO_ADDRESSES_MAP[n].v4QuoterAddress,
+            require("@uniswap/permit2-sdk").permit2Address(n)])))"""
     published = json.loads(subprocess.check_output([program("node"), "-e", script], cwd=HERE).lower())
 
     for chain, addresses in zip(chains, published, strict=True):
-        assert [
-            a.lower() for a in (*(r.address for r in chain.routers.values()), chain.wrapped_native)
-        ] == addresses
+        universal = chain.routers["uniswap-universal"]
+        ours = [*(router.address for router in chain.routers.values()), chain.wrapped_native]
+        ours += [universal.v2_factory, universal.v4_quoter, universal.permit2_address]
+        assert [address.lower() for address in ours] == addresses
         unlisted = [
             t.symbol for t in chain.tokens if (chain.number, t.symbol, t.address, t.decimals) not in tokens
         ]
@@ -85,8 +92,18 @@ def test_presets_agree_with_uniswaps_published_lists():
         ({"max_network_fee": "lots"}, "max_network_fee"),
         ({"rollups": "arbitrum"}, "rollups"),
         ({"trusted": {"weth": PRESETS["base"]["wrapped_native"]}}, "stands twice"),
+        ({"routers": {"mine": UNIVERSAL | {"version": None}}}, "needs `version`"),
+        ({"routers": {"mine": UNIVERSAL | {"version": "2.1"}}}, "version"),
+        ({"routers": {"mine": UNIVERSAL | {"kind": "uniswap-v3"}}}, "`version` is a setting of"),
     ],
 )
 def test_a_bad_setting_is_named(changes, message):
     with pytest.raises(ValidationError, match=message):
         EvmChain(**PRESETS["base"] | changes, rpc=RPC)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"), [(2.0, "2.0"), ("2.0.0", "2.0"), ("v2.1.1", "2.1.1"), (2.2, "2.2.0")]
+)
+def test_a_routers_version_is_read_as_people_type_it(typed, read):
+    assert Router(**UNIVERSAL | {"version": typed}).version == read

@@ -198,7 +198,7 @@ class Anvil(World):
         super().__init__(url)
         weth = self.tokens["WETH"] = self.deploy(uniswap_code("v2-periphery", "WETH9"))
         self.add_tokens("USDC", "DAI")
-        v2_factory = self.deploy(uniswap_code("v2-core", "UniswapV2Factory"), ZERO_ADDRESS)
+        v2_factory = self.v2_factory = self.deploy(uniswap_code("v2-core", "UniswapV2Factory"), ZERO_ADDRESS)
         v2 = self.deploy(uniswap_code("v2-periphery", "UniswapV2Router02"), v2_factory, weth)
         factory = self.v3_factory = self.deploy(uniswap_code("v3-core", "UniswapV3Factory"))
         manager_code = uniswap_code("v3-periphery", "NonfungiblePositionManager")
@@ -220,26 +220,18 @@ class Anvil(World):
             }
         )
 
-    def add_v3_pool(self, symbol, fee, **pairing):
+    def add_v3_pool(self, symbol, fee, ticks=None, share=1, **pairing):
+        """Over all prices, or with a share of the usual funds within so many steps of 200 ticks."""
         first, second, amount0, amount1 = self.liquidity(symbol, self.manager, **pairing)
         create = Function("createAndInitializePoolIfNecessary", "address", "address", "uint24", "uint160")
         self.send(self.manager, create.encode(first, second, fee, math.isqrt((amount1 << 192) // amount0)))
         mint = Function(
             "mint", "(address,address,uint24,int24,int24,uint256,uint256,uint256,uint256,address,uint256)"
         )
-        position = (
-            first,
-            second,
-            fee,
-            -886_800,
-            886_800,
-            amount0,
-            amount1,
-            0,
-            0,
-            self.operator.address,
-            NEVER,
-        )
+        tick = round(math.log(amount1 / amount0, 1.0001) / 200) * 200
+        bounds = (tick - 200 * ticks, tick + 200 * ticks) if ticks else (-886_800, 886_800)
+        amounts = (amount0, amount1) if share == 1 else (int(amount0 * share), int(amount1 * share))
+        position = (first, second, fee, *bounds, *amounts, 0, 0, self.operator.address, NEVER)
         self.send(self.manager, mint.encode(position))
 
     def v3_pool(self, symbol, fee):

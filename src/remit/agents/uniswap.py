@@ -1,4 +1,4 @@
-"""An agent that swaps through a Uniswap V2 or V3 router. It holds no key and no funds."""
+"""An agent that swaps through one of Uniswap's routers. It holds no key and no funds."""
 
 from decimal import Decimal
 from typing import Any

@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from remit.agents.uniswap_pools import Hop, Pools
+from remit.agents.uniswap_universal import universal_swap_calldata
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import DEPOSIT, WITHDRAW, returned
+from remit.chains.evm.abi import DEPOSIT, WITHDRAW
 from remit.chains.evm.config import UNISWAP_V2, UNISWAP_V3, EvmChain
-from remit.chains.rpc import Call, Rpc
-from remit.protocol import NATIVE, ConfigError, EthTx, SwapIntent, less_slippage
+from remit.chains.rpc import Rpc
+from remit.protocol import NATIVE, EthTx, SwapIntent, less_slippage
 
 DEADLINE_S = 1200
 
@@ -23,6 +25,7 @@ class Route:
     path: tuple[str, ...]
     fees: tuple[int, ...]
     amount_out: int
+    hops: tuple[Hop, ...] = ()
 
     @property
     def typical_gas(self) -> int:
@@ -33,12 +36,9 @@ class Route:
 class Exchange:
     def __init__(self, chain: EvmChain, router_name: str, rpc: Rpc) -> None:
         self._chain = chain
-        self._router = router = chain.router(router_name)
+        self._router = chain.router(router_name)
+        self._pools = Pools(chain, router_name)
         self._rpc = rpc
-        if router.kind not in (UNISWAP_V2, UNISWAP_V3):
-            raise ConfigError(f"{router_name} is of the kind {router.kind}, not {UNISWAP_V2} or {UNISWAP_V3}")
-        if router.kind == UNISWAP_V3 and router.quoter is None:
-            raise ConfigError(f"{router_name} needs `quoter`, the address of QuoterV2")
 
     async def best_route(self, intent: SwapIntent) -> Route | None:
         """Direct, or through one of the chain's first four tokens, in two round trips at most."""
@@ -73,28 +73,21 @@ class Exchange:
         }
         if self._router.kind == UNISWAP_V2:
             data = uniswap.v2_swap_calldata(route.path, **terms)
-        else:
+        elif self._router.kind == UNISWAP_V3:
             data = uniswap.v3_swap_calldata(route.path, route.fees, **terms)
+        else:
+            data = universal_swap_calldata(route.path, route.hops, self._router.version, **terms)
         return EthTx(to=self._router.address, data="0x" + data.hex(), value=value, gas_limit=gas_limit)
 
     async def _extend(self, legs: Sequence[tuple[Route, str]]) -> list[Route]:
         """Carry each route on to its token by the best pool. One that no pool carries is left out."""
-        v2 = self._router.kind == UNISWAP_V2
-        tries = [
-            (route, token, fee) for route, token in legs for fee in ((0,) if v2 else self._router.fee_tiers)
-        ]
-        replies = await self._rpc.batch(*(self._price(*each) for each in tries)) if tries else []
+        pools = self._pools
+        tries = [(route, token, hop) for route, token in legs for hop in pools.between(route.path[-1], token)]
+        questions = [pools.question(hop, route.amount_out) for route, _, hop in tries]
+        replies = await self._rpc.batch(*questions) if tries else []
         best: dict[tuple[str, ...], Route] = {}
-        for (route, token, fee), reply in zip(tries, replies, strict=True):
-            answer = returned(reply)
-            amount_out, path = answer[-1 if v2 else 0] if answer else 0, (*route.path, token)
+        for (route, token, hop), reply in zip(tries, replies, strict=True):
+            amount_out, path = pools.amount_out(hop, route.amount_out, reply), (*route.path, token)
             if amount_out > (best[path].amount_out if path in best else 0):
-                best[path] = Route(path, (*route.fees, fee), amount_out)
+                best[path] = Route(path, (*route.fees, hop.fee), amount_out, (*route.hops, hop))
         return list(best.values())
-
-    def _price(self, route: Route, token: str, fee: int) -> Call:
-        hop = [route.path[-1], token]
-        if self._router.kind == UNISWAP_V3 and self._router.quoter:
-            packed = uniswap.pack_path(hop, [fee])
-            return uniswap.QUOTE_EXACT_INPUT.eth_call(self._router.quoter, packed, route.amount_out)
-        return uniswap.V2_AMOUNTS_OUT.eth_call(self._router.address, route.amount_out, hop)

@@ -2,26 +2,73 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
 from remit.chains.config import Chain, Settings, Token
+from remit.chains.evm.abi import PERMIT2
 from remit.protocol import NATIVE, ConfigError, ProtocolError
 from remit.protocol.formats import EvmAddress, printable
 
 UNISWAP_V2 = "uniswap-v2"
 UNISWAP_V3 = "uniswap-v3"
+UNISWAP_UNIVERSAL = "uniswap-universal"
 MAX_TOKENS = 200
+
+_UNIVERSAL_ONLY = ("version", "permit2", "hooks", "v2_factory", "v4_quoter")
 
 
 class Router(Settings):
-    """An exchange's contract. `kind` picks the decoder: `uniswap-v2`, `uniswap-v3`, or one of your own."""
+    """An exchange's contract. `kind` picks the decoder: one of Uniswap's three, or one of your own."""
 
     kind: str
     address: EvmAddress
     quoter: EvmAddress | None = None
-    """QuoterV2, which a Uniswap V3 agent asks for prices. The wallet does not use it."""
+    """QuoterV2, which a Uniswap agent asks for V3 prices. The wallet does not use it."""
     fee_tiers: tuple[Annotated[int, Field(gt=0, lt=1_000_000)], ...] = (100, 500, 3000, 10_000)
-    """The pools that a Uniswap V3 agent tries, in millionths."""
+    """The V3 and V4 pools that a Uniswap agent tries, in millionths."""
+    version: Literal["2.0", "2.1.1", "2.1.2", "2.2.0"] | None = None
+    """Of a Universal Router. It decides how swaps are encoded."""
+    permit2: EvmAddress | None = None
+    """Only where Permit2 is not at its usual address."""
+    hooks: tuple[EvmAddress, ...] = ()
+    """The hooks contracts whose V4 pools a swap may use. Their code runs during the swap."""
+    v2_factory: EvmAddress | None = None
+    """Tells where the V2 pools are, for an agent's prices and for routes that pay a pool directly."""
+    v4_quoter: EvmAddress | None = None
+    """V4Quoter, which a Uniswap agent asks for V4 prices."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _version_as_typed(cls, value: object) -> object:
+        """Also take TOML's number 2.0, a leading v, and a last zero more or less."""
+        if value is None:
+            return None
+        text = str(value).strip().lower().removeprefix("v")
+        return {"2": "2.0", "2.0.0": "2.0", "2.2": "2.2.0"}.get(text, text)
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if self.kind == UNISWAP_UNIVERSAL and self.version is None:
+            raise ValueError(f'a router of the kind {self.kind} needs `version`, such as "2.0"')
+        stray = next((name for name in _UNIVERSAL_ONLY if getattr(self, name)), None)
+        if stray and self.kind in (UNISWAP_V2, UNISWAP_V3):
+            raise ValueError(f"`{stray}` is a setting of the kind {UNISWAP_UNIVERSAL}, not of {self.kind}")
+        return self
+
+    @property
+    def permit2_address(self) -> str:
+        return self.permit2 or PERMIT2
+
+    def helpers(self) -> list[tuple[str, str]]:
+        """The other contracts that swaps through this router involve: each one's address and role."""
+        named = [
+            (self.quoter, "quoter"),
+            (self.v4_quoter, "V4 quoter"),
+            (self.v2_factory, "V2 factory"),
+            (self.permit2_address if self.kind == UNISWAP_UNIVERSAL else self.permit2, "Permit2"),
+            *((address, "hooks") for address in self.hooks),
+        ]
+        return [(address, role) for address, role in named if address]
 
 
 class EvmChain(Chain):

@@ -4,13 +4,21 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from remit.chains.evm.config import UNISWAP_V2, UNISWAP_V3
+from remit.chains.evm.config import UNISWAP_UNIVERSAL, UNISWAP_V2, UNISWAP_V3
 
 _DECIMALS = {"WETH": 18, "USDC": 6, "USDT": 6, "DAI": 18, "WBTC": 8, "cbBTC": 8}
 
 
 def _preset(
-    name: str, number: int, *, tokens: dict[str, str], v2: str, v3: str, quoter: str, **settings: object
+    name: str,
+    number: int,
+    *,
+    tokens: dict[str, str],
+    v2: str,
+    v3: str,
+    quoter: str,
+    universal: dict[str, str],
+    **settings: object,
 ) -> dict[str, Any]:
     return {
         "id": f"eip155:{number}",
@@ -20,6 +28,7 @@ def _preset(
         "routers": {
             UNISWAP_V2: {"kind": UNISWAP_V2, "address": v2},
             UNISWAP_V3: {"kind": UNISWAP_V3, "address": v3, "quoter": quoter},
+            UNISWAP_UNIVERSAL: {"kind": UNISWAP_UNIVERSAL, "version": "2.0", "quoter": quoter, **universal},
         },
         **settings,
     }
@@ -39,6 +48,11 @@ _CHAINS = (
         v2="0x7a250d5630B4cF539739dF2C5dAcb4c659F2488D",
         v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
         quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
+        universal={
+            "address": "0x66a9893cC07D91D95644AEDD05D03f95e1dBA8Af",
+            "v2_factory": "0x5C69bEe701ef814a2B6a3EDD4B1652CB9cc5aA6f",
+            "v4_quoter": "0x99bd42B2B22e531f283b7F8a86dFf631EB16A9D1",
+        },
         block_time_s=12,
         finality_time_s=1152,  # Three epochs, for a block early in its own.
     ),
@@ -54,6 +68,11 @@ _CHAINS = (
         v2="0x4752ba5DBc23f44D87826276BF6Fd6b1C372aD24",
         v3="0x2626664c2603336E57B271c5C0b26F421741e481",
         quoter="0x3d4e44Eb1374240CE5F1B871ab261CD16335B76a",
+        universal={
+            "address": "0x6fF5693b99212Da76ad316178A184AB56D299b43",
+            "v2_factory": "0x8909Dc15e40173Ff4699343b6eB8132c65e18eC6",
+            "v4_quoter": "0xE1A6C5803e3c44368b171BD680c7D32dfc92CA47",
+        },
         rollup="op-stack",
         block_time_s=2,
         finality_time_s=300,
@@ -72,6 +91,11 @@ _CHAINS = (
         v2="0x4752ba5DBc23f44D87826276BF6Fd6b1C372aD24",
         v3="0x68b3465833fb72A70ecDF485E0e4C7bD8665Fc45",
         quoter="0x61fFE014bA17989E743c5F6cB21bF9697530B21e",
+        universal={
+            "address": "0xA51afAFe0263b40EdaEf0Df8781eA9aa03E381a3",
+            "v2_factory": "0xf1D7CC64Fb4452F05c498126312eBE29f30Fbcf9",
+            "v4_quoter": "0x8928074CA1b241D8Ec02815881c1Af11E8bC5219",
+        },
         rollup="arbitrum",
         block_time_s=0.25,
         finality_time_s=900,
@@ -88,6 +112,11 @@ _CHAINS = (
         v2="0xeE567Fe1712Faf6149d80dA1E6934E354124CfE3",
         v3="0x3bFA4769FB09eefC5a80d6E87c3B9C650f7Ae48E",
         quoter="0xEd1f6473345F45b75F8179591dd5bA1888cf2FB3",
+        universal={
+            "address": "0x3A9D48AB9751398BbFa63ad67599Bb04e4BdF98b",
+            "v2_factory": "0xF62c03E08ada871A0bEb309762E260a7a6a880E6",
+            "v4_quoter": "0x68aFa8b853cAa7a2D40B0F6AEE5C4DbC147C8244",
+        },
         finality=3,
         block_time_s=12,
         finality_time_s=36,

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NotRequired, TypedDict, Unpack
 
-from remit.chains.evm.abi import Function
+from eth_utils.crypto import keccak
+
+from remit.chains.evm.abi import Function, unhex
+from remit.chains.evm.universal import POOL_KEY
 
 # UniswapV2Router02.
 _V2_TAIL = ("uint256", "address[]", "address", "uint256")
@@ -12,6 +15,11 @@ V2_TOKENS_FOR_TOKENS = Function("swapExactTokensForTokens", "uint256", *_V2_TAIL
 V2_TOKENS_FOR_ETH = Function("swapExactTokensForETH", "uint256", *_V2_TAIL)
 V2_ETH_FOR_TOKENS = Function("swapExactETHForTokens", *_V2_TAIL)
 V2_AMOUNTS_OUT = Function("getAmountsOut", "uint256", "address[]")
+V2_RESERVES = Function("getReserves")
+_V2_PAIR_CODE_HASH = unhex("0x96e8ac4277198ff8b6f785478aa9a39f403cb768dd02cbee326c3e7da348845f")
+
+# V4Quoter.
+V4_QUOTE = Function("quoteExactInputSingle", f"({POOL_KEY},bool,uint128,bytes)")
 
 # SwapRouter02, QuoterV2 and UniswapV3Pool.
 MULTICALL = Function("multicall", "bytes[]")
@@ -27,7 +35,7 @@ OBSERVE = Function("observe", "uint32[]")
 TOKEN_0 = Function("token0")
 TOKEN_1 = Function("token1")
 
-# SwapRouter02 reads these two recipients as "the caller" and "the router itself".
+# SwapRouter02 and the Universal Router read these two recipients as "the caller" and "the router itself".
 THE_CALLER = f"0x{1:040x}"
 THE_ROUTER = f"0x{2:040x}"
 
@@ -72,6 +80,12 @@ def v3_swap_calldata(path: Sequence[str], fees: Sequence[int], **terms: Unpack[T
     if terms.get("native_in"):
         calls.append(REFUND_ETH.encode())
     return MULTICALL_BY.encode(terms["deadline"], calls)
+
+
+def v2_pair(factory: str, *tokens: str) -> str:
+    """Where Uniswap's V2 factory puts the pool of two tokens, in lower case."""
+    salt = keccak(b"".join(sorted(map(unhex, tokens))))
+    return "0x" + keccak(b"\xff" + unhex(factory) + salt + _V2_PAIR_CODE_HASH)[12:].hex()
 
 
 def pack_path(path: Sequence[str], fees: Sequence[int]) -> bytes:

@@ -14,6 +14,7 @@ from remit.chains.rpc import Rpc, RpcError
 from remit.protocol import NATIVE, EthTxResponse, Response
 from remit.wallet.evm import pricing
 from remit.wallet.evm.approvals import Grant, grant, permit2_expiry
+from remit.wallet.evm.decoders import with_built_in
 from remit.wallet.evm.decoding import Decoder, Promise, decode
 from remit.wallet.evm.effects import Effects, Expectation
 from remit.wallet.evm.pricing import GasLimits
@@ -54,7 +55,7 @@ class Examiner:
     def __init__(self, chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder]) -> None:
         self._chain = chain
         self._rpc = rpc
-        self._decoders = decoders
+        self._decoders = with_built_in(decoders)
         # What earlier simulations found. It saves round trips, and changes no result.
         self._state_gas = 0
         self._limits: dict[Call, GasLimits] = {}

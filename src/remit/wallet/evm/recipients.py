@@ -53,8 +53,7 @@ def _contracts(chain: EvmChain) -> Iterator[tuple[str, str]]:
         yield chain.wrapped_native, f"the contract of wrapped {chain.native.symbol}"
     for name, router in chain.routers.items():
         yield router.address, f"the router {name}"
-        if router.quoter:
-            yield router.quoter, f"the quoter of {name}"
+        yield from ((address, f"the {role} of {name}") for address, role in router.helpers())
 
 
 @cache
