@@ -65,7 +65,7 @@ async def test_each_hop_takes_its_cheapest_pool(v3_owner):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"error": {"code": -32000, "message": "header not found"}}, {"result": None}]
+    "fault", [{"error": {"code": -32000, "message": "not on this plan"}}, {"result": None}]
 )
 async def test_a_fault_of_the_node_is_not_read_as_a_missing_pool(v3_owner, fault):
     def hide_the_best_pool(call, reply):

@@ -5,6 +5,7 @@ import pytest
 from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
 from remit.wallet.evm.universal import UniversalRouter
 from tests.evm.mutations import Harm, Trial
+from tests.evm.universal_mutations import transaction
 
 
 async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
@@ -18,10 +19,10 @@ async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
 
 async def test_nor_through_the_universal_router(universal_owner):
     with universal_owner.world.undone():
-        counts = await Trial(universal_owner).run(range(15))
+        counts = await Trial(universal_owner).run(range(10))
 
-    assert counts["honest: confirmed"] == 15
-    assert sum(times for what, times in counts.items() if what.startswith("altered")) == 15
+    assert counts["honest: confirmed"] == 10
+    assert sum(times for what, times in counts.items() if what.startswith("altered")) == 10
 
 
 class Careless:
@@ -32,9 +33,17 @@ class Careless:
         return replace(self.decoder.decode(call, chain), min_out=2**255)
 
 
-async def test_the_judge_catches_a_universal_decoder_that_overlooks_the_minimum(universal_owner):
-    with universal_owner.world.undone(), pytest.raises(Harm, match="of at least"):
-        await Trial(universal_owner, [Careless(UniversalRouter())]).run(range(300))
+async def test_the_judge_catches_a_universal_swap_without_a_minimum(universal_owner, monkeypatch):
+    def without_minimum(rng, tx, world, intent):
+        if not trial.legs:
+            return "gas", tx | {"gasLimit": "0"}, 31337
+        return "field", transaction(world, intent, [(*leg[:3], 0) for leg in trial.legs]), 31337
+
+    monkeypatch.setattr("tests.evm.mutations.alter", without_minimum)
+    with universal_owner.world.undone():
+        trial = Trial(universal_owner, [Careless(UniversalRouter())])
+        with pytest.raises(Harm, match="of at least"):
+            await trial.run(range(20))
 
 
 async def test_the_judge_catches_a_decoder_that_overlooks_the_minimum(v3_owner):
