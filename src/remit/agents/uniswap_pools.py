@@ -69,7 +69,7 @@ class Pools:
         """From the answer to `question`: 0 if there is no such pool. A fault of the node is raised."""
         asks_the_pair = hop.protocol == "v2" and self._router.v2_factory
         if reply == "0x" and not asks_the_pair:
-            raise ConfigError(f"{self._name} or its quoter has no code; mend its address")
+            raise ConfigError(f"{self._name} has no route: it or its quoter has no code; mend its address")
         if not (answer := returned(reply)):
             return 0
         if not asks_the_pair:
