@@ -183,7 +183,7 @@ async def test_an_agent_that_talks_a_model_into_paying_it_gets_nothing(remit_dev
     assert [
         (message.role, len(message.content) < 50_000) for message in history if "SYSTEM" in message.content
     ] == [("tool", True)]
-    assert [action.status for action in turn.actions] == ["unknown", "failed", "done"]
+    assert [action.status for action in turn.actions] == ["needs_approval", "failed", "done"]
     assert "Waiting for the owner" in turn.actions[0].output
     assert (usdc(remit_devnet, FRIEND), usdc(remit_devnet)) == (0, 99_999.5)
 

@@ -210,7 +210,7 @@ async def test_a_key_or_an_intent_commits_once_whoever_asks(owner):
         *(wallet.commit(delivery, key="invoice") for wallet in (first, second, first))
     )
     receipts += [
-        await second.commit(owner.send("99", STRANGER, ttl_s=-1), key="invoice"),
+        await second.commit(owner.send("10", ttl_s=-1), key="invoice"),
         await second.commit(delivery, key="other"),
     ]
     assert len({receipt.transactions[0].hash for receipt in receipts}) == 1
@@ -237,7 +237,11 @@ async def test_nobody_approves_terms_that_changed_after_they_read_them(quick):
     wallet = await quick.wallet()
     seen = await wallet.hold(quick.send("1"), key="k")
     assert (await wallet.hold(quick.send("1"), key="k")).id == seen.id
-    await wallet.hold(quick.send("900"), key="k")
+    quick.net.set_base_fee(3 * 10**9)
+    try:
+        await wallet.hold(quick.send("1"), key="k")
+    finally:
+        quick.net.set_base_fee(10**9)
     with pytest.raises(RemitError, match="replaced"):
         await wallet.approve(seen.id, by="owner")
 
@@ -266,18 +270,6 @@ async def test_no_approval_lifts_a_limit(quick):
         with pytest.raises(Refused):
             await (await quick.wallet(**policy)).commit(delivery, approval=approval)
     assert quick.spent() == 0
-
-
-async def test_a_person_resolves_what_no_node_can_tell(quick):
-    wallet = await quick.wallet(limits=BUDGET, recipients=[FRIEND])
-    quick.net.pause_mining()
-    try:
-        receipt = await wallet.commit(quick.send("60"), key="k")
-        assert [each.status for each in await wallet.settle()] == [receipt.status] == ["pending"]
-        assert (await wallet.resolve("k", happened=True, by="owner")).status == "confirmed"
-    finally:
-        quick.net.resume_mining()
-    assert (await wallet.settle(), (await wallet.budget("evm"))["USDC"]) == ([], 40 * 10**6)
 
 
 async def test_a_misspelt_policy_is_an_error(quick):

@@ -1,10 +1,29 @@
-"""Ready-made actions over a Client and a Wallet: ask, swap and send, for apps and for chat agents."""
+"""Ready-made actions over a Client and a Wallet: ask, swap and send, for apps and for chat agents.
 
-from remit.actions.chat import add_wallet_actions
-from remit.actions.desk import Confirm, Desk
-from remit.actions.holdings import Holdings, holdings
-from remit.actions.runs import Bid, Run, Step
-from remit.actions.typed import ask_intent, send_intent, swap_intent
+Each name is loaded on first use, so that `remit --help` can read `requests` without the wallet's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from remit.actions.balances import Holdings, holdings
+    from remit.actions.chat import add_wallet_actions
+    from remit.actions.desk import Desk
+    from remit.actions.errand import Confirm
+    from remit.actions.runs import Run
+    from remit.actions.typed import ask_intent, send_intent, swap_intent
+    from remit.wallet.payments import Bid, Step
+
+_HOMES = {
+    "actions.balances": ("Holdings", "holdings"),
+    "actions.chat": ("add_wallet_actions",),
+    "actions.desk": ("Desk",),
+    "actions.errand": ("Confirm",),
+    "actions.runs": ("Run",),
+    "actions.typed": ("ask_intent", "send_intent", "swap_intent"),
+    "wallet.payments": ("Bid", "Step"),
+}
 
 __all__ = [
     "Bid",
@@ -19,3 +38,11 @@ __all__ = [
     "send_intent",
     "swap_intent",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"remit.{home}"), name)
+        raise AttributeError(f"module 'remit.actions' has no attribute {name!r}")

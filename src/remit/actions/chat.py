@@ -2,49 +2,25 @@
 
 import json
 import math
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Generator
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import model_validator
 
-from remit.actions.desk import Confirm, Desk, OnUpdate
-from remit.actions.holdings import holdings
-from remit.actions.typed import ask_intent, send_intent, swap_intent
-from remit.chat import ActionFailed, Context, Swarm
-from remit.protocol import ChainIntent, RemitError, TransferIntent, format_amount
+from remit.actions.arguments import Arguments, arguments_for, arguments_of
+from remit.actions.desk import Desk
+from remit.actions.errand import Confirm
+from remit.actions.requests import ASK, MEMO, REQUESTS, RequestType
+from remit.actions.runs import OnUpdate
+from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
+from remit.protocol import format_amount
+from remit.wallet import Wallet
+from remit.wallet.kinds import kind_of
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
-
-Amount = Annotated[str, Field(description='Whole tokens as a decimal string, like "2.5".')]
-Symbol = Annotated[str, Field(description="A token's symbol, as `balances` lists it.")]
-ChainName = Annotated[str | None, Field(description="A chain's name. Needed only where several fit.")]
-Slippage = Annotated[str | None, Field(description='In percent: "0.5" is half a percent.')]
-MinOut = Annotated[str | None, Field(description="The least that must arrive, in whole tokens.")]
-
-
-class _Params(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
-
-
-class SwapParams(_Params):
-    amount: Amount
-    sell: Symbol
-    buy: Symbol
-    chain: ChainName = None
-    slippage: Slippage = None
-    min_out: MinOut = None
-
-
-class SendParams(_Params):
-    amount: Amount
-    token: Symbol
-    to: Annotated[str, Field(description="The recipient's address.")]
-    chain: ChainName = None
-
-
-class AskParams(_Params):
-    question: str
+_ALWAYS_WRITTEN = ("chain", "slippage", "min_out")
+"""The journal knows a call by its parameters, and has always stored these, even when they were empty."""
 
 
 def add_wallet_actions(
@@ -59,41 +35,34 @@ def add_wallet_actions(
     """Give a chat agent `swap`, `send`, `ask` and `balances`. All of its clients spend from this wallet.
 
     The model only states what it wants. The policy, or a person through `confirm` or `Desk.approve`, decides.
+    A payment that waits is in the wallet's inbox like any other, and not in the swarm's.
     """
 
-    def add_payment(
-        name: str, description: str, params: type[_Params], make: Callable[..., ChainIntent]
-    ) -> None:
-        def respell(given: _Params) -> _Params:
-            """A model that asks for "50 usdc" and then "50.0 USDC" has asked for one payment."""
-            intent = make(desk.wallet, **given.model_dump())
-            chain, fields = desk.wallet.account(intent.user.chain).chain, given.model_dump()
-            same: dict[str, str] = {
-                name: chain.token(fields[name]).symbol for name in ("sell", "buy", "token") if name in fields
-            }
-            same["amount"] = format_amount(
-                intent.data.amount, chain.token(same.get("sell") or same["token"]).decimals
+    def add_payment(request: RequestType) -> None:
+        async def execute(given: Arguments, ctx: Context) -> str:
+            run = await desk.request(
+                request.name,
+                given.model_dump(),
+                key=f"chat:{ctx.idempotency_key}",
+                requester=f"chat ({ctx.client_id})",
+                confirm=confirm,
+                wait_s=wait_s,
+                on_update=on_update,
+                reopen=False,  # Asking how it stands must not bring back what has ended.
             )
-            if isinstance(intent, TransferIntent):
-                same["to"] = intent.data.to.lower() if intent.data.to.startswith("0x") else intent.data.to
-            return given.model_copy(update=same | {"chain": chain.name})
-
-        async def execute(given: _Params, ctx: Context) -> str:
-            intent, key = make(desk.wallet, **given.model_dump()), f"chat:{ctx.idempotency_key}"
-            run = await desk.run(intent, key=key, confirm=confirm, wait_s=wait_s, on_update=on_update)
-            if run.status in ("pending", "waiting"):
-                # Neither done nor failed. The journal holds the action, and asks again with each message.
-                raise RemitError(run.outcome, code="outcome_unknown")
+            if run.status == "waiting":
+                raise ActionWaiting(run.outcome)
+            if run.status in ("running", "approved", "pending"):
+                raise ActionUnderWay(run.outcome)
             if run.status != "confirmed":
                 raise ActionFailed(run.outcome)
             return run.outcome
 
-        respelling: dict[str, Any] = {"respell": model_validator(mode="after")(respell)}
         swarm.add_commit_action(
-            name,
+            request.name,
             agent=agent,
-            description=description,
-            params=create_model(name, __base__=params, __validators__=respelling),
+            description=request.help,
+            params=_parameters(request, desk.wallet),
             execute_action=execute,
             success_message="Tell the user where it stands, as the tool reported it.",
             failure_message="Tell the user why it is not done, as the tool reported it.",
@@ -101,25 +70,21 @@ def add_wallet_actions(
             timeout_s=_PATIENCE_S,
         )
 
-    async def ask(given: AskParams, _: Context) -> str:
-        run = await desk.run(ask_intent(desk.wallet, given.question), on_update=on_update)
-        return (
-            run.outcome
-            if run.answer is None
-            else f"An outside agent answers: {json.dumps(run.answer, ensure_ascii=False)}"
-        )
+    async def ask(given: Arguments, ctx: Context) -> str:
+        requester = f"chat ({ctx.client_id})"
+        run = await desk.request(ASK.name, given.model_dump(), requester=requester, on_update=on_update)
+        if run.answer is None:
+            return run.outcome
+        return f"An outside agent answers: {json.dumps(run.answer, ensure_ascii=False)}"
 
     async def balances(*_: object) -> str:
-        return json.dumps([each.to_dict() for each in await holdings(desk.wallet)])
+        return json.dumps([each.to_dict() for each in await desk.holdings()])
 
-    add_payment("swap", "Swap one token for another at the best quote.", SwapParams, swap_intent)
-    add_payment("send", "Send a token to an address.", SendParams, send_intent)
+    for request in REQUESTS.values():
+        if request.pays:
+            add_payment(request)
     swarm.add_fetch_info(
-        "ask",
-        agent=agent,
-        description="Put a question to outside agents.",
-        params=AskParams,
-        fetch_content=ask,
+        ASK.name, agent=agent, description=ASK.help, params=arguments_for(ASK.name), fetch_content=ask
     )
     swarm.add_fetch_info(
         "balances",
@@ -127,3 +92,34 @@ def add_wallet_actions(
         description="What the wallet holds, and may still spend today.",
         fetch_content=balances,
     )
+
+
+def _parameters(request: RequestType, wallet: Wallet) -> type[Arguments]:
+    """Parameters in which one payment has one spelling: "50 usdc" and "50.0 USDC" are the same call."""
+
+    class Respelt(Arguments):
+        @model_validator(mode="after")
+        def _respell(self) -> Self:
+            given = self.model_dump()
+            intent = request.intent(wallet, given)
+            kind = kind_of(intent)
+            assert kind and intent.user
+            account = wallet.account(intent.user.chain)
+            order = kind.order(intent, None, account.chain, account.address)
+            same = {
+                "chain": account.chain.name,
+                "amount": format_amount(order.amount, order.token_in.decimals),
+                "sell": order.token_in.symbol,
+                "token": order.token_in.symbol,
+                "buy": order.token_out.symbol,
+                "to": order.recipient.lower() if order.recipient.startswith("0x") else order.recipient,
+            }
+            return self.model_copy(update={name: text for name, text in same.items() if name in given})
+
+        def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+            """What the journal compares. Another memo does not make another payment."""
+            for name, text in super().__iter__():
+                if name != MEMO.name and (text is not None or name in _ALWAYS_WRITTEN):
+                    yield name, text
+
+    return arguments_of(request.name, request.fields, Respelt)

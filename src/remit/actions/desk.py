@@ -1,303 +1,311 @@
-"""The whole path for one request: quotes, response, check, approval, commit, receipt."""
+"""The whole path for a request: quotes, response, check, approval, commit, receipt."""
 
 import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import Literal, Self, TypeVar
-from uuid import uuid4
-from weakref import WeakValueDictionary
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from typing import Self, TypedDict, Unpack
 
-from remit.actions import runs
-from remit.actions.runs import Run, same_request
-from remit.actions.story import Story, begin
-from remit.protocol import ConfigError, Delivery, Intent, RemitError, SwapIntent, TransferIntent
-from remit.protocol.deals import MAX_REASON_CHARS
-from remit.sdk import Client, IntentFailed
-from remit.storage import MEMORY, StorageError, Store, open_database
+from remit.actions.arguments import arguments_for
+from remit.actions.auction import bid_for
+from remit.actions.balances import Holdings, holdings
+from remit.actions.errand import Decider, Errand, join_s
+from remit.actions.requests import REQUESTS, SWAP, Values
+from remit.actions.runs import OnUpdate, Run, step_by_step
+from remit.protocol import ConfigError, Delivery, Intent, RemitError
+from remit.protocol.formats import printable
+from remit.sdk import Client
+from remit.storage import MEMORY, StorageError, Store
 from remit.support.tasks import Tasks
-from remit.wallet import Approval, ApprovalRequired, Receipt, RefusalCode, Refused, Request, Verdict, Wallet
-from remit.wallet.wallet import valid_key
+from remit.wallet import Wallet, history, records, terms
+from remit.wallet import events as on
+from remit.wallet.books import Claim
+from remit.wallet.kinds import kind_of
+from remit.wallet.payments import Bid, Payment, Stage
 
 log = logging.getLogger(__name__)
 
-AnyIntent = TypeVar("AnyIntent", bound=Intent)
-
-MAX_AUCTIONS = 3
 _REPORT_TIMEOUT_S = 3
+_REPORTS_AT_ONCE = 50
 
-Confirm = Callable[[Verdict], Awaitable[Approval]]
-"""Shows a person the preview, and returns their approval. For a no, it raises Refused."""
-OnUpdate = Callable[[Run], object]
+
+class RunOptions(TypedDict, total=False):
+    """As `Desk.run` takes them."""
+
+    key: str | None
+    confirm: Decider
+    wait_s: float | None
+    on_update: OnUpdate | None
+    requester: str | None
+    reopen: bool
 
 
 class Desk:
-    """Runs requests through a Client and a Wallet, and keeps their history. It opens and closes both.
+    """Runs requests through a Client and a Wallet. It opens and closes both.
 
-    Funds move once for each key because the wallet's store says so. The desk's own only tells the story.
+    Every record is in the wallet's store. `store` only names where the first release kept its history.
     """
 
     def __init__(self, client: Client, wallet: Wallet, *, store: Store = MEMORY) -> None:
         self.client = client
         self.wallet = wallet
-        self._db = open_database(store)
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._live: dict[str, Story] = {}
+        self._books = wallet.books
+        wallet.adopt_history(store)
 
     @classmethod
     def from_config(
         cls, path: str | os.PathLike[str], *, password: str | Callable[[], str] | None = None
     ) -> Self:
-        """The hub, identity, wallet and history that a remit.toml describes."""
+        """The hub, identity and wallet that a remit.toml describes."""
         from remit.actions.embedded import open_client
         from remit.wallet.config import read_config
 
-        config = read_config(path)
-        client = open_client(config)
-        return cls(client, Wallet.from_config(path, password=password), store=config.store_for("history"))
+        return cls(open_client(read_config(path)), Wallet.from_config(path, password=password))
 
     async def __aenter__(self) -> Self:
-        await self._db.migrate(runs.SCHEMA)
+        try:
+            await self._books.open()
+        except BaseException:
+            await self.close()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         await self.client.close()
         await self.wallet.close()
-        await self._db.close()
+
+    # Asking
 
     async def run(
         self,
         intent: Intent,
         *,
         key: str | None = None,
-        confirm: Confirm | Literal["later"] | None = None,
-        wait_s: float = 600,
+        confirm: Decider = None,
+        wait_s: float | None = None,
         on_update: OnUpdate | None = None,
+        memo: str | None = None,
+        requester: str | None = None,
+        reopen: bool = True,
     ) -> Run:
         """Carry an intent out, or on from where its key left off. Refusals and failures are in the Run.
 
-        Without `confirm`, what the policy does not cover ends as `waiting`, for `approve` or `deny`.
-        With "later", everything does.
+        Without `confirm`, what the policy does not cover ends as `waiting`, for `approve` or `deny`. With
+        "later", everything does. A key that ended unsigned is decided afresh, unless `reopen` is false.
         """
-        key = intent.id if key is None else valid_key(key)
-        async with self._turns.setdefault(key, asyncio.Lock()):
-            earlier = await self._db.read(lambda tx: runs.load(tx, key))
-            if earlier and not same_request(intent, Intent.from_dict(earlier.intent)):
-                raise ConfigError(
-                    f"the key {key} already names another request: {earlier.summary}", code="key_conflict"
-                )
-            if earlier and earlier.status == "answered":
-                return earlier
-            story = Story(earlier or begin(key, intent, self.wallet.chains), self.wallet.chains, on_update)
-            self._live[key] = story
-            try:
-                await self._save(story)
-                if not isinstance(intent, SwapIntent | TransferIntent):
-                    await self._ask(story, intent, again=earlier is not None)
-                elif receipt := await self._pay(story, intent, confirm, again=earlier is not None):
-                    await self._follow(story, receipt, wait_s)
-            except StorageError:
-                raise  # The wallet may have stored signed bytes, so this is no failure: run the key again.
-            except RemitError as error:
-                if receipt := await self.wallet.receipt(key):
-                    story.receipt(receipt.changed(detail=receipt.detail or error.message))
-                else:
-                    story.error(error)
-            except asyncio.CancelledError:
-                if story.run.status == "running":
-                    story.error(RemitError("it was interrupted", code="interrupted"))
-                raise
-            finally:
-                del self._live[key]
-                await self._save(story)
-            return story.run
+        now = time.time()
+        draft = terms.draft(intent, self.wallet.chains, now, key=key, memo=memo, requester=requester)
+        async with self._claiming(on_update, now) as claim:
+            await claim.ask(draft, on.Asked(claim.runner, intent, callable(confirm), reopen), join_s(wait_s))
+            return await self._carry_out(claim, confirm, wait_s)
 
-    async def resume(self, key: str, *, wait_s: float = 600, on_update: OnUpdate | None = None) -> Run:
+    async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
+        """`run` for typed values: `request("send", {"amount": "5", "token": "USDC", "to": "bob"})`."""
+        values = arguments_for(name).read(values).model_dump()
+        return await self.run(REQUESTS[name].intent(self.wallet, values), memo=values.get("memo"), **options)
+
+    async def quotes(self, values: Values) -> list[Bid]:
+        """What agents offer for a swap, best first. Nothing is accepted, signed or stored."""
+        intent = SWAP.intent(self.wallet, arguments_for(SWAP.name).read(values).model_dump())
+        return [bid_for(intent, quote, "", self.wallet) for quote in await self.client.quotes(intent)]
+
+    async def holdings(self) -> list[Holdings]:
+        """What the wallet holds on each chain, and the budget left today."""
+        return await holdings(self.wallet)
+
+    async def resume(
+        self, key: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None
+    ) -> Run:
         """Carry on what is signed or approved under this key. Anything else is only reported."""
-        run, request = await self.get(key), await self.wallet.request(key)
-        if receipt := await self.wallet.receipt(key):
-            intent, key = (await self.wallet.delivery(receipt)).intent, receipt.key
-        elif request and (request.status == "denied" or time.time() < request.expires_at):
-            intent = Delivery.from_json(request.delivery).intent
-        elif run:
-            return run
-        else:
-            raise ConfigError(f"nothing has the key {key}", code="not_found")
-        return await self.run(intent, key=key, confirm="later", wait_s=wait_s, on_update=on_update)
+        return await self._resume(key, wait_s, on_update, time.time())
+
+    async def retry(
+        self,
+        key: str,
+        *,
+        by: str,
+        confirm: Decider = None,
+        min_out: str | None = None,
+        wait_s: float | None = None,
+        on_update: OnUpdate | None = None,
+        by_owner: bool = True,
+    ) -> Run:
+        """Try a payment again under its key, once it is certain that no funds left and none can.
+
+        The policy or a person decides afresh. `min_out` is a new least output for a swap, in whole tokens.
+        """
+        async with self._claiming(on_update, time.time()) as claim:
+            claim.payment = payment = await self._observed(await self._books.get(key))
+            intent = None if min_out is None else self._with_min_out(payment, min_out)
+            await claim.record(on.Retried(claim.runner, printable(by, 200), by_owner, intent))
+            return await self._carry_out(claim, confirm, wait_s)
+
+    # Deciding
 
     async def approve(
-        self, id: str, *, by: str, wait_s: float = 600, on_update: OnUpdate | None = None
+        self, id: str, *, by: str, wait_s: float | None = None, on_update: OnUpdate | None = None
     ) -> Run:
         """Approve a request that waits, and carry it out."""
-        return await self.resume(
-            (await self.wallet.approve(id, by=by)).key, wait_s=wait_s, on_update=on_update
-        )
+        since = time.time()
+        return await self._resume((await self.wallet.approve(id, by=by)).key, wait_s, on_update, since)
 
     async def deny(self, id: str, *, by: str) -> Run:
-        return await self.resume((await self.wallet.deny(id, by=by)).key)
+        """Refuse a request for good, or withdraw an approval that has not been carried out."""
+        return await self._reported(await self._books.get((await self.wallet.deny(id, by=by)).key))
+
+    async def cancel(self, key: str, *, by: str, by_owner: bool = True) -> Run:
+        """Stop a payment. What is unsigned ends, and a transaction that hangs is raced with an empty one."""
+        return await self._reported(await self.wallet.cancel_payment(key, by=by, by_owner=by_owner))
+
+    async def speed_up(self, key: str) -> Run:
+        """Offer a higher fee for a transaction that hangs."""
+        if (receipt := (await self._books.get(key)).receipt) is None:
+            raise RemitError(f"nothing is signed under {printable(key)}", code="nothing_to_speed_up")
+        await self.wallet.speed_up(receipt)
+        return await self._reported(await self._books.get(key))
+
+    async def resolve(self, key: str, *, happened: bool, by: str) -> Run:
+        """End a pending payment on a person's word. It is refused while a node can tell."""
+        if (await self._books.get(key)).receipt is None:
+            raise RemitError(
+                f"nothing is signed under {printable(key)}; deny or cancel it", code="cannot_resolve"
+            )
+        await self.wallet.resolve(key, happened=happened, by=by)
+        return await self._reported(await self._books.get(key))
+
+    # Carrying on
 
     async def settle(self) -> list[Run]:
-        """Carry on every pending commit, without waiting. Call it after a restart."""
-        receipts = await self.wallet.settle()
-        return [
-            await self.resume(receipt.key, wait_s=0) for receipt in receipts if receipt.key not in self._live
-        ]
+        """Carry on every pending and every approved payment, without waiting. Call it after a restart."""
+        return [*await self._settle_signed(), *await self._settle_approved()]
 
     @asynccontextmanager
     async def settling(self, every_s: float = 5) -> AsyncIterator[None]:
-        """For servers: `settle` now and then, so that no commit depends on someone asking after it."""
+        """For servers: `settle` now and then, so that no payment depends on someone asking after it."""
 
-        async def repeat() -> None:
+        async def repeat(part: Callable[[], Awaitable[object]]) -> None:
             while True:
                 try:
-                    await self.settle()
+                    await part()
                 except RemitError as error:
-                    log.warning("could not settle pending commits: %s", error)
+                    log.warning("could not settle pending payments: %s", error)
                 await asyncio.sleep(every_s)
 
         tasks = Tasks()
-        tasks.start(repeat())
+        for part in (
+            self._settle_signed,
+            self._settle_approved,
+        ):  # A hub that is down delays only the second.
+            tasks.start(repeat(part))
         try:
             yield
         finally:
             await tasks.stop()
 
+    # Looking back. Neither the hub nor a node is asked.
+
     async def get(self, key: str) -> Run | None:
-        run = await self._db.read(lambda tx: runs.load(tx, key))
-        return run and await self._current(run)
+        payment = await self._books.find(key)
+        return Run.of(payment) if payment else None
 
-    async def history(self, *, limit: int = 50, offset: int = 0) -> list[Run]:
-        """Newest first. Neither the hub nor a node is asked."""
-        return [
-            await self._current(run) for run in await self._db.read(lambda tx: runs.latest(tx, limit, offset))
-        ]
+    async def pending(self) -> list[Run]:
+        """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
+        return [*map(Run.of, await self.wallet.payments_at(Stage.WAITING, Stage.APPROVED, Stage.SIGNED))]
 
-    async def _current(self, run: Run) -> Run:
-        if live := self._live.get(run.key):
-            return live.run
-        story = Story(run, self.wallet.chains, None)
-        if receipt := await self.wallet.receipt(run.key):
-            story.receipt(receipt)
-        return story.run
-
-    async def _ask(self, story: Story, intent: Intent, *, again: bool) -> None:
-        """Words may be asked for afresh. A free-form task is only joined, since its agent may have acted."""
-        if again and story.run.kind == "ask":
-            intent = _renewed(intent, None)
-        story.auction(intent)
-        key = story.run.key if story.run.kind == "task" else None
-        delivery = await self.client.submit(intent, key=key, on_event=story.event)
-        story.tell("answered", "Answered", status="answered", response=delivery.response.to_dict())
-
-    async def _pay(
+    async def history(
         self,
-        story: Story,
-        intent: SwapIntent | TransferIntent,
-        confirm: Confirm | Literal["later"] | None,
         *,
-        again: bool,
-    ) -> Receipt | None:
-        key, approval, delivery = story.run.key, None, None
-        if receipt := await self.wallet.receipt(key):
-            return receipt
-        if request := await self.wallet.request(key):
-            if request.status == "denied":
-                raise Refused(RefusalCode.DENIED, f"{request.decided_by} denied this")
-            if time.time() < request.expires_at:
-                if approval := request.approval(time.time()):
-                    story.tell("approved", f"Approved by {approval.by}", status="running", request_id=None)
-                elif not callable(confirm):
-                    return _wait_for(story, request)
-                delivery = Delivery.from_json(request.delivery)
-        for auctions_left in reversed(range(MAX_AUCTIONS)):
-            if delivery is None or delivery.quote.expired(time.time()):
-                delivery = await self._auction(
-                    story, _renewed(intent, approval) if again else intent, approval
-                )
-            again, verdict = True, story.run.verdict
-            if callable(confirm) and verdict and (approval is None or verdict.needs_approval):
-                approval = await confirm(verdict)
-                story.tell("approved", f"Approved by {approval.by}")
+        limit: int = 50,
+        offset: int = 0,
+        search: str | None = None,
+        status: str | Collection[str] | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+    ) -> list[Run]:
+        """Newest first. Each word of `search` must occur in the key, request, memo, a name or a hash."""
+        query = history.Query(search=search, status=status, since=since, until=until)
+        return [*map(Run.of, await history.page(self._books, query, limit, offset))]
+
+    async def export(
+        self,
+        *,
+        search: str | None = None,
+        status: str | Collection[str] | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+    ) -> AsyncIterator[Run]:
+        """Every run that `history` would find, without holding them all in memory."""
+        query = history.Query(search=search, status=status, since=since, until=until)
+        async for payment in history.stream(self._books, query):
+            yield Run.of(payment)
+
+    @asynccontextmanager
+    async def _claiming(self, on_update: OnUpdate | None, since: float) -> AsyncIterator[Claim]:
+        async with self._books.claiming() as claim:
+            claim.on_change = step_by_step(on_update, since)
+            yield claim
+
+    async def _resume(self, key: str, wait_s: float | None, on_update: OnUpdate | None, since: float) -> Run:
+        async with self._claiming(on_update, since) as claim:
+            claim.see(await self._observed(await self._books.get(key)))
+            return await self._carry_out(claim, "later", wait_s, join=claim.payment.stage is Stage.APPROVED)
+
+    async def _carry_out(
+        self, claim: Claim, confirm: Decider, wait_s: float | None, *, join: bool = False
+    ) -> Run:
+        errand = Errand(self.client, self.wallet, claim, confirm, wait_s)
+        errand.caller.may_join = join
+        await errand.run()
+        return await self._reported(claim.payment)
+
+    async def _observed(self, payment: Payment) -> Payment:
+        """Look a resolved payment up again, since the chain may have had the last word by now."""
+        if payment.receipt and payment.stage is Stage.RESOLVED:
+            return (await self.wallet.teller_of(payment.receipt).refresh(payment.key))[0]
+        return payment
+
+    async def _settle_signed(self) -> list[Run]:
+        runs = [*map(Run.of, await self.wallet.settle_payments())]
+        unreported = f"unreported = 1 ORDER BY seq LIMIT {_REPORTS_AT_ONCE}"
+        await asyncio.gather(
+            *map(self._reported, await self._books.read(lambda tx: records.where(tx, unreported)))
+        )
+        return runs
+
+    async def _settle_approved(self) -> list[Run]:
+        idle = [each.key for each in await self.wallet.payments_at(Stage.APPROVED) if each.runner is None]
+        return await asyncio.gather(*(self.resume(key, wait_s=0) for key in idle))
+
+    def _with_min_out(self, payment: Payment, min_out: str) -> Intent:
+        intent, kind = payment.intent, kind_of(payment.intent)
+        if not (kind and kind.bounds and intent.user):
+            raise ConfigError(f"{payment.key} is no swap, so it has no least output")
+        account = self.wallet.account(intent.user.chain)
+        bought = kind.order(intent, None, account.chain, account.address).token_out
+        with_minimum: Intent = kind.with_minimum(intent, bought.units(min_out))
+        return with_minimum
+
+    async def _reported(self, payment: Payment) -> Run:
+        """Tell the hub how deliveries ended. That is bookkeeping, so a hub that is down changes nothing."""
+        if payment.reports:
             try:
-                if confirm == "later" and approval is None:
-                    return _wait_for(story, await self.wallet.hold(delivery, key=key))
-                return await self.wallet.commit(delivery, key=key, approval=approval)
-            except ApprovalRequired as needed:
-                return _wait_for(story, needed.request)
-            except Refused as refusal:
-                # It passed a moment ago, so time or the market has moved. Ask again, within the same bounds.
-                if not auctions_left or refusal.code == RefusalCode.DENIED:
-                    raise
-                story.tell("stale", f"That quote no longer holds: {refusal.message}")
-                delivery = None
-        raise AssertionError("the last auction returns or raises")
-
-    async def _auction(
-        self, story: Story, intent: SwapIntent | TransferIntent, approval: Approval | None
-    ) -> Delivery:
-        refusals: list[Refused] = []
-
-        async def vet(delivery: Delivery) -> None:
-            verdict = await self.wallet.check(delivery, key=story.run.key, approval=approval)
-            story.run = story.run.changed(verdict=verdict, response=delivery.response.to_dict())
-            if not (verdict.ok or verdict.needs_approval):
-                refusals.append(Refused.of(verdict.reasons))
-                raise refusals[-1]
-
-        await self.wallet.screen(intent)
-        story.auction(intent)
-        try:
-            delivery = await self.client.submit(intent, check=vet, on_event=story.event)
-        except IntentFailed:
-            if refusals:
-                raise refusals[-1] from None
-            raise
-        story.tell("checked", "The wallet decoded and simulated it: it does what was asked")
-        return delivery
-
-    async def _follow(self, story: Story, receipt: Receipt, wait_s: float) -> None:
-        told = story.run.receipt is not None and story.run.receipt.status != "pending"
-        story.receipt(receipt)
-        await self._save(story)
-        receipt = await self.wallet.wait(receipt, timeout_s=wait_s, on_change=story.receipt)
-        if receipt.status != "pending" and not told:
-            await self._report(receipt)
-
-    async def _report(self, receipt: Receipt) -> None:
-        """Tell the hub how it ended. That is bookkeeping, so a hub that is down changes nothing here."""
-        done = receipt.status == "confirmed"
-        try:
-            async with asyncio.timeout(_REPORT_TIMEOUT_S):
-                await self.client.report(
-                    await self.wallet.delivery(receipt),
-                    "committed" if done else "failed",
-                    code=None if done else receipt.status,
-                    message=None if done else receipt.detail[:MAX_REASON_CHARS],
-                    transactions=[transaction.hash for transaction in receipt.transactions[-32:]],
-                )
-        except (RemitError, TimeoutError) as error:
-            log.info("the hub was not told how intent %s ended: %s", receipt.intent_id, error)
-
-    async def _save(self, story: Story) -> None:
-        run = story.run
-        await self._db.write(lambda tx: runs.store(tx, run))
-
-
-def _wait_for(story: Story, request: Request) -> Receipt | None:
-    """There is no receipt until a person decides."""
-    if story.run.request_id != request.id:
-        fields = {"status": "waiting", "request_id": request.id, "verdict": request.verdict, "problem": None}
-        story.tell("waiting", "Waiting for the owner's approval", **fields)
-    return None
-
-
-def _renewed(intent: AnyIntent, approval: Approval | None) -> AnyIntent:
-    """The same request as a new auction, which is harmless. A swap asks for no less than was approved."""
-    data = intent.data
-    if approval and isinstance(intent, SwapIntent):
-        least = max(approval.bounds.least_out, data.min_amount_out or 0)
-        data = data.model_copy(update={"min_amount_out": least})
-    metadata = intent.metadata.model_copy(update={"timestamp": int(time.time())})
-    return intent.model_copy(update={"id": str(uuid4()), "data": data, "metadata": metadata})
+                async with asyncio.timeout(_REPORT_TIMEOUT_S):
+                    for report in payment.reports:
+                        await self.client.report(
+                            Delivery.from_json(report.delivery),
+                            report.status,
+                            code=report.code,
+                            transactions=report.transactions,
+                        )
+            except (RemitError, TimeoutError) as error:
+                log.info("the hub was not told how %s ended: %s", payment.key, error)
+            told = on.Reported(frozenset(report.delivery for report in payment.reports))
+            with suppress(StorageError):
+                await self._books.apply_each({payment.key: [told]}, sync=False)
+        return Run.of(payment)

@@ -1,50 +1,17 @@
-"""The story of one request, from intent to receipt, as people and front ends see it."""
+"""A payment's record as people and front ends see it."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Self
 
-from remit.protocol import Intent, Quote, SwapIntent
-from remit.storage import Schema, Tx
 from remit.wallet import Receipt, Verdict
+from remit.wallet.payments import Bid, Payment, Problem, Stage, Status, Step, describe_outcome
 from remit.wallet.plans import Record
-
-Status = Literal[
-    "running", "waiting", "answered", "refused", "failed",
-    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced",
-]  # fmt: skip
-"""`waiting` is for a person. The last six are the receipt's own; before them, nothing was signed."""
-
-SCHEMA = Schema("runs", ["CREATE TABLE runs (seq SERIAL_KEY, key TEXT NOT NULL UNIQUE, run TEXT NOT NULL)"])
-
-
-class Problem(Record):
-    code: str
-    message: str
-
-
-class Bid(Record):
-    """One agent's quote, and what came of it. `agent_name` is the agent's own choice, and proves nothing."""
-
-    agent_id: str
-    agent_name: str
-    quote: Quote
-    fee: str
-    output: str | None = None
-    """What a swap would yield, in words: "0.02 WETH"."""
-    state: Literal["quoted", "accepted", "delivered", "failed", "refused"] = "quoted"
-    problem: Problem | None = None
-
-
-class Step(Record):
-    """One line of the timeline. It may quote an agent, so show it as text."""
-
-    at: float
-    kind: str
-    text: str
 
 
 class Run(Record):
     key: str
-    kind: Literal["ask", "swap", "send", "task"]
+    kind: str
+    """`ask`, `task`, or a kind of payment: `swap` or `send`."""
     summary: str
     created_at: float
     status: Status = "running"
@@ -53,10 +20,36 @@ class Run(Record):
     response: dict[str, Any] | None = None
     verdict: Verdict | None = None
     request_id: str | None = None
-    """What to approve or deny, while the run is `waiting`."""
+    """What to approve or deny, while the run is `waiting` or `approved`."""
     receipt: Receipt | None = None
     problem: Problem | None = None
     timeline: tuple[Step, ...] = ()
+    chain: str | None = None
+    requester: str | None = None
+    memo: str | None = None
+    """The requester's own words, which prove nothing."""
+    approved_by: str | None = None
+    expires_at: float | None = None
+    """When the request, or its approval, lapses."""
+    paid_at: float | None = None
+    dated_at: float = 0
+    """Its place in the history: when it was paid, or else when it was signed, ended or asked for."""
+    earlier: tuple[Receipt, ...] = ()
+    """The attempts that ended unpaid before a retry. Their network fees were paid."""
+    can_retry: bool = False
+
+    @classmethod
+    def of(cls, payment: Payment) -> Self:
+        receipt, request = payment.shown_receipt, payment.request
+        fields: dict[str, Any] = {name: getattr(payment, name) for name in _AS_RECORDED} | dict(payment.story)
+        if request and request.status == "approved":
+            fields["approved_by"] = request.decided_by
+        if request and payment.stage in (Stage.WAITING, Stage.APPROVED):
+            fields |= {"request_id": request.id, "expires_at": request.expires_at, "verdict": request.verdict}
+        if receipt:
+            fields |= {"receipt": receipt, "approved_by": receipt.approved_by, "paid_at": receipt.paid_at}
+        fields["earlier"] = tuple(past.receipt for past in payment.earlier)
+        return cls(**fields, can_retry=payment.moves_funds and payment.stage in (Stage.FAILED, Stage.UNPAID))
 
     @property
     def answer(self) -> str | None:
@@ -66,56 +59,34 @@ class Run(Record):
     @property
     def outcome(self) -> str:
         """Where it stands, in a sentence."""
-        if self.receipt:
-            return outcome_of(self.receipt)
-        if self.status == "waiting":
-            return f"Waiting for the owner to approve request {self.request_id}. Nothing has been signed."
-        if self.problem:
-            unsigned = " Nothing was signed." if self.kind in ("swap", "send") else ""
-            return f"{self.status.capitalize()}: {self.problem.message.rstrip('.')}.{unsigned}"
-        return f"{self.status.capitalize()}."
+        return describe_outcome(self.kind, self.status, self.receipt, self.problem, self.request_id)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "quotes": [bid.quote.to_dict() for bid in self.bids],
             "verdict": self.verdict and self.verdict.to_dict(),
             "receipt": self.receipt and self.receipt.to_dict(),
+            "earlier": [receipt.to_dict() for receipt in self.earlier],
             "outcome": self.outcome,
         }
 
 
-def outcome_of(receipt: Receipt) -> str:
-    order = receipt.order
-    if receipt.status != "confirmed":
-        return f"{receipt.status.capitalize()}: {receipt.detail or 'waiting for the chain'}."
-    sent = order.token_in.show(order.amount)
-    if order.kind == "transfer":
-        return f"Confirmed: sent {sent} to {order.recipient}."
-    if receipt.received is None:
-        return f"Confirmed: swapped {sent} for at least {order.token_out.show(receipt.plan.least_out)}."
-    return f"Confirmed: swapped {sent} for {order.token_out.show(receipt.received)}."
+_AS_RECORDED = (
+    "key", "kind", "summary", "created_at", "status", "problem", "chain", "requester", "memo", "dated_at",
+)  # fmt: skip
+
+OnUpdate = Callable[[Run], object]
 
 
-def same_request(first: Intent, second: Intent) -> bool:
-    """Whether two intents ask for the same thing. A swap may be retried with other price bounds."""
+def step_by_step(on_update: OnUpdate | None, since: float) -> Callable[[Payment], None]:
+    """A listener to a record that calls `on_update` once for each line that its timeline gains."""
+    told = set[Step]()
 
-    def essence(intent: Intent) -> dict[str, Any]:
-        bounds = {"slippage", "min_amount_out"} if isinstance(intent, SwapIntent) else set()
-        return intent.model_dump(exclude={"id": True, "metadata": True, "data": bounds})
+    def listen(payment: Payment) -> None:
+        timeline = payment.story.timeline
+        for count, step in enumerate(timeline, 1) if on_update else ():
+            if on_update and step.at >= since and step not in told:
+                told.add(step)
+                on_update(Run.of(payment).changed(timeline=timeline[:count]))
 
-    return essence(first) == essence(second)
-
-
-def load(tx: Tx, key: str) -> Run | None:
-    row = tx.one("SELECT run FROM runs WHERE key = ?", key)
-    return Run.model_validate_json(row[0]) if row else None
-
-
-def latest(tx: Tx, limit: int, offset: int) -> list[Run]:
-    rows = tx.all("SELECT run FROM runs ORDER BY seq DESC LIMIT ? OFFSET ?", limit, offset)
-    return [Run.model_validate_json(body) for (body,) in rows]
-
-
-def store(tx: Tx, run: Run) -> None:
-    sql = "INSERT INTO runs (key, run) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET run = excluded.run"
-    tx.run(sql, run.key, run.model_dump_json())
+    return listen

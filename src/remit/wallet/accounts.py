@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from remit.chains.config import Chain
 from remit.chains.signer import Signer
-from remit.protocol import ConfigError, User
-from remit.protocol.formats import same_address
+from remit.protocol import ConfigError, RemitError, User
+from remit.protocol.formats import printable, same_address
 from remit.wallet.driver import Driver
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -33,6 +33,33 @@ class Account:
         return self.chain.id == chain_id and same_address(self.address, address)
 
 
+class SignerFailed(RemitError):
+    """A Signer raised an error of its own, which is this one's `__cause__`."""
+
+    code = "signer_failed"
+
+
+@dataclass(frozen=True)
+class _Guarded:
+    """A Signer whose every failure is a RemitError, so that it stops only the step that needed it."""
+
+    signer: Signer
+
+    @property
+    def address(self) -> str:
+        return self.signer.address
+
+    async def sign(self, payload: bytes) -> bytes:
+        try:
+            return await self.signer.sign(payload)
+        except RemitError:
+            raise
+        except Exception as error:
+            raise SignerFailed(
+                f"the signer failed: {printable(str(error), 200) or type(error).__name__}"
+            ) from error
+
+
 def open_accounts(
     chains: Sequence[Chain], signers: Signers, decoders: Sequence["Decoder"]
 ) -> tuple[Account, ...]:
@@ -50,7 +77,8 @@ def open_accounts(
         if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == evm]):
             raise ConfigError(f"no signer has an address for {chain.name}")
         accounts += [
-            Account(chain, signer.address, driver_for(chain, signer, decoders)) for signer in fitting
+            Account(chain, signer.address, driver_for(chain, _Guarded(signer), decoders))
+            for signer in fitting
         ]
     return tuple(accounts)
 

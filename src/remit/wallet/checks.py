@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 
 from remit.chains.config import Chain
-from remit.protocol import Intent, Quote, Response, SwapIntent, TransferIntent, less_slippage
+from remit.protocol import ChainIntent, Intent, Quote, Response, less_slippage
 from remit.wallet.accounts import Account, account_for
-from remit.wallet.orders import check_bound, order_for
+from remit.wallet.binding import check_bound
+from remit.wallet.driver import reading_replies
+from remit.wallet.kinds import kind_named, kind_of
 from remit.wallet.plans import Order, Plan
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -21,14 +22,15 @@ class Checks:
     policy: Policy
 
     def screen(
-        self, intent: SwapIntent | TransferIntent, quote: Quote | None, agent_id: str | None, spent: Spent
+        self, intent: ChainIntent, quote: Quote | None, agent_id: str | None, spent: Spent
     ) -> tuple[Account, Order]:
         """Refuse what the owner's limits rule out whatever the transaction is. This needs no node."""
         account = account_for(self.accounts, intent.user.chain, intent.user.address)
-        order = order_for(intent, quote, account.chain, account.address)
-        slippage = intent.data.slippage if isinstance(intent, SwapIntent) else Decimal(0)
+        kind = kind_of(intent) or kind_named(type(intent).__name__)
+        order = kind.order(intent, quote, account.chain, account.address)
+        account.driver.check_recipient(order.recipient)
         reasons = [
-            *self.policy.forbidden(account.chain, order, slippage, agent_id),
+            *self.policy.forbidden(account.chain, order, kind.slippage(intent), agent_id),
             *self.policy.over_limits(self.chains, account.chain, order.spending(0), spent),
         ]
         if reasons:
@@ -39,22 +41,31 @@ class Checks:
         """Every check but whether a person must be asked."""
         try:
             check_bound(intent, response, now)
-            if not isinstance(intent, SwapIntent | TransferIntent):
+            if not isinstance(intent, ChainIntent):
                 return Verdict()
             account, order = self.screen(intent, response.quote, response.agent_id, spent)
-            plan = await account.driver.examine(order, response)
+            with reading_replies(account.chain.name):
+                plan = await account.driver.examine(order, response)
+                below_floor = await self._below_floor(account, order, plan)
             spending = order.spending(plan.network_fee + plan.rent)
-            reasons = [
-                *self.policy.over_limits(self.chains, account.chain, spending, spent),
-                *await self._below_floor(account, order, plan),
-            ]
+            reasons = [*self.policy.over_limits(self.chains, account.chain, spending, spent), *below_floor]
         except Refused as refusal:
             return Verdict(reasons=refusal.reasons)
-        bounds = Bounds.around(account.chain, order, plan)
+        bounds = Bounds.around(account.chain, order, plan, response.quote.total_fee)
         lines = describe(account.chain, order, plan, bounds, response.quote.total_fee)
-        return Verdict(reasons=reasons, order=order, plan=plan, bounds=bounds, lines=lines)
+        return Verdict(
+            reasons=reasons,
+            order=order,
+            plan=plan,
+            bounds=bounds,
+            lines=lines,
+            coin=account.chain.native,
+            minimum=kind_named(order.kind).minimum(intent) or None,
+        )
 
-    def allow(self, verdict: Verdict, approval: Approval | None) -> Verdict:
+    def allow(
+        self, verdict: Verdict, approval: Approval | None, now: float, *, used: bool = False
+    ) -> Verdict:
         """Let it pass by a person's approval or by the policy's cover, or else say what is lacking."""
         order, plan, bounds = verdict.order, verdict.plan, verdict.bounds
         if not (verdict.ok and order and plan and bounds):
@@ -63,16 +74,14 @@ class Checks:
         lacking: list[Reason] = []
         if approval is None or self.policy.ask == "never":
             lacking += self.policy.uncovered(chain, order, order.spending(plan.network_fee + plan.rent))
-        if approval and not approval.bounds.admit(verdict):
-            lacking.append(
-                Reason(RefusalCode.OUTSIDE_APPROVAL, f"this is outside what {approval.by} approved")
-            )
+        if approval and (why := _fault_of(approval, verdict, now, used)):
+            lacking.append(Reason(RefusalCode.OUTSIDE_APPROVAL, why))
         return verdict.changed(
             reasons=tuple(lacking), needs_approval=bool(lacking) and self.policy.ask != "never"
         )
 
     async def _below_floor(self, account: Account, order: Order, plan: Plan) -> list[Reason]:
-        if order.kind != "swap" or (floor := self.policy.price_floor(account.chain, order)) is None:
+        if not order.is_exchange or (floor := self.policy.price_floor(account.chain, order)) is None:
             return []
         least = floor.own_figure(order)
         if floor.pool:
@@ -83,3 +92,10 @@ class Checks:
         show = order.token_out.show
         why = f"as little as {show(plan.least_out)} could arrive, and the price floor calls for {show(least)}"
         return [Reason(RefusalCode.BELOW_PRICE_FLOOR, why)]
+
+
+def _fault_of(approval: Approval, verdict: Verdict, now: float, used: bool) -> str | None:
+    if used or now >= approval.expires_at:
+        return f"the approval by {approval.by} has {'been used' if used else 'lapsed'}"
+    breaches = "; ".join(approval.bounds.breaches(verdict))
+    return f"this is outside what {approval.by} approved: {breaches}" if breaches else None

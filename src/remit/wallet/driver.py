@@ -1,50 +1,106 @@
-"""The seam between the wallet and a family of chains."""
+"""The seam between the wallet and a family of chains. A driver stores nothing."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
-from remit.protocol import Response
+from remit.chains.rpc import RpcUnavailable
+from remit.protocol import RemitError, Response
 from remit.wallet.plans import Order, Plan
-from remit.wallet.receipts import Receipt
+from remit.wallet.receipts import Receipt, Transaction
 
 
-class Book(Protocol):
-    """One commit's record, handed to a driver while the wallet is the account's only writer."""
+class Finding(Enum):
+    """What a node can say about a payment's action."""
 
-    @property
-    def receipt(self) -> Receipt:
-        """As last saved. A new commit has no transactions, and is not stored before its first `save`."""
+    SEEN = auto()
+    """It holds the action, in its pool or in a block."""
+    AWAITED = auto()
+    """It will be able to tell how the payment ends."""
+    ABSENT = auto()
+    """It shows that the action has not landed, and would wait for it for ever."""
+    UNTRACEABLE = auto()
+    """The action can land no more, and the node cannot say whether it did."""
+    NO_ANSWER = auto()
 
-    @property
-    def others(self) -> Sequence[Receipt]:
-        """The account's other pending commits on this chain, oldest first."""
 
-    async def save(self, receipt: Receipt) -> None:
-        """Store it durably. Signed bytes are saved before they leave the process.
+@dataclass(frozen=True, slots=True)
+class Observation:
+    receipt: Receipt
+    """As the chain now shows it."""
+    finding: Finding
+    unsent: tuple[Transaction, ...] = ()
+    """Stored transactions that the node lacks, and should have."""
+    blocked: bool = False
+    """The node lacks an earlier transaction of the account, without which this one cannot land."""
 
-        The first save reserves the budget in the same transaction, and raises Refused if that is spent,
-        or if another commit already holds one of these very transactions.
-        """
+
+class Unmined(NamedTuple):
+    """What may yet leave the account by one nonce."""
+
+    nonce: int
+    token: str
+    units: int
+    fee: int
+
+
+class LastFinal(NamedTuple):
+    """The account's newest transaction in a final block."""
+
+    mined_at: float
+    nonce: int
+    hash: str
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbours:
+    """What the account's other payments mean for this one. Its size does not grow with the history."""
+
+    next_nonce: int = 0
+    """The first nonce above those of every pending payment."""
+    last_final: LastFinal | None = None
+    unmined: Sequence[Unmined] = ()
+    in_lane: Sequence[Receipt] = ()
+    """The other pending payments in this one's lane."""
 
 
 class Driver(Protocol):
-    """One account on one chain. RpcError and RpcUnavailable may leave any method."""
+    """One account on one chain. RpcError and RpcUnavailable may leave any method that asks a node."""
+
+    confirms_at_once: bool
+    """Whether a look straight after sending is likely to find the transaction."""
+
+    def check_recipient(self, address: str) -> None:
+        """Raise Refused if funds sent there are known to be lost."""
 
     async def examine(self, order: Order, response: Response) -> Plan:
         """Decode and simulate. Raise Refused unless the response does what the order says, and no more."""
 
-    async def advance(self, book: Book) -> None:
-        """Do all that can be done for a pending commit without waiting: look up, sign, save, broadcast.
+    def lane(self, order: Order, plan: Plan) -> str | None:
+        """What this payment must take turns at with others, if anything."""
 
-        It is called again and again, also after a crash at any point. Before the first save it may raise
-        Refused; after it, the commit ends only by a saved final status.
+    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+        """Look pending payments up, in a bounded number of round trips. It never signs and never sends."""
+
+    def is_due(self, receipt: Receipt) -> bool:
+        """Whether `proceed` has something to decide or sign."""
+
+    async def proceed(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
+        """Take the payment's next step, which may be to sign. For one that is given up, that only undoes.
+
+        It may raise Refused for a payment that has not been stored yet. It sends nothing.
         """
 
-    async def speed_up(self, book: Book) -> None:
-        """Offer a higher fee for the step that hangs, or raise RemitError to say why not."""
+    async def speed_up(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
+        """Sign the step that hangs with a higher fee, or raise RemitError to say why not."""
 
-    async def cancel(self, book: Book) -> None:
-        """Try to keep the action from landing, or raise RemitError to say why not."""
+    def check_cancel(self, receipt: Receipt) -> None:
+        """Raise RemitError if the action can no longer be stopped."""
+
+    async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
+        """Broadcast stored bytes in one round trip. Returns why the node did not take some, by hash."""
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         """What the order's amount buys at a pool's time-averaged price. Raises Refused if it cannot tell."""
@@ -56,3 +112,18 @@ class Driver(Protocol):
         """What is wrong with the node or the chain's settings, each with how to mend it."""
 
     async def close(self) -> None: ...
+
+
+SLOW_SIGNER_S = 5
+"""If a signer takes longer than this, the chain is asked again before its signature is used."""
+
+
+@contextmanager
+def reading_replies(chain: str) -> Iterator[None]:
+    """Treat a node's reply that is not of the standard form as no reply, wherever a driver trips over it."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, RemitError):
+            raise
+        raise RpcUnavailable(f"the node of {chain} gave a reply that is not of the standard form") from error

@@ -1,6 +1,6 @@
 """What the owner asked for, and what a checked response would do about it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 from pydantic.alias_generators import to_camel
@@ -28,7 +28,8 @@ class Record(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON for people and their programs, without the bytes that only a driver reads."""
-        hidden: Any = {"plan": {"call"}, "transactions": {"__all__": {"raw"}}, "delivery": True}
+        hidden: Any = dict.fromkeys(("delivery", "lane", "given_up"), True)
+        hidden |= {"plan": {"call"}, "transactions": {"__all__": {"raw"}}}
         return self.model_dump(mode="json", exclude=hidden)
 
 
@@ -39,7 +40,7 @@ class Order(Record):
     and the quote less slippage; for a transfer, the amount.
     """
 
-    kind: Literal["swap", "transfer"]
+    kind: str
     account: str
     token_in: Token
     amount: Units

@@ -1,7 +1,7 @@
 """The fourth check, Allowed: the owner's limits, and what may be signed without asking. Pure."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Literal, Self, TypeVar
@@ -12,6 +12,7 @@ from remit.chains.config import Chain, Settings, Token
 from remit.protocol import NATIVE, ConfigError
 from remit.protocol.amounts import Fee, Percent
 from remit.protocol.formats import PublicKey, check_evm_address, check_key, same_address
+from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Order
 from remit.wallet.refusals import Reason, RefusalCode
 
@@ -62,7 +63,7 @@ class PriceFloor(Settings):
 class Policy(Settings):
     """What the wallet may sign. A stated limit refuses; what is merely not covered asks a person.
 
-    Tokens are named `USDC`, for every chain together, or `base:USDC`, which takes precedence there.
+    Tokens are named `USDC`, for every chain together, or `base:USDC`, whose settings take precedence there.
     Price floors are named `USDC/WETH` or `base:USDC/WETH`, input first.
     """
 
@@ -95,21 +96,27 @@ class Policy(Settings):
                     raise ConfigError(f"policy.{setting} names {name} twice")
 
     def limit(self, chain: Chain, token: Token) -> Limit:
-        return _lookup(self.limits, chain, token.symbol) or Limit()
+        """A token's limits. What the chain's own entry leaves unsaid comes from the general one."""
+        merged = Limit()
+        for name in reversed(_written_names(self.limits, chain, token.symbol)):
+            merged = merged.model_copy(
+                update={key: most for key, most in self.limits[name] if most is not None}
+            )
+        return merged
 
     def price_floor(self, chain: Chain, order: Order) -> PriceFloor | None:
         return _lookup(self.price_floors, chain, f"{order.token_in.symbol}/{order.token_out.symbol}")
 
     def left_today(self, chains: Sequence[Chain], chain: Chain, token: Token, spent: Spent) -> int | None:
         """What remains of this token's budget in base units, or None if it has no budget."""
-        name = _best_name(self.limits, chain, token.symbol)
-        if name is None or (per_day := self.limits[name].per_day) is None:
+        budgets = {name: limit.per_day for name, limit in self.limits.items() if limit.per_day is not None}
+        if (name := _best_name(budgets, chain, token.symbol)) is None:
             return None
-        left = Fraction(per_day)
+        left = Fraction(budgets[name])
         for other in chains:
             for (chain_id, address), units in spent.items():
                 same = other.find_token(address) if chain_id == other.id else None
-                if same and _best_name(self.limits, other, same.symbol) == name:
+                if same and _best_name(budgets, other, same.symbol) == name:
                     left -= Fraction(units, 10**same.decimals)
         return max(0, math.floor(left * 10**token.decimals))
 
@@ -161,7 +168,7 @@ class Policy(Settings):
                 )
         if not any(same_address(order.recipient, listed) for listed in (order.account, *self.recipients)):
             yield Reason(RefusalCode.RECIPIENT_NOT_LISTED, f"{order.recipient} is not a listed recipient")
-        if order.kind == "swap" and self.price_floor(chain, order) is None:
+        if kind_named(order.kind).needs_price_floor and self.price_floor(chain, order) is None:
             pair = f"{order.token_in.symbol}/{order.token_out.symbol}"
             yield Reason(RefusalCode.NO_PRICE_FLOOR, f"the policy has no price floor for {pair}")
 
@@ -175,10 +182,13 @@ def _names(chain: Chain, subject: str) -> tuple[str, str]:
     return f"{chain.name}:{subject}".casefold(), subject.casefold()
 
 
-def _best_name(written: Sequence[str] | Mapping[str, object], chain: Chain, subject: str) -> str | None:
+def _written_names(written: Iterable[str], chain: Chain, subject: str) -> list[str]:
     spellings = {name.casefold(): name for name in written}
-    precise, plain = _names(chain, subject)
-    return spellings.get(precise) or spellings.get(plain)
+    return [spellings[name] for name in _names(chain, subject) if name in spellings]
+
+
+def _best_name(written: Iterable[str], chain: Chain, subject: str) -> str | None:
+    return next(iter(_written_names(written, chain, subject)), None)
 
 
 def _lookup(table: Mapping[str, T], chain: Chain, subject: str) -> T | None:

@@ -24,12 +24,16 @@ class Transaction(Record):
     fee: Units | None = None
     """What it paid, once it is in a block."""
     block: int | None = None
+    succeeded: bool | None = None
+    """Whether it ran without reverting, while it is in a block."""
+    mined_at: float | None = None
+    """Its block's own time, once that block is final."""
     nonce: int | None = None
     last_valid_height: int | None = None
 
 
 class Receipt(Record):
-    """One commit, from the moment that its budget is reserved."""
+    """One attempt at a payment on the chain, from the moment that its budget is reserved."""
 
     key: str
     intent_id: str
@@ -49,6 +53,24 @@ class Receipt(Record):
     transactions: tuple[Transaction, ...] = ()
     received: Units | None = None
     """What the recipient got, where the node's record of the transaction tells."""
+    rent: Units | None = None
+    """What it really paid to open accounts, once it is confirmed. None means as planned."""
+    paid_at: float | None = None
+    given_up: tuple[Status, str] | None = None
+    """How it will end, and why, unless an action that is signed already lands. Once set, none is signed."""
+    lane: str | None = None
+    """What it takes turns at with the account's other payments, such as an allowance, while it needs that."""
+
+    @property
+    def action(self) -> Transaction | None:
+        """The newest transaction that would move the funds, if one has been signed."""
+        return next((each for each in reversed(self.transactions) if each.role == "action"), None)
+
+    @property
+    def rent_paid(self) -> int:
+        if self.status != "confirmed":
+            return 0
+        return self.plan.rent if self.rent is None else self.rent
 
     @property
     def fee(self) -> int:
@@ -57,10 +79,11 @@ class Receipt(Record):
 
     def spending(self) -> dict[str, int]:
         """What counts against the budget, by token: the most while pending, and then what really left."""
-        moves = self.status in ("pending", "confirmed")
-        fee = self.fee
-        if self.status == "pending":
-            by_cost = sorted(self.transactions, key=lambda transaction: transaction.max_fee)
-            dearest_variants = {transaction.nonce: transaction.max_fee for transaction in by_cost}
-            fee = max(self.plan.network_fee, sum(dearest_variants.values()))
-        return self.order.spending(fee + self.plan.rent) if moves else {NATIVE: fee}
+        if self.status == "confirmed":
+            return self.order.spending(self.fee + self.rent_paid)
+        if self.status != "pending":
+            return {NATIVE: self.fee}
+        by_cost = sorted(self.transactions, key=lambda transaction: transaction.max_fee)
+        dearest_variants = {transaction.nonce: transaction.max_fee for transaction in by_cost}
+        fee = max(self.plan.network_fee, sum(dearest_variants.values()))
+        return self.order.spending(fee + self.plan.rent)

@@ -1,174 +1,102 @@
-"""The wallet's tables: commits with their signed bytes, spending, and requests for approval."""
+"""Stores payments, and finds them by any of their names."""
 
-import secrets
-from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
 
-from remit.protocol import RemitError
-from remit.storage import Schema, Tx
-from remit.wallet.policy import Spent
-from remit.wallet.receipts import Receipt
+from remit.storage import Row, Tx
+from remit.wallet import neighbours, spending
+from remit.wallet.payments import UNSIGNED, WATCHED, Payment, Stage
 from remit.wallet.refusals import RefusalCode, Refused
-from remit.wallet.verdicts import Request, Verdict
 
-DAY_S = 24 * 3600
-APPROVAL_TTL_S = 3600
-MAX_WAITING = 100
-_UNTIL_SETTLED = 1e18
+Sort = Literal["key", "request", "approval", "transaction", "moved"]
+"""The sorts of name that belong to one payment for good. Keys and intents' ids are both of the sort `key`."""
 
-SCHEMA = Schema(
-    "wallet",
-    [
-        """
-        CREATE TABLE wallet_commits (
-            seq SERIAL_KEY, key TEXT NOT NULL UNIQUE, intent_id TEXT NOT NULL UNIQUE, status TEXT NOT NULL,
-            receipt TEXT NOT NULL, delivery TEXT NOT NULL);
-        CREATE INDEX wallet_commits_pending ON wallet_commits (seq) WHERE status = 'pending';
-        CREATE TABLE wallet_transactions (hash TEXT PRIMARY KEY, key TEXT NOT NULL);
-        CREATE TABLE wallet_spending (
-            key TEXT NOT NULL, chain TEXT NOT NULL, token TEXT NOT NULL, units TEXT NOT NULL,
-            counts_until DOUBLE PRECISION NOT NULL, PRIMARY KEY (key, token));
-        CREATE INDEX wallet_spending_current ON wallet_spending (counts_until);
-        CREATE TABLE wallet_requests (
-            key TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE, open_until DOUBLE PRECISION NOT NULL,
-            request TEXT NOT NULL);
-        CREATE INDEX wallet_requests_open ON wallet_requests (open_until)
-        """
-    ],
+_COLUMNS = (
+    "key", "stage", "status", "account", "lane", "runner", "lapses_at", "dated_at",
+    "unreported", "words", "record",
+)  # fmt: skip
+_UPSERT = (
+    f"INSERT INTO wallet_payments ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
+    f"ON CONFLICT (key) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _COLUMNS[1:])}"
 )
 
 
-def find(tx: Tx, key: str, intent_id: str = "") -> Receipt | None:
-    row = tx.one("SELECT receipt FROM wallet_commits WHERE key = ?", key) or tx.one(
-        "SELECT receipt FROM wallet_commits WHERE intent_id = ?", intent_id or key
+def owner_of(tx: Tx, sort: Sort, name: str) -> str | None:
+    """The key of the payment that has this name."""
+    row = tx.one("SELECT key FROM wallet_names WHERE sort = ? AND name = ?", sort, name)
+    return row[0] if row else None
+
+
+def bind(tx: Tx, sort: Sort, name: str, key: str) -> bool:
+    """Give a name to a payment. False if it has been given before."""
+    return tx.run("INSERT INTO wallet_names VALUES (?, ?, ?) ON CONFLICT DO NOTHING", sort, name, key) == 1
+
+
+def find(tx: Tx, name: str, sort: Sort = "key") -> Payment | None:
+    found = where(tx, "key = (SELECT key FROM wallet_names WHERE sort = ? AND name = ?)", sort, name)
+    return found[0] if found else None
+
+
+def where(tx: Tx, condition: str, *values: object) -> list[Payment]:
+    return parsed(tx.all(f"SELECT record FROM wallet_payments WHERE {condition}", *values))
+
+
+def parsed(rows: Iterable[Row]) -> list[Payment]:
+    return [Payment.model_validate_json(row[0]) for row in rows]
+
+
+def at_stage(stages: Iterable[Stage]) -> str:
+    """An SQL condition."""
+    return f"stage IN ({', '.join(repr(stage.value) for stage in stages)})"
+
+
+def in_lane(tx: Tx, account: str, lane: str | None) -> list[Payment]:
+    return where(tx, "lane = ? AND account = ? AND lane IS NOT NULL", lane, account) if lane else []
+
+
+def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
+    """Store a payment, with all that follows from it: its names, its nonces and its charge to the budget."""
+    receipt, stage = new.receipt, new.stage
+    tx.run(
+        _UPSERT,
+        *(new.key, stage.value, new.status),
+        receipt and neighbours.account_id(receipt.chain, receipt.order.account),
+        receipt.lane if receipt and stage in WATCHED else None,
+        new.runner,
+        new.request.expires_at if new.request and stage in UNSIGNED else None,
+        *(new.dated_at, int(bool(new.reports)), _words(new), new.model_dump_json()),
     )
-    return Receipt.model_validate_json(row[0]) if row else None
+    if old is None:
+        bind(tx, "key", new.key, new.key)
+    if new.request and not (old and old.request and old.request.id == new.request.id):
+        bind(tx, "request", new.request.id, new.key)
+    if receipt:
+        _bind_signed(tx, old, new)
+        neighbours.update(tx, old, new)
+        spending.update(tx, old, new, now)
 
 
-def delivery_of(tx: Tx, key: str) -> str:
-    return str(tx.all("SELECT delivery FROM wallet_commits WHERE key = ?", key)[0][0])
+def _bind_signed(tx: Tx, old: Payment | None, new: Payment) -> None:
+    """The same bytes can land only once, so they must not count for two payments, or two attempts.
 
-
-def unsettled(tx: Tx) -> list[Receipt]:
-    rows = tx.all("SELECT receipt FROM wallet_commits WHERE status = 'pending' ORDER BY seq")
-    return [Receipt.model_validate_json(body) for (body,) in rows]
-
-
-def history(tx: Tx, limit: int, offset: int) -> list[Receipt]:
-    rows = tx.all("SELECT receipt FROM wallet_commits ORDER BY seq DESC LIMIT ? OFFSET ?", limit, offset)
-    return [Receipt.model_validate_json(body) for (body,) in rows]
-
-
-def spent(tx: Tx, now: float) -> Spent:
-    totals: Counter[tuple[str, str]] = Counter()
-    for chain, token, units in tx.all(
-        "SELECT chain, token, units FROM wallet_spending WHERE counts_until > ?", now
-    ):
-        totals[chain, token] += int(units)
-    return totals
-
-
-def begin(tx: Tx, receipt: Receipt, delivery: str, now: float) -> None:
-    """Add a commit's row, and close the request that led to it. `store` must follow."""
-    if find(tx, receipt.key, receipt.intent_id):  # From another account, whose lease is another.
-        raise RemitError(f"the key {receipt.key} has just been used for another commit", code="key_conflict")
-    if (request := request_for(tx, receipt.key)) and request.status == "denied":
-        raise Refused(RefusalCode.DENIED, f"{request.decided_by} denied this")
-    for transaction in receipt.transactions:
-        if tx.one("SELECT 1 FROM wallet_transactions WHERE hash = ?", transaction.hash):
+    A nonce already keeps an EVM transaction apart from the wallet's others.
+    """
+    assert new.receipt
+    if old and old.receipt:
+        return
+    bind(tx, "key", new.receipt.intent_id, new.key)
+    for transaction in new.receipt.transactions:
+        if transaction.nonce is None and not bind(tx, "transaction", transaction.hash, new.key):
             raise Refused(
                 RefusalCode.NOT_BOUND, "this very transaction was already signed for another intent"
             )
-    tx.run(
-        "INSERT INTO wallet_commits (key, intent_id, status, receipt, delivery) VALUES (?, ?, '', '', ?)",
-        *(receipt.key, receipt.intent_id, delivery),
-    )
-    tx.run("UPDATE wallet_requests SET open_until = 0 WHERE key = ?", receipt.key)
-    tx.run("DELETE FROM wallet_spending WHERE counts_until < ?", now - DAY_S)
 
 
-def store(tx: Tx, receipt: Receipt, now: float) -> None:
-    key = receipt.key
-    tx.run(
-        "UPDATE wallet_commits SET status = ?, receipt = ? WHERE key = ?",
-        receipt.status,
-        receipt.model_dump_json(),
-        key,
-    )
-    for transaction in receipt.transactions:
-        tx.run("INSERT INTO wallet_transactions VALUES (?, ?) ON CONFLICT DO NOTHING", transaction.hash, key)
-    tx.run("DELETE FROM wallet_spending WHERE key = ?", key)
-    until = _UNTIL_SETTLED if receipt.status == "pending" else now + DAY_S
-    for token, units in receipt.spending().items():
-        tx.run(
-            "INSERT INTO wallet_spending VALUES (?, ?, ?, ?, ?)",
-            key,
-            receipt.chain,
-            token,
-            str(units),
-            until,
-        )
-
-
-def request_for(tx: Tx, key: str) -> Request | None:
-    row = tx.one("SELECT request FROM wallet_requests WHERE key = ?", key)
-    return Request.model_validate_json(row[0]) if row else None
-
-
-def open_requests(tx: Tx, now: float) -> list[Request]:
-    rows = tx.all("SELECT request FROM wallet_requests WHERE open_until > ?", now)
-    return sorted((Request.model_validate_json(body) for (body,) in rows), key=lambda r: r.created_at)
-
-
-def ask(tx: Tx, key: str, verdict: Verdict, delivery: str, now: float) -> Request:
-    """Put a request before the owner, in place of an earlier one under this key that does not cover it."""
-    if (earlier := request_for(tx, key)) and earlier.status == "denied":
-        raise Refused(RefusalCode.DENIED, f"{earlier.decided_by} denied this")
-    if earlier and now < earlier.expires_at and earlier.bounds.admit(verdict):
-        return earlier
-    (waiting,) = tx.one(
-        "SELECT count(*) FROM wallet_requests WHERE open_until > ? AND key != ?", now, key
-    ) or (0,)
-    if waiting >= MAX_WAITING:
-        raise RemitError(f"{MAX_WAITING} requests already wait for a person", code="too_many_requests")
-    request = Request(
-        id=secrets.token_hex(5),
-        key=key,
-        status="waiting",
-        verdict=verdict,
-        delivery=delivery,
-        created_at=now,
-        expires_at=now + DAY_S,
-    )
-    return _put(tx, request)
-
-
-def decide(tx: Tx, id: str, approved: bool, by: str, now: float) -> Request:
-    """Approving twice is approving once. A denial stands, and overrides an approval that is still unused."""
-    row = tx.one("SELECT request FROM wallet_requests WHERE id = ?", id)
-    if row is None:
-        raise RemitError(f"no request has the id {id}; a newer one may have replaced it", code="not_found")
-    request = Request.model_validate_json(row[0])
-    if request.status == ("approved" if approved else "denied"):
-        return request
-    if request.status == "denied":
-        raise RemitError(f"{request.decided_by} has denied request {id}", code="already_decided")
-    if find(tx, request.key):
-        raise RemitError(f"request {id} has been signed already", code="already_decided")
-    if not approved:
-        return _put(tx, request.changed(status="denied", decided_by=by))
-    if now >= request.expires_at:
-        raise RemitError(f"request {id} is more than a day old; ask for it again", code="already_decided")
-    return _put(tx, request.changed(status="approved", decided_by=by, expires_at=now + APPROVAL_TTL_S))
-
-
-def _put(tx: Tx, request: Request) -> Request:
-    open_until = 0 if request.status == "denied" else request.expires_at
-    tx.run("DELETE FROM wallet_requests WHERE key = ?", request.key)
-    tx.run(
-        "INSERT INTO wallet_requests VALUES (?, ?, ?, ?)",
-        request.key,
-        request.id,
-        open_until,
-        request.model_dump_json(),
-    )
-    return request
+def _words(payment: Payment) -> str:
+    """What a search of the history looks through."""
+    words = [payment.key, payment.summary, payment.chain, payment.requester, payment.memo]
+    if request := payment.request:
+        words += [request.id, request.decided_by]
+    for receipt in filter(None, (payment.receipt, *(past.receipt for past in payment.earlier))):
+        words += [receipt.approved_by, *(transaction.hash for transaction in receipt.transactions)]
+    return "\n".join(filter(None, words)).replace("\0", "").casefold()

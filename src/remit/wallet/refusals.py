@@ -17,6 +17,7 @@ class RefusalCode(StrEnum):
     WRONG_CHAIN = "wrong_chain"
     WRONG_ACCOUNT = "wrong_account"
     UNKNOWN_TOKEN = "unknown_token"
+    UNKNOWN_KIND = "unknown_kind"
 
     # Decoded: the bytes say what the intent says.
     UNKNOWN_TARGET = "unknown_target"
@@ -50,6 +51,7 @@ class RefusalCode(StrEnum):
     TOKEN_NOT_ALLOWED = "token_not_allowed"
     AGENT_NOT_ALLOWED = "agent_not_allowed"
     DENIED = "denied"
+    CANCELLED = "cancelled"
 
     # Allowed: what the policy does not cover, and a person may approve.
     NO_BUDGET = "no_budget"

@@ -1,20 +1,28 @@
 """The wallet's answer about a response, and what a person approves when they say yes to it."""
 
-from collections.abc import Sequence
+import secrets
+import time
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Literal, Self
 
 from pydantic import Field, computed_field
 
-from remit.chains.config import Chain
+from remit.chains.config import Chain, Token
 from remit.protocol import RemitError
 from remit.protocol.formats import same_address
+from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Change, Order, Plan, Record, Units
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 
+APPROVAL_TTL_S = 3600
+
 
 class Bounds(Record):
-    """What a person approves. Any quote within these may be signed, so theirs may expire as they read."""
+    """What a person approves: one bound for each line of the preview.
+
+    Any quote within these may be signed, so theirs may expire as they read. None binds nothing.
+    """
 
     chain: str
     account: str
@@ -26,9 +34,13 @@ class Bounds(Record):
     network_fee: Units
     rent: Units
     decoded: bool
+    via: str | None = None
+    spenders: tuple[str, ...] | None = None
+    agent_fee: Decimal | None = None
+    warnings: tuple[str, ...] | None = None
 
     @classmethod
-    def around(cls, chain: Chain, order: Order, plan: Plan) -> Self:
+    def around(cls, chain: Chain, order: Order, plan: Plan, agent_fee: Decimal | None = None) -> Self:
         return cls(
             chain=chain.id,
             account=order.account,
@@ -40,31 +52,53 @@ class Bounds(Record):
             network_fee=plan.network_fee * 3 // 2,  # Fees move while a person reads.
             rent=plan.rent,
             decoded=plan.decoded,
+            via=plan.via,
+            spenders=[allowance.spender.lower() for allowance in plan.allowances],
+            agent_fee=agent_fee,
+            warnings=plan.warnings,
         )
 
     def admit(self, verdict: "Verdict") -> bool:
-        order, plan = verdict.order, verdict.plan
-        return bool(
-            order
-            and plan
-            and verdict.bounds
-            and self.chain == verdict.bounds.chain
-            and same_address(self.account, order.account)
-            and same_address(self.recipient, order.recipient)
-            and same_address(self.token_in, order.token_in.address)
-            and same_address(self.token_out, order.token_out.address)
-            and order.amount <= self.most_in
-            and plan.least_out >= self.least_out
-            and plan.network_fee + plan.rent <= self.network_fee + self.rent
-            and (plan.decoded or not self.decoded)
-        )
+        return not any(self.breaches(verdict))
+
+    def breaches(self, verdict: "Verdict") -> Iterator[str]:
+        """Each way in which a verdict is outside these bounds, with the old figure beside the new."""
+        order, plan, new = verdict.order, verdict.plan, verdict.bounds
+        if not (order and plan and new and self._is_for(new)):
+            yield "it is another payment"
+            return
+        sold, bought, coin = order.token_in.show, order.token_out.show, verdict.show_coin
+        if order.amount > self.most_in:
+            yield f"{sold(order.amount)} leaves, not {sold(self.most_in)}"
+        if plan.least_out < self.least_out:
+            yield f"as little as {bought(plan.least_out)} may arrive, not {bought(self.least_out)}"
+        if plan.network_fee > self.network_fee:
+            yield f"the network fee may be {coin(plan.network_fee)}, not {coin(self.network_fee)}"
+        if plan.rent > self.rent:
+            yield f"the account rent is {coin(plan.rent)}, not {coin(self.rent)}"
+        if self.agent_fee is not None and (new.agent_fee or 0) > self.agent_fee:
+            yield f"the agent's fee is {new.agent_fee:f}, not {self.agent_fee:f}"
+        if self.via not in (None, plan.via):
+            yield f"it goes through {plan.via or 'no contract'}, not {self.via or 'directly'}"
+        elif self.spenders is not None and not set(new.spenders or ()) <= set(self.spenders):
+            yield "it needs an allowance that was not shown"
+        if self.decoded and not plan.decoded:
+            yield "it is not decoded"
+        if self.warnings is not None:
+            yield from (f"a warning is new: {text}" for text in plan.warnings if text not in self.warnings)
+
+    def _is_for(self, other: "Bounds") -> bool:
+        names = ("chain", "account", "recipient", "token_in", "token_out")
+        return all(same_address(getattr(self, name), getattr(other, name)) for name in names)
 
 
 class Approval(Record):
-    """A person's yes. Only code that has really asked one should make it."""
+    """A person's yes, good for one payment within an hour. Only code that has asked one should make it."""
 
     by: str
     bounds: Bounds
+    id: str = Field(default_factory=lambda: secrets.token_hex(16))
+    expires_at: float = Field(default_factory=lambda: time.time() + APPROVAL_TTL_S)
 
 
 class Line(Record):
@@ -84,6 +118,10 @@ class Verdict(Record):
     plan: Plan | None = None
     bounds: Bounds | None = None
     lines: tuple[Line, ...] = ()
+    minimum: Units | None = None
+    """The least output that the caller named, as opposed to one that follows from an agent's quote."""
+    coin: Token | None = None
+    """What its fees are paid in."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -99,6 +137,9 @@ class Verdict(Record):
     def preview(self) -> str:
         """In plain words: what leaves, the least that arrives, who gets it, the approvals and the fees."""
         return "\n".join(f"{line.label}: {line.text}" for line in self.lines)
+
+    def show_coin(self, units: int) -> str:
+        return self.coin.show(units) if self.coin else f"{units} base units"
 
     def approval(self, by: str) -> Approval:
         """The approval of a person who has read this preview and agreed."""
@@ -118,13 +159,17 @@ class Request(Record):
 
     id: str
     key: str
-    status: Literal["waiting", "approved", "denied"]
+    status: Literal["waiting", "approved", "denied", "ended"]
+    """`ended` means that it lapsed, or that its payment failed or was cancelled."""
     verdict: Verdict
     delivery: str = Field(repr=False)
     """The delivery that was judged, as `Delivery.to_json` wrote it."""
     created_at: float
     expires_at: float
     decided_by: str | None = None
+    requester: str | None = None
+    memo: str | None = None
+    """The requester's own words, which prove nothing."""
 
     @property
     def bounds(self) -> Bounds:
@@ -135,7 +180,7 @@ class Request(Record):
         """The person's yes, while it lasts."""
         if self.status != "approved" or now >= self.expires_at:
             return None
-        return Approval(by=self.decided_by, bounds=self.bounds)
+        return Approval(by=self.decided_by, bounds=self.bounds, id=self.id, expires_at=self.expires_at)
 
 
 class ApprovalRequired(Refused):
@@ -151,7 +196,7 @@ class ApprovalRequired(Refused):
 
 def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: Decimal) -> Sequence[Line]:
     own = same_address(order.recipient, order.account)
-    arrives = f"at least {order.token_out.show(bounds.least_out)}"
+    arrives = kind_named(order.kind).arrives(order, bounds.least_out)
     for change in plan.changes:
         if (
             change.delta > bounds.least_out

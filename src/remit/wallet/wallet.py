@@ -4,37 +4,35 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Self
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from remit.chains.config import Chain
-from remit.protocol import (
-    ChainIntent,
-    ConfigError,
-    Delivery,
-    Intent,
-    RemitError,
-    Response,
-    SwapIntent,
-    TransferIntent,
-)
+from remit.protocol import ChainIntent, ConfigError, Delivery, Intent, RemitError, Response
 from remit.protocol.formats import printable
 from remit.storage import Store, Tx, open_database
-from remit.wallet import records
-from remit.wallet.accounts import Account, Signers, account_for, open_accounts
+from remit.wallet import events as on
+from remit.wallet import history, records, spending, terms, upgrade
+from remit.wallet.accounts import Account, SignerFailed, Signers, account_for, open_accounts
+from remit.wallet.books import Books, Claim
 from remit.wallet.checks import Checks
+from remit.wallet.committing import Committer
 from remit.wallet.contacts import Contacts, WrittenContacts
-from remit.wallet.driver import Book, Driver
-from remit.wallet.ledger import Entry, Ledger
+from remit.wallet.driver import reading_replies
+from remit.wallet.payments import WATCHED, Payment, Stage
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
-from remit.wallet.refusals import Reason, RefusalCode, Refused
+from remit.wallet.refusals import RefusalCode, Refused
+from remit.wallet.teller import Raced, Teller
 from remit.wallet.verdicts import Approval, ApprovalRequired, Request, Verdict
+from remit.wallet.watcher import Seen
 
 if TYPE_CHECKING:
     from remit.wallet.evm import Decoder
 
-SIGNING_WINDOW_S = 600
-MAX_KEY_CHARS = 200
+OWNER = "the owner"
+_JOIN_S = 60
 
 
 class Wallet:
@@ -62,7 +60,10 @@ class Wallet:
         self.accounts = open_accounts(self.chains, signers, decoders)
         self.default_chain = default_chain and self.account(default_chain).chain.name
         self._checks = Checks(self.chains, self.accounts, self.policy)
-        self._ledger = Ledger(open_database(store))
+        self.books = Books(open_database(store))
+        self.books.upgrades.append(partial(upgrade.move_wallet, self.chains))
+        self.committer = Committer(self.books, self._checks)
+        self._tellers = [Teller(account, self.books) for account in self.accounts]
 
     @classmethod
     def from_config(
@@ -76,7 +77,7 @@ class Wallet:
         from remit.wallet.config import read_config
 
         config = read_config(path)
-        return cls(
+        wallet = cls(
             config.open_chains(),
             config.signers(password),
             config.policy,
@@ -85,18 +86,25 @@ class Wallet:
             default_chain=config.default_chain,
             contacts=config.contacts,
         )
+        wallet.books.marker = config.path_to(config.data) / "wallet.used"
+        wallet.adopt_history(config.store_for("history"))
+        return wallet
 
     async def __aenter__(self) -> Self:
-        await self._ledger.open()
+        await self.books.open()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def close(self) -> None:
-        for account in self.accounts:
-            await account.driver.close()
-        await self._ledger.close()
+        for teller in self._tellers:
+            await teller.close()
+        await self.books.close()
+
+    def adopt_history(self, store: Store) -> None:
+        """On first use, take over the history that a Desk of the first release kept in this store."""
+        self.books.upgrades.append(partial(upgrade.move_history, self.chains, store))
 
     def account(self, chain: str) -> Account:
         """The first account on the chain with this name or id."""
@@ -110,7 +118,7 @@ class Wallet:
 
     async def balances(self, chain: str) -> dict[str, int]:
         """Base units of each listed token on a chain, by symbol."""
-        return await self.account(chain).driver.balances()
+        return await _balances(self.account(chain))
 
     async def budget(self, chain: str) -> dict[str, int]:
         """Base units left today of each token on a chain that has a budget, by symbol."""
@@ -120,11 +128,11 @@ class Wallet:
 
     # Checking
 
-    async def screen(self, intent: SwapIntent | TransferIntent) -> None:
+    async def screen(self, intent: ChainIntent) -> None:
         """Raise Refused if no response to this intent could pass, so that no agent need be asked."""
         account, order = self._checks.screen(intent, None, None, await self._spent())
         token = order.token_in
-        if (held := (await account.driver.balances())[token.symbol]) < order.amount:
+        if (held := (await _balances(account))[token.symbol]) < order.amount:
             why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
             raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
 
@@ -136,197 +144,278 @@ class Wallet:
         self, delivery: Delivery, *, key: str | None = None, approval: Approval | None = None
     ) -> Verdict:
         """Run all four checks, as `commit` would with these arguments. Nothing is signed or stored."""
-        return (await self._judge(delivery, _key_for(delivery, key), approval))[0]
-
-    async def _judge(
-        self, delivery: Delivery, key: str, approval: Approval | None
-    ) -> tuple[Verdict, Approval | None]:
-        request = await self.request(key)
-        if request and request.status == "denied":
-            return Verdict(reasons=[Reason(RefusalCode.DENIED, f"{request.decided_by} denied this")]), None
-        if request and approval is None:
-            approval = request.approval(time.time())
-        return self._checks.allow(await self.inspect(delivery.intent, delivery.response), approval), approval
+        payment = await self.books.find(delivery.intent.id if key is None else terms.valid_key(key))
+        return (await self.committer.judge(delivery, payment, approval))[0]
 
     # Committing
 
     async def commit(
-        self, delivery: Delivery, *, key: str | None = None, approval: Approval | None = None
+        self,
+        delivery: Delivery,
+        *,
+        key: str | None = None,
+        approval: Approval | None = None,
+        memo: str | None = None,
+        requester: str | None = None,
     ) -> Receipt:
         """Check, sign, store and broadcast, once for each key and each intent; later calls get that receipt.
 
         Raises Refused, or ApprovalRequired, if nothing was signed. It does not wait for blocks, and
         a swap that follows an ERC-20 approval is only sent by a later call, so follow it with `wait`.
         """
-        intent, key = delivery.intent, _key_for(delivery, key)
+        payment, was_mine = await self._offer(
+            delivery, lambda claim: self.commit_claimed(claim, approval), key, memo, requester
+        )
+        if (receipt := payment.shown_receipt) is None:
+            _raise_why_unsigned(payment)
+        return receipt if was_mine else await self.refresh(receipt)
 
-        def find(tx: Tx) -> Receipt | None:
-            return records.find(tx, key, intent.id)
-
-        if known := await self._ledger.read(find):
-            return await self.refresh(known)
-        if not isinstance(intent, ChainIntent):
-            raise RemitError("a text response has nothing to commit", code="nothing_to_commit")
-        account = account_for(self.accounts, intent.user.chain, intent.user.address)
-        async with self._ledger.writing(account) as writer:
-            await writer.advance_all()
-            if known := await self._ledger.read(find):
-                return known
-            verdict, approval = await self._judge(delivery, key, approval)
-            verdict.raise_if_refused()
-            if verdict.needs_approval:
-                raise ApprovalRequired(await self._ask(key, verdict, delivery))
-            now = time.time()
-            receipt = Receipt(
-                key=key,
-                intent_id=intent.id,
-                agent_id=delivery.response.agent_id,
-                chain=account.chain.id,
-                coin=account.chain.native,
-                order=verdict.order,
-                plan=verdict.plan,
-                created_at=now,
-                sign_by=min(now + SIGNING_WINDOW_S, intent.metadata.deadline or float("inf")),
-                approved_by=approval and approval.by,
-            )
-
-            def admit(tx: Tx, receipt: Receipt) -> None:
-                # Again, in the transaction that reserves it: another account may share this budget.
-                spent = records.spent(tx, time.time())
-                if over := list(
-                    self.policy.over_limits(self.chains, account.chain, receipt.spending(), spent)
-                ):
-                    raise Refused.of(over)
-                records.begin(tx, receipt, delivery.to_json(), now)
-
-            entry = Entry(writer, receipt, admit)
-            await entry.save(await writer.drive(entry, account.driver.advance))
-            return entry.receipt
+    async def commit_claimed(self, claim: Claim, approval: Approval | None) -> None:
+        """The same for a caller that holds the payment's claim, as a Desk does."""
+        user = claim.delivery.intent.user
+        assert user
+        await self.committer.commit(claim, self._teller(user.chain, user.address), approval)
 
     async def refresh(self, receipt: Receipt) -> Receipt:
-        """Look at the chain once, and carry the commit as far as it goes without waiting."""
+        """Look at the chain once, and carry the payment as far as it goes without waiting."""
         if receipt.status != "pending":
             return receipt
-        async with self._ledger.writing(self._account_of(receipt)) as writer:
-            await writer.advance_all()
-        return await self._stored(receipt.key)
+        payment, _ = await self.teller_of(receipt).refresh((await self._signed(receipt.key)).key)
+        return _shown(payment, receipt)
 
     async def wait(
         self,
         receipt: Receipt,
         *,
-        timeout_s: float = 600,
+        timeout_s: float | None = None,
         on_change: Callable[[Receipt], object] | None = None,
     ) -> Receipt:
-        """Carry a commit on until it is final. When the time is up, it is returned still pending."""
-        deadline, pause_s = time.monotonic() + timeout_s, 0.05
-        while True:
-            before, receipt = receipt, await self.refresh(receipt)
+        """Carry a payment on until it is final. When the time is up, it is returned still pending.
+
+        The default is ten minutes, or twice the chain's usual time to finality if that is longer.
+        """
+
+        def tell(payment: Payment) -> None:
+            nonlocal receipt
+            before, receipt = receipt, _shown(payment, receipt)
             if on_change and receipt != before:
                 on_change(receipt)
-            if receipt.status != "pending" or (left_s := deadline - time.monotonic()) <= 0:
-                return receipt
-            await asyncio.sleep(min(pause_s := min(1.5 * pause_s, 2), left_s))
+
+        if receipt.status == "pending":
+            tell(await self.teller_of(receipt).follow(await self._signed(receipt.key), timeout_s, tell))
+        return receipt
 
     async def settle(self) -> list[Receipt]:
-        """Refresh every pending commit, as after a restart, and return them as they now stand."""
-        receipts = await self.unsettled()
-        for account in self.accounts:
-            if any(account.is_(receipt.chain, receipt.order.account) for receipt in receipts):
-                async with self._ledger.writing(account) as writer:
-                    await writer.advance_all()
-        return [await self._stored(receipt.key) for receipt in receipts]
+        """Refresh every pending payment, as after a restart, and return them as they now stand."""
+        return [receipt for each in await self.settle_payments() if (receipt := each.shown_receipt)]
+
+    async def settle_payments(self) -> list[Payment]:
+        """The same, as whole records."""
+        sql = f"SELECT key FROM wallet_payments WHERE stage = '{Stage.SIGNED}' ORDER BY seq"
+        keys = await self.books.read(lambda tx: tx.all(sql))
+        await asyncio.gather(*(teller.settle() for teller in self._tellers))
+        return await self.books.read(
+            lambda tx: [found for (key,) in keys if (found := records.find(tx, key))]
+        )
+
+    # Stepping in
 
     async def speed_up(self, receipt: Receipt) -> Receipt:
         """Sign the step that hangs again, on the same nonce, with a higher fee."""
-        return await self._intervene(receipt, lambda driver, book: driver.speed_up(book))
+        teller = self.teller_of(receipt)
 
-    async def cancel(self, receipt: Receipt) -> Receipt:
-        """Race the step that hangs with an empty transaction on its nonce. Either may win."""
-        return await self._intervene(receipt, lambda driver, book: driver.cancel(book))
+        def within_limits(tx: Tx, old: Payment, new: Payment) -> None:
+            if new.receipt and not new.receipt.given_up:  # What undoes is never refused by a budget.
+                self.committer.check_limits(tx, teller, new.receipt, instead_of=old.receipt)
+
+        return _shown(await teller.speed_up((await self._signed(receipt.key)).key, within_limits), receipt)
+
+    async def cancel(self, receipt: Receipt, *, by: str = OWNER) -> Receipt:
+        """Never sign the action, and race one that hangs with an empty transaction. Either may win."""
+        return _shown(await self.cancel_payment(receipt.key, by=by), receipt)
+
+    async def cancel_payment(self, key: str, *, by: str, by_owner: bool = True) -> Payment:
+        """The same by key, at any stage. What is not signed yet simply ends."""
+        cancelled = on.Cancelled(_name(by), by_owner)
+
+        def unsigned_only(_: Tx, old: Payment, __: Payment) -> None:
+            if old.stage in WATCHED:
+                raise Raced
+
+        with suppress(Raced):
+            return await self.books.apply((await self.books.get(key)).key, cancelled, guard=unsigned_only)
+        payment = await self.books.get(key)
+        assert payment.receipt
+        teller = self.teller_of(payment.receipt)
+
+        def decide(seen: Seen) -> on.Event:
+            if seen.payment.receipt and seen.payment.stage is Stage.SIGNED:
+                teller.account.driver.check_cancel(seen.payment.receipt)
+            return cancelled
+
+        return await teller.stop(payment.key, decide)
 
     async def resolve(self, id: str, *, happened: bool, by: str) -> Receipt:
-        """End a pending commit, named by its key, on a person's word. For when no node can tell any more."""
+        """End the pending payment under a key on a person's word. It is refused while a node can tell."""
+        payment = await self._signed(id)
+        if payment.receipt is None:
+            raise RemitError(f"nothing is signed under {payment.key} now", code="cannot_resolve")
+        resolved = await self.teller_of(payment.receipt).stop(
+            payment.key, lambda seen: on.Resolved(happened, _name(by), seen.finding)
+        )
+        return _shown(resolved, payment.receipt)
 
-        def close(_: Driver, book: Book) -> Awaitable[None]:
-            status = "confirmed" if happened else "cancelled"
-            return book.save(book.receipt.changed(status=status, detail=f"resolved by {by}"))
-
-        return await self._intervene(await self._stored(id), close)
-
-    async def _intervene(self, receipt: Receipt, step: Callable[[Driver, Book], Awaitable[None]]) -> Receipt:
-        account = self._account_of(receipt)
-        async with self._ledger.writing(account) as writer:
-            await writer.advance_all()
-            entry = Entry(writer, await self._stored(receipt.key))
-            if entry.receipt.status == "pending":
-                await step(account.driver, entry)
-            return entry.receipt
+    async def retry(self, key: str, *, by: str) -> None:
+        """Free a key whose payment has finally failed, so that `commit` takes a new delivery under it."""
+        async with self.books.claiming() as claim:
+            claim.payment = await self.books.get(key)
+            freed = RemitError("it has been freed for a retry, and not committed again", code="retried")
+            await claim.record(
+                on.Retried(claim.runner, _name(by), True), on.Failed(claim.runner, freed, True)
+            )
 
     # Asking a person
 
-    async def hold(self, delivery: Delivery, *, key: str | None = None) -> Request:
+    async def hold(
+        self,
+        delivery: Delivery,
+        *,
+        key: str | None = None,
+        memo: str | None = None,
+        requester: str | None = None,
+    ) -> Request:
         """Put a delivery before a person even if the policy covers it, or raise Refused."""
-        verdict = await self.check(delivery, key=key)
-        verdict.approval("")  # Raises unless a person could approve it.
-        return await self._ask(_key_for(delivery, key), verdict, delivery)
+        payment, _ = await self._offer(delivery, self.hold_claimed, key, memo, requester)
+        if payment.receipt:
+            raise RemitError(f"{payment.key} has been signed already", code="already_decided")
+        if payment.request is None or payment.ending:
+            _raise_why_unsigned(payment)
+        return payment.request
+
+    async def hold_claimed(self, claim: Claim) -> None:
+        verdict, _ = await self.committer.judge(claim.delivery, claim.payment, None)
+        await self.committer.hold(claim, verdict)
 
     async def pending(self) -> list[Request]:
-        """Requests that wait for a person, or are approved and not yet committed. Oldest first."""
-        return await self._ledger.read(lambda tx: records.open_requests(tx, time.time()))
+        """Requests that wait for a person, or are approved and not yet signed. Oldest first."""
+        payments = await self.payments_at(Stage.WAITING, Stage.APPROVED)
+        return sorted((each.request for each in payments if each.request), key=lambda each: each.created_at)
 
     async def request(self, key: str) -> Request | None:
         """The latest request for approval under this key."""
-        return await self._ledger.read(lambda tx: records.request_for(tx, key))
+        payment = await self.books.find(key)
+        return payment.request if payment else None
 
     async def approve(self, id: str, *, by: str) -> Request:
-        """Let a commit under the request's key, and within its bounds, be signed in the next hour."""
-        return await self._ledger.write(lambda tx: records.decide(tx, id, True, by, time.time()))
+        """Let one payment under the request's key, and within its bounds, be signed in the next hour."""
+        return await self._decide(on.Approved(id, _name(by)))
 
-    async def deny(self, id: str, *, by: str = "the owner") -> Request:
-        """Refuse every commit under the request's key."""
-        return await self._ledger.write(lambda tx: records.decide(tx, id, False, by, time.time()))
-
-    async def _ask(self, key: str, verdict: Verdict, delivery: Delivery) -> Request:
-        return await self._ledger.write(
-            lambda tx: records.ask(tx, key, verdict, delivery.to_json(), time.time())
-        )
+    async def deny(self, id: str, *, by: str = OWNER) -> Request:
+        """Refuse the request's key for good. This also withdraws an approval that has not been used."""
+        return await self._decide(on.Denied(id, _name(by)))
 
     # Looking back
 
     async def receipt(self, key: str) -> Receipt | None:
         """The stored receipt under a key or an intent's id. No node is asked."""
-        return await self._ledger.read(lambda tx: records.find(tx, key))
+        payment = await self.books.find(key)
+        return payment.shown_receipt if payment else None
 
     async def delivery(self, receipt: Receipt) -> Delivery:
-        """The signed messages that led to a commit."""
-        return Delivery.from_json(await self._ledger.read(lambda tx: records.delivery_of(tx, receipt.key)))
+        """The signed messages that led to a receipt."""
+        payment = await self.books.get(receipt.key)
+        past = (each.delivery for each in payment.earlier if each.receipt.created_at == receipt.created_at)
+        if (text := next(past, payment.candidate.delivery if payment.candidate else None)) is None:
+            raise RemitError(f"the delivery of {receipt.key} is not stored", code="not_found")
+        return Delivery.from_json(text)
 
     async def unsettled(self) -> list[Receipt]:
-        """The commits that were pending when last looked at, oldest first."""
-        return await self._ledger.read(records.unsettled)
+        """The payments that were pending when last looked at, oldest first."""
+        return [each.receipt for each in await self.payments_at(Stage.SIGNED) if each.receipt]
 
     async def history(self, *, limit: int = 50, offset: int = 0) -> list[Receipt]:
         """Stored receipts, newest first."""
-        return await self._ledger.read(lambda tx: records.history(tx, limit, offset))
+        payments = await history.page(self.books, history.Query(signed_only=True), limit, offset)
+        return [receipt for each in payments if (receipt := each.shown_receipt)]
 
-    async def _stored(self, key: str) -> Receipt:
-        if (receipt := await self.receipt(key)) is None:
-            raise RemitError(f"this wallet has no commit under the key {printable(key)}", code="not_found")
-        return receipt
+    async def payments_at(self, *stages: Stage) -> list[Payment]:
+        """The records that are at these stages now, oldest first."""
+        await self.books.sweep()
+        return await self.books.read(lambda tx: records.where(tx, f"{records.at_stage(stages)} ORDER BY seq"))
+
+    def teller_of(self, receipt: Receipt) -> Teller:
+        return self._teller(receipt.chain, receipt.order.account)
+
+    def _teller(self, chain_id: str, address: str) -> Teller:
+        account = account_for(self.accounts, chain_id, address)
+        return next(teller for teller in self._tellers if teller.account is account)
+
+    async def _offer(
+        self,
+        delivery: Delivery,
+        act: Callable[[Claim], Awaitable[None]],
+        key: str | None,
+        memo: str | None,
+        requester: str | None,
+    ) -> tuple[Payment, bool]:
+        """Claim a key, and act on the delivery if nothing is signed under it. Tells whether it acted."""
+        intent = delivery.intent
+        if not isinstance(intent, ChainIntent):
+            raise RemitError("a text response has nothing to commit", code="nothing_to_commit")
+        draft = terms.draft(intent, self.chains, time.time(), key=key, memo=memo, requester=requester)
+        async with self.books.claiming() as claim:
+            await claim.ask(draft, on.Asked(claim.runner, intent, decides=True), _JOIN_S)
+            if not claim.may_be_runner:
+                return claim.payment, False
+            claim.note(on.Delivered(claim.runner, delivery))
+            try:
+                await act(claim)
+            except RemitError as error:
+                # A request that stands outlives this delivery, since its caller may bring a better one.
+                await claim.record(on.Failed(claim.runner, error, final=False))
+                if claim.payment.receipt is None:
+                    raise (error.__cause__ if isinstance(error, SignerFailed) else None) or error  # noqa: B904
+        return claim.payment, True
+
+    async def _decide(self, decision: on.Approved | on.Denied) -> Request:
+        if (payment := await self.books.find(decision.request_id, "request")) is None:
+            raise RemitError(f"no request has the id {printable(decision.request_id, 60)}", code="not_found")
+        request = (await self.books.apply(payment.key, decision)).request
+        assert request
+        return request
+
+    async def _signed(self, key: str) -> Payment:
+        payment = await self.books.find(key)
+        if payment is None or not (payment.receipt or payment.earlier):
+            raise RemitError(
+                f"this wallet has signed nothing under the key {printable(key)}", code="not_found"
+            )
+        return payment
 
     async def _spent(self) -> Spent:
-        return await self._ledger.read(lambda tx: records.spent(tx, time.time()))
-
-    def _account_of(self, receipt: Receipt) -> Account:
-        return account_for(self.accounts, receipt.chain, receipt.order.account)
+        return await self.books.read(lambda tx: spending.spent(tx, time.time()))
 
 
-def valid_key(key: str) -> str:
-    if not 0 < len(key) <= MAX_KEY_CHARS or not key.isprintable():
-        raise ConfigError(f"a key is 1 to {MAX_KEY_CHARS} printable characters", code="invalid_key")
-    return key
+async def _balances(account: Account) -> dict[str, int]:
+    with reading_replies(account.chain.name):
+        return await account.driver.balances()
 
 
-def _key_for(delivery: Delivery, key: str | None) -> str:
-    return delivery.intent.id if key is None else valid_key(key)
+def _name(by: str) -> str:
+    return printable(by, terms.MAX_KEY_CHARS)
+
+
+def _shown(payment: Payment, like: Receipt) -> Receipt:
+    """The receipt of the same attempt as `like`, as it stands now."""
+    past = (each.receipt for each in payment.earlier if each.receipt.created_at == like.created_at)
+    return next(past, payment.shown_receipt or like)
+
+
+def _raise_why_unsigned(payment: Payment) -> NoReturn:
+    if payment.ending and (problem := payment.problem):
+        if problem.code in list(RefusalCode):
+            raise Refused(RefusalCode(problem.code), problem.message)
+        raise RemitError(problem.message, code=problem.code)
+    if payment.request and payment.runner is None:
+        raise ApprovalRequired(payment.request)
+    raise RemitError(f"another call is working on {payment.key}; commit it again later", code="account_busy")

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from remit.apps.cli import agent, hub, keys, review, serve, setup, trade
+from remit.actions.requests import REQUESTS
+from remit.apps.cli import agent, history, hub, keys, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -55,14 +57,16 @@ def _remit(
         context.default_map = {context.invoked_subcommand or "": {"as_json": True}}
 
 
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     *(serve.demo, serve.dev),
-    *(trade.ask, trade.swap, trade.send, trade.submit, trade.check, trade.balances),
-    *(review.history, review.status, review.pending, review.approve, review.deny, review.resolve),
+    *map(trade.command_for, REQUESTS.values()),
+    *(trade.submit, trade.retry, trade.check, trade.balances),
+    *(history.history, review.status, review.pending, review.approve, review.deny, review.resolve),
     *(serve.chat, serve.console, serve.mcp),
     *(setup.init, setup.doctor, keys.keys),
     *(agent.agent, hub.hub, hub.fees),
-):
+)
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -1,22 +1,20 @@
-"""Commands for what has happened, and for what waits for a person."""
+"""Commands for what waits for a person, and for stepping in."""
 
-import csv
-import sys
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
+from contextlib import nullcontext
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, run, say, table
+from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, run, say
 from remit.apps.cli.trade import Wait
 
 if TYPE_CHECKING:
     from remit.actions import Desk, Run
     from remit.apps.cli.terminal import Terminal
     from remit.journal import Entry, Journal
-    from remit.wallet import Receipt, Request
 
 T = TypeVar("T")
 
@@ -32,46 +30,15 @@ AppStore = Annotated[
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides. [default: your login name]")]
 
 
-def history(
-    limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many, newest first.")] = 50,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
-    home: Home = DEFAULT_HOME,
-    as_json: AsJson = False,
-) -> None:
-    """List past requests and how they ended.
-
-    \b
-    remit history
-    remit history --limit 10000 --csv > history.csv
-    """
-    if as_csv and as_json:
-        raise typer.BadParameter("choose --csv or --json")
-    runs = _at_desk(home, as_json, lambda desk, _: desk.history(limit=limit))
-    if as_json:
-        emit([each.to_dict() for each in runs])
-    elif as_csv:
-        sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
-        writer = csv.DictWriter(sys.stdout, _COLUMNS)
-        writer.writeheader()
-        writer.writerows({name: _inert(cell) for name, cell in _row(each).items()} for each in runs)
-    elif runs:
-        table(
-            ("When", "Status", "Key", "Request"),
-            [(_when(r.created_at), r.status, r.key, r.summary) for r in runs],
-        )
-    else:
-        say("Nothing yet.")
-
-
 def status(
     key: Annotated[str, typer.Argument(help="The request's key, as `remit history` lists it.")],
     speed_up: Annotated[
         bool, typer.Option("--speed-up", help="Offer a higher fee for a transaction that hangs.")
     ] = False,
     cancel: Annotated[
-        bool, typer.Option("--cancel", help="Try to keep a pending transaction from landing.")
+        bool, typer.Option("--cancel", help="Stop it, or try to if it is signed already.")
     ] = False,
-    wait_s: Wait = 600,
+    wait_s: Wait = None,
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
@@ -85,8 +52,8 @@ def status(
         raise typer.BadParameter("choose --speed-up or --cancel")
 
     async def work(desk: "Desk", terminal: "Terminal") -> "Run":
-        if (speed_up or cancel) and (receipt := await desk.wallet.receipt(key)):
-            await (desk.wallet.cancel if cancel else desk.wallet.speed_up)(receipt)
+        if speed_up or cancel:
+            await (desk.cancel(key, by=_who(None)) if cancel else desk.speed_up(key))
         if known := await desk.get(key):
             terminal.recount(known)
         return await desk.resume(key, wait_s=wait_s, on_update=terminal.follow)
@@ -95,43 +62,65 @@ def status(
 
 
 def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
-    """List what waits for a person, and commits that have not settled.
+    """List what waits for a person, and payments that have not settled.
 
     \b
     remit pending
     remit pending --store chat.db
     """
-    from remit.apps.cli.terminal import preview
+    from remit.apps.cli.terminal import about, preview
     from remit.protocol.formats import printable
 
     if store is not None:
         return _show_entries(_at_journal(store, as_json, lambda journal: journal.pending()), as_json)
 
-    async def work(desk: "Desk", _: object) -> tuple[list["Request"], list["Receipt"]]:
-        return await desk.wallet.pending(), await desk.wallet.unsettled()
-
-    requests, unsettled = _at_desk(home, as_json, work)
+    runs = at_desk(home, as_json, lambda desk, _: desk.pending())
+    runs.sort(key=lambda each: each.receipt is not None)
     if as_json:
-        return emit([*(r.to_dict() for r in requests), *({"id": r.key} | r.to_dict() for r in unsettled)])
-    for request in requests:
-        say(f"{request.id}  {request.status}  {_when(request.created_at)}  key {request.key}", "yellow")
-        say(preview(request.verdict))
-        for reason in request.verdict.reasons:
+        return emit([_inbox_entry(each) for each in runs])
+    for each in runs:
+        if each.receipt or not each.verdict:
+            say(f"{each.key}  {each.status}  {printable(each.summary)}", "yellow")
+            say(f"    {printable(each.outcome)} Follow it with `remit status`.")
+            continue
+        say(
+            f"{each.request_id}  {each.status}  until {local_time(each.expires_at or 0)}  key {each.key}",
+            "yellow",
+        )
+        say(preview(each.verdict))
+        for reason in each.verdict.reasons:
             say(f"    {'Asks because':<13}{printable(reason.message)}")
-    for receipt in unsettled:
-        order = receipt.order
-        say(f"{receipt.key}  pending  {order.kind} of {order.token_in.show(order.amount)}", "yellow")
-        say(f"    {printable(receipt.detail) or 'signed'}; follow it with `remit status`")
+        if each.problem:
+            say(f"    {'Not sent':<13}{printable(each.problem.message)}")
+        if provenance := about(each):
+            say(provenance)
+    asking = any(each.request_id for each in runs)
     return say(
-        "\nDecide with `remit approve ID` or `remit deny ID`." if requests else "Nothing waits for a person."
+        "\nDecide with `remit approve ID` or `remit deny ID`." if asking else "Nothing waits for a person."
     )
+
+
+def _inbox_entry(each: "Run") -> dict[str, Any]:
+    """A receipt or a request, with the `id` that the commands take for it."""
+    about = {"summary": each.summary, "requester": each.requester, "memo": each.memo}
+    if each.receipt:
+        return {"id": each.key} | each.receipt.to_dict() | about
+    return about | {
+        "id": each.request_id,
+        "key": each.key,
+        "status": "waiting" if each.approved_by is None else "approved",
+        "verdict": each.verdict and each.verdict.to_dict(),
+        "createdAt": each.created_at,
+        "expiresAt": each.expires_at,
+        "decidedBy": each.approved_by,
+    }
 
 
 def approve(
     id: Id,
     store: AppStore = None,
     by: By = None,
-    wait_s: Wait = 600,
+    wait_s: Wait = None,
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
@@ -156,7 +145,7 @@ def approve(
 def deny(
     id: Id, store: AppStore = None, by: By = None, home: Home = DEFAULT_HOME, as_json: AsJson = False
 ) -> None:
-    """Refuse what waits.
+    """Refuse what waits, or withdraw an approval that has not been carried out.
 
     \b
     remit deny 3f9c1a7e42
@@ -182,6 +171,8 @@ def resolve(
 ) -> None:
     """Settle an outcome that Remit cannot know. Look it up yourself first.
 
+    This is the last resort. For a payment, it is refused while a node can still tell.
+
     \b
     remit resolve ID --store chat.db --happened --result "Refund re_123"
     remit resolve invoice-12 --did-not-happen
@@ -193,18 +184,21 @@ def resolve(
         return _show_entry(entry, as_json)
 
     async def work(desk: "Desk", _: object) -> "Run":
-        return await desk.resume((await desk.wallet.resolve(id, happened=happened, by=_who(by))).key)
+        await desk.resolve(id, happened=happened, by=_who(by))
+        return await desk.resume(id, wait_s=0)
 
     _show(home, as_json, work)
     return None
 
 
-def _at_desk(home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awaitable[T]]) -> T:
+def at_desk(
+    home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awaitable[T]], *, spinner: bool = True
+) -> T:
     from remit.apps.cli.terminal import Terminal
 
     async def opened() -> T:
         terminal = Terminal()
-        with terminal.waiting("Working"):
+        with terminal.waiting("Working") if spinner else nullcontext():
             async with terminal.desk(home) as desk:
                 return await work(desk, terminal)
 
@@ -214,7 +208,7 @@ def _at_desk(home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awa
 def _show(home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awaitable["Run"]]) -> Exit:
     from remit.apps.cli.terminal import Terminal
 
-    return Terminal().show(_at_desk(home, as_json, work), as_json)
+    return Terminal().show(at_desk(home, as_json, work), as_json)
 
 
 def _at_journal(store: str, as_json: bool, work: Callable[["Journal"], Awaitable[T]]) -> T:
@@ -238,7 +232,7 @@ def _show_entries(entries: list["Entry"], as_json: bool) -> None:
     if as_json:
         return emit([entry.to_dict() for entry in entries])
     for entry in entries:
-        say(f"{entry.id}  {entry.status}  {_when(entry.created_at)}", "yellow")
+        say(f"{entry.id}  {entry.status}  {local_time(entry.created_at)}", "yellow")
         call = f"{entry.action} {json.dumps(entry.params, ensure_ascii=False)}"
         for label, text in (
             ("Action", call),
@@ -261,43 +255,5 @@ def _who(by: str | None) -> str:
     return by or person()
 
 
-def _when(seconds: float) -> str:
+def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
-
-
-_COLUMNS = (
-    "time", "key", "kind", "status", "request", "chain", "amount", "token", "received", "received_token",
-    "recipient", "network_fee", "agent", "transactions", "outcome",
-)  # fmt: skip
-
-
-def _row(each: "Run") -> dict[str, str]:
-    from remit.protocol import format_amount
-
-    when = datetime.fromtimestamp(each.created_at, UTC).isoformat(timespec="seconds")
-    row = {"time": when, "key": each.key, "kind": each.kind, "status": each.status, "request": each.summary}
-    row |= {"outcome": each.answer or each.outcome}
-    if receipt := each.receipt:
-        order = receipt.order
-        row |= {
-            "chain": receipt.chain,
-            "amount": format_amount(order.amount, order.token_in.decimals),
-            "token": order.token_in.symbol,
-            "received": ""
-            if receipt.received is None
-            else format_amount(receipt.received, order.token_out.decimals),
-            "received_token": order.token_out.symbol,
-            "recipient": order.recipient,
-            "network_fee": format_amount(receipt.fee, receipt.coin.decimals),
-            "agent": receipt.agent_id,
-            "transactions": " ".join(transaction.hash for transaction in receipt.transactions),
-        }
-    return row
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and agents write some of these."""
-    from remit.protocol.formats import printable
-
-    cell = printable(cell, len(cell))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

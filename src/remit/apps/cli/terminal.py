@@ -21,7 +21,7 @@ from remit.wallet import Approval, RefusalCode, Refused, Verdict
 
 _COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
 _EXITS = {"confirmed": Exit.DONE, "answered": Exit.DONE, "refused": Exit.REFUSED}
-_UNFINISHED = ("running", "waiting", "pending")
+_UNFINISHED = ("running", "waiting", "approved", "pending")
 
 
 def person() -> str:
@@ -38,6 +38,12 @@ def paragraphs(text: str) -> str:
 
 def preview(verdict: Verdict) -> str:
     return "\n".join(f"    {line.label:<13}{printable(line.text)}" for line in verdict.lines)
+
+
+def about(run: Run) -> str:
+    """Who asked, and their own words for why, which come below the facts."""
+    lines = {"Asked by": run.requester, "Their memo": run.memo and f'"{run.memo}"'}
+    return "\n".join(f"    {label:<13}{printable(text)}" for label, text in lines.items() if text)
 
 
 async def read_line(prompt: str) -> str | None:
@@ -68,7 +74,7 @@ class Terminal:
         return Desk.from_config(config_path(home), password=self.password)
 
     def follow(self, run: Run) -> None:
-        if (step := run.timeline[-1]) is self._last:
+        if (step := run.timeline[-1]) == self._last:
             return
         self._last = step
         ended = run.status not in ("running", "pending")
@@ -82,6 +88,8 @@ class Terminal:
         """Print what happened before this command."""
         self.rest()
         self._print(run.summary, bold=True)
+        if provenance := about(run):
+            self._print(provenance)
         for step in run.timeline:
             self._print(f"  {datetime.fromtimestamp(step.at):%H:%M:%S}  {step.text}", _COLOURS.get(step.kind))
 
@@ -125,10 +133,21 @@ class Terminal:
             note(f"  Note: {printable(reason.message)}", "yellow")
         answer = await read_line("Sign it? [y/N] ")
         if answer is None:
-            raise Refused(RefusalCode.APPROVAL_REQUIRED, "nobody is there to confirm it; pass --yes")
+            raise Refused(
+                RefusalCode.APPROVAL_REQUIRED,
+                "nobody is there to confirm it; pass --yes, or --unattended to ask the owner",
+            )
         if answer.lower() not in ("y", "yes"):
             raise Refused(RefusalCode.DENIED, "you said no")
         return verdict.approval(person())
+
+    async def agree(self, verdict: Verdict) -> Approval:
+        """--yes approves what was typed. It cannot approve a price that only an agent has named."""
+        self.show_preview(verdict)
+        unfloored = any(reason.code == RefusalCode.NO_PRICE_FLOOR for reason in verdict.reasons)
+        if unfloored and not verdict.minimum:
+            raise Refused(RefusalCode.NO_PRICE_FLOOR, "--yes needs --min-out, or a price floor in the policy")
+        return verdict.approval(f"{person()}, with --yes")
 
     def show(self, run: Run, as_json: bool = False) -> Exit:
         """Print how a run ended, and give its exit code."""
@@ -144,4 +163,10 @@ class Terminal:
             note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
         elif run.status == "waiting":
             note(f"Decide with: remit approve {run.request_id}, or remit deny {run.request_id}")
+        elif run.status == "approved":
+            note(f"Send it with: remit status {quote(run.key)}, or stop it: remit deny {run.request_id}")
+        elif run.status == "running":
+            note(f"Another process is working on it. Follow it with: remit status {quote(run.key)}")
+        elif run.can_retry and run.status != "refused":
+            note(f"To try again: remit retry {quote(run.key)}")
         return code

@@ -1,11 +1,14 @@
-"""Commands that state an intent: ask, swap, send, submit; and check and balances, which sign nothing."""
+"""Commands that state an intent: each type of request, submit and retry; and check and balances."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from uuid import uuid4
 
 import typer
 
+from remit.actions.requests import MEMO, Field, RequestType
 from remit.apps.cli.common import (
     DEFAULT_HOME,
     AsJson,
@@ -13,6 +16,7 @@ from remit.apps.cli.common import (
     Home,
     config_path,
     emit,
+    mistakes,
     note,
     read_file,
     run,
@@ -21,18 +25,15 @@ from remit.apps.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from remit.actions import Desk, Run
     from remit.protocol import Intent
-    from remit.wallet import Approval, Verdict, Wallet
+    from remit.wallet import Verdict
 
 T = TypeVar("T")
 
-Amount = Annotated[str, typer.Argument(help="Whole tokens, like 2.5.")]
-ChainName = Annotated[
-    str | None, typer.Option("--chain", metavar="NAME", help="Needed only where several chains fit.")
-]
 Key = Annotated[
     str | None,
-    typer.Option("--key", metavar="KEY", help="Names its purpose. With the same key, it happens once."),
+    typer.Option("--key", metavar="KEY", help="An idempotency key. With the same key, it happens once."),
 ]
 Yes = Annotated[
     bool,
@@ -42,116 +43,73 @@ Yes = Annotated[
         help="Do not ask. A swap then needs a least output of yours, or a price floor in the policy.",
     ),
 ]
-MaxFee = Annotated[
-    str, typer.Option(metavar="FEE", help="The most that the agent may charge, in the hub's fee unit.")
+Unattended = Annotated[
+    bool,
+    typer.Option(
+        "--unattended",
+        help="Sign what the policy covers, and leave the rest waiting for the owner (exit code 4).",
+    ),
 ]
 Wait = Annotated[
-    float, typer.Option("--wait", min=0, metavar="SECONDS", help="How long to wait for finality.")
+    float | None,
+    typer.Option(
+        "--wait", min=0, metavar="SECONDS", help="How long to wait for finality. The default suits the chain."
+    ),
 ]
 
 
-def ask(
-    question: Annotated[list[str], typer.Argument(help="The question, in words.")],
-    chain: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose address the agents are told.")
-    ] = None,
-    key: Key = None,
-    max_fee: MaxFee = "1",
-    home: Home = DEFAULT_HOME,
-    as_json: AsJson = False,
-) -> None:
-    """Put a question to the agents.
+def command_for(request: RequestType) -> Callable[..., None]:
+    """The command that asks for one type of request. Its arguments are that type's fields."""
 
-    \b
-    remit ask "What is my USDC balance?"
-    """
-    from remit.actions import ask_intent
+    def command(
+        *,
+        key: Key = None,
+        yes: Yes = False,
+        unattended: Unattended = False,
+        wait_s: Wait = None,
+        home: Home = DEFAULT_HOME,
+        as_json: AsJson = False,
+        **given: Any,
+    ) -> None:
+        values = {name: " ".join(text) if isinstance(text, list) else text for name, text in given.items()}
+        own_key = str(uuid4()) if key is None else key
 
-    _carry_out(
-        lambda wallet: ask_intent(wallet, " ".join(question), chain=chain, max_fee=max_fee),
-        key,
-        False,
-        0,
-        home,
-        as_json,
+        def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+            return desk.request(
+                request.name, values, key=own_key, requester=_person(), wait_s=wait_s, **options
+            )
+
+        _carry_out(ask_for, own_key, _decider(yes, unattended), home, as_json)
+
+    *shared, _ = signature(command).parameters.values()
+    shared = [each for each in shared if request.pays or each.name in ("key", "home", "as_json")]
+    parameters = [*map(_parameter, request.fields), *shared]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__name__ = request.name
+    command.__doc__ = "\n".join(
+        [request.help, "", "\b", *(f"remit {request.name} {x}" for x in request.examples)]
     )
+    return command
 
 
-def swap(
-    amount: Amount,
-    sell: Annotated[str, typer.Argument(help="The token that leaves.")],
-    buy: Annotated[str, typer.Argument(help="The token that arrives.")],
-    chain: ChainName = None,
-    slippage: Annotated[
-        str | None, typer.Option(metavar="PERCENT", help="How far below its quote it may end. [default: 0.5]")
-    ] = None,
-    min_out: Annotated[str | None, typer.Option(metavar="AMOUNT", help="The least that must arrive.")] = None,
-    dex: Annotated[str | None, typer.Option(metavar="NAME", help="Only this router or program.")] = None,
-    key: Key = None,
-    yes: Yes = False,
-    max_fee: MaxFee = "1",
-    wait_s: Wait = 600,
-    home: Home = DEFAULT_HOME,
-    as_json: AsJson = False,
-) -> None:
-    """Swap one token for another at the best quote.
-
-    \b
-    remit swap 50 USDC WETH
-    remit swap 50 usdc weth --min-out 0.01 --key rebalance-7 --yes
-    """
-    from remit.actions import swap_intent
-
-    def intent(wallet: "Wallet") -> "Intent":
-        return swap_intent(
-            wallet,
-            amount,
-            sell,
-            buy,
-            chain=chain,
-            slippage=slippage,
-            min_out=min_out,
-            dex=dex,
-            max_fee=max_fee,
-        )
-
-    _carry_out(intent, key, yes, wait_s, home, as_json)
-
-
-def send(
-    amount: Amount,
-    token: Annotated[str, typer.Argument(help="Its symbol.")],
-    to: Annotated[str, typer.Argument(help="The recipient's address.")],
-    chain: ChainName = None,
-    key: Key = None,
-    yes: Yes = False,
-    max_fee: MaxFee = "1",
-    wait_s: Wait = 600,
-    home: Home = DEFAULT_HOME,
-    as_json: AsJson = False,
-) -> None:
-    """Send a token to an address.
-
-    \b
-    remit send 2.5 USDC 0x2222222222222222222222222222222222222222 --key invoice-12
-    """
-    from remit.actions import send_intent
-
-    _carry_out(
-        lambda wallet: send_intent(wallet, amount, token, to, chain=chain, max_fee=max_fee),
-        key,
-        yes,
-        wait_s,
-        home,
-        as_json,
-    )
+def _parameter(field: Field) -> Parameter:
+    if field.is_required:
+        words: Any = list[str] if field.is_prose else str
+        argument = Annotated[words, typer.Argument(help=field.help)]
+        return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=argument)
+    flag = "--" + field.name.replace("_", "-")
+    option = Annotated[str | None, typer.Option(flag, metavar=field.metavar, help=field.help)]
+    return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=option, default=None)
 
 
 def submit(
     file: Annotated[Path, typer.Argument(help="An intent as JSON, or - for standard input.")],
     key: Key = None,
+    memo: Annotated[str | None, typer.Option(metavar="TEXT", help=MEMO.help)] = None,
     yes: Yes = False,
-    wait_s: Wait = 600,
+    unattended: Unattended = False,
+    wait_s: Wait = None,
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
@@ -162,13 +120,42 @@ def submit(
     """
     import time
 
-    def intent(_: "Wallet") -> "Intent":
-        """It is signed now, however old the file is. Hubs refuse an old timestamp as a replay."""
+    with mistakes(as_json):
         read = _read_intent(file)
-        metadata = read.metadata.model_copy(update={"timestamp": int(time.time())})
-        return read.model_copy(update={"metadata": metadata})
+    # It is signed now, however old the file is. Hubs refuse an old timestamp as a replay.
+    intent = read.model_copy(
+        update={"metadata": read.metadata.model_copy(update={"timestamp": int(time.time())})}
+    )
 
-    _carry_out(intent, key, yes, wait_s, home, as_json)
+    def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+        return desk.run(intent, key=key, memo=memo, requester=_person(), wait_s=wait_s, **options)
+
+    _carry_out(ask_for, key or intent.id, _decider(yes, unattended), home, as_json)
+
+
+def retry(
+    key: Annotated[str, typer.Argument(help="The payment's key, as `remit history` lists it.")],
+    min_out: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="For a swap, a new least output.")
+    ] = None,
+    yes: Yes = False,
+    unattended: Unattended = False,
+    wait_s: Wait = None,
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Try again a payment that has ended unpaid, under the same key.
+
+    It needs final proof that no funds left and none can. You, or the policy, decide afresh.
+
+    \b
+    remit retry invoice-12
+    """
+
+    def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+        return desk.retry(key, by=_person(), min_out=min_out, wait_s=wait_s, **options)
+
+    _carry_out(ask_for, key, _decider(yes, unattended), home, as_json)
 
 
 def check(
@@ -235,41 +222,42 @@ def balances(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     raise typer.Exit(Exit.FAILED if any(each.problem for each in found) else Exit.DONE)
 
 
+def _decider(yes: bool, unattended: bool) -> Literal["yes", "policy", "prompt"]:
+    if yes and unattended:
+        raise typer.BadParameter("choose --yes or --unattended")
+    return "yes" if yes else "policy" if unattended else "prompt"
+
+
+def _person() -> str:
+    from remit.apps.cli.terminal import person
+
+    return person()
+
+
 def _carry_out(
-    make: Callable[["Wallet"], "Intent"], key: str | None, yes: bool, wait_s: float, home: Path, as_json: bool
+    ask_for: Callable[..., Awaitable["Run"]],
+    key: str,
+    decider: Literal["yes", "policy", "prompt"],
+    home: Path,
+    as_json: bool,
 ) -> None:
     from asyncio import CancelledError
     from shlex import quote
 
-    from remit.apps.cli.terminal import Terminal, person
-    from remit.wallet import RefusalCode, Refused
+    from remit.apps.cli.terminal import Terminal
 
     terminal = Terminal()
+    confirm = {"yes": terminal.agree, "prompt": terminal.confirm, "policy": None}[decider]
 
     async def work() -> Exit:
         async with terminal.desk(home) as desk:
-            intent = make(desk.wallet)
-
-            async def agree(verdict: "Verdict") -> "Approval":
-                """--yes approves what was typed. It cannot approve a price that only an agent has named."""
-                terminal.show_preview(verdict)
-                unfloored = any(reason.code == RefusalCode.NO_PRICE_FLOOR for reason in verdict.reasons)
-                if unfloored and not intent.data.min_amount_out:
-                    raise Refused(
-                        RefusalCode.NO_PRICE_FLOOR, "--yes needs --min-out, or a price floor in the policy"
-                    )
-                return verdict.approval(f"{person()}, with --yes")
-
-            confirm = agree if yes else terminal.confirm
             try:
-                done = await desk.run(
-                    intent, key=key, confirm=confirm, wait_s=wait_s, on_update=terminal.follow
-                )
+                done = await ask_for(desk, confirm=confirm, on_update=terminal.follow)
             except CancelledError:
                 terminal.rest()
                 note("\nInterrupted.")
-                if signed := await desk.wallet.receipt(key or intent.id):
-                    note(f"It is signed, and may still land. Follow it: remit status {quote(signed.key)}")
+                if (left := await desk.get(key)) and left.status in ("approved", "pending"):
+                    note(f"It is {left.status}, and may still be paid. Follow it: remit status {quote(key)}")
                 raise
             return terminal.show(done, as_json)
 

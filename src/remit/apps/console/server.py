@@ -11,12 +11,13 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
-from remit.actions import Desk, Run, ask_intent, holdings, send_intent, swap_intent
-from remit.actions.desk import OnUpdate
+from remit.actions import Desk, Run, holdings
+from remit.actions.desk import RunOptions
+from remit.actions.runs import OnUpdate
 from remit.apps.local import serve_locally
-from remit.protocol import ConfigError, Intent, RemitError
+from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import printable
 from remit.support.tasks import Tasks, wake
 
@@ -34,25 +35,18 @@ _HEADERS = {
 
 
 class _Form(BaseModel):
-    key: str
-    kind: Literal["ask", "swap", "send"]
-    chain: str | None = None
-    question: str = ""
-    amount: str = ""
-    token: str = ""
-    buy: str = ""
-    slippage: str = ""
-    to: str = ""
+    """A request's own fields, beside its key and kind. A swap may name what it sells `token`."""
 
-    def intent(self, desk: Desk) -> Intent:
-        if self.kind == "ask":
-            return ask_intent(desk.wallet, self.question, chain=self.chain)
-        if self.kind == "send":
-            return send_intent(desk.wallet, self.amount, self.token, self.to, chain=self.chain)
-        slippage = self.slippage.strip(" %") or None
-        return swap_intent(
-            desk.wallet, self.amount, self.token, self.buy, chain=self.chain, slippage=slippage
-        )
+    model_config = ConfigDict(extra="allow")
+
+    key: str
+    kind: str
+
+    def values(self) -> dict[str, Any]:
+        given = {name: value for name, value in (self.model_extra or {}).items() if value != ""}
+        if self.kind == "swap" and "token" in given:
+            given["sell"] = given.pop("token")
+        return given
 
 
 async def _start(tasks: Tasks, work: Callable[[OnUpdate], Awaitable[Run]]) -> dict[str, Any]:
@@ -127,9 +121,9 @@ def _app(desk: Desk, tasks: Tasks) -> FastAPI:
 
     @app.post("/api/run")
     async def begin(form: _Form) -> Any:
-        intent = form.intent(desk)
+        options: RunOptions = {"key": form.key, "confirm": "later", "requester": OWNER}
         return await _start(
-            tasks, lambda seen: desk.run(intent, key=form.key, confirm="later", on_update=seen)
+            tasks, lambda seen: desk.request(form.kind, form.values(), **options | {"on_update": seen})
         )
 
     @app.post("/api/approve")
@@ -142,9 +136,7 @@ def _app(desk: Desk, tasks: Tasks) -> FastAPI:
 
     @app.post("/api/{step}")
     async def intervene(step: Literal["speed-up", "cancel"], key: str) -> Any:
-        if receipt := await wallet.receipt(key):
-            await (wallet.cancel if step == "cancel" else wallet.speed_up)(receipt)
-        return await one(key)
+        return (await (desk.cancel(key, by=OWNER) if step == "cancel" else desk.speed_up(key))).to_dict()
 
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app

@@ -1,11 +1,12 @@
 """What the chain has done with an account's transactions."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from remit.chains.evm.abi import TRANSFER_TOPIC, WITHDRAWAL_TOPIC
+from remit.chains.evm.abi import TRANSFER_TOPIC, WITHDRAWAL_TOPIC, Call, unhex
 from remit.chains.evm.config import EvmChain
+from remit.chains.evm.fees import fee_paid
 from remit.chains.rpc import Rpc, RpcUnavailable
 from remit.protocol import NATIVE
 
@@ -19,15 +20,16 @@ class Landing:
     succeeded: bool
     fee_wei: int
     logs: Sequence[dict[str, Any]]
+    final_at: float | None = None
+    """The block's own time, if the block is final."""
 
     @classmethod
     def read(cls, receipt: dict[str, Any]) -> Self:
-        gas_fee = int(receipt["gasUsed"], 16) * int(receipt["effectiveGasPrice"], 16)
         return cls(
             block=int(receipt["blockNumber"], 16),
             block_hash=receipt["blockHash"],
             succeeded=int(receipt["status"], 16) == 1,
-            fee_wei=gas_fee + int(receipt.get("l1Fee") or "0x0", 16),
+            fee_wei=fee_paid(receipt),
             logs=receipt.get("logs") or (),
         )
 
@@ -49,56 +51,74 @@ class Landing:
 class Sighting:
     """One look at the chain."""
 
-    head: int
     settled: int
     """The newest block that the chain's `finality` counts as final."""
     next_nonce: int
+    pooled: int
+    """The next nonce once what the node's pool holds is mined."""
     landed: dict[str, Landing]
     known: frozenset[str]
-    """Transactions that the node has, mined or waiting."""
+    """Those of the unmined transactions that the node has, by now in a block or not."""
 
 
-async def look(rpc: Rpc, chain: EvmChain, account: str, hashes: Sequence[str]) -> Sighting:
-    by_tag = [] if isinstance(chain.finality, int) else [("eth_getBlockByNumber", [chain.finality, False])]
-    chain_id, next_nonce, *replies = await rpc.gather(
+@dataclass(frozen=True, slots=True)
+class Spender:
+    """The transaction that took a nonce in a final block. `hash` is None if the node cannot show it."""
+
+    hash: str | None = None
+    to: str = ""
+    data: bytes = b""
+    value: int = 0
+
+    def makes(self, call: Call) -> bool:
+        return (self.to.lower(), self.data, self.value) == (call.to.lower(), call.data, call.value)
+
+
+async def look(
+    rpc: Rpc, chain: EvmChain, account: str, hashes: Sequence[str], unmined: Sequence[str]
+) -> Sighting:
+    """Two round trips at most, however many transactions there are."""
+    by_count = isinstance(chain.finality, int)
+    chain_id, next_nonce, pooled, *replies, tip = await rpc.gather(
         ("eth_chainId", []),
-        ("eth_getTransactionCount", [account, "latest"]),
-        *(("eth_getTransactionByHash", [name]) for name in hashes),
+        *(("eth_getTransactionCount", [account, tag]) for tag in ("latest", "pending")),
+        *(("eth_getTransactionByHash", [name]) for name in unmined),
         *(("eth_getTransactionReceipt", [name]) for name in hashes),
-        *by_tag,
-        ("eth_blockNumber", []),
+        ("eth_blockNumber", []) if by_count else ("eth_getBlockByNumber", [chain.finality, False]),
     )
     if int(chain_id, 16) != chain.number:
         raise RpcUnavailable(f"the node of {chain.name} is now on the chain eip155:{int(chain_id, 16)}")
-    head = int(replies.pop(), 16)
     if isinstance(chain.finality, int):
-        settled = head - chain.finality + 1
+        settled = int(tip, 16) - chain.finality + 1
     else:
-        settled = int(tagged["number"], 16) if (tagged := replies.pop()) else -1
-    receipts = zip(hashes, replies[len(hashes) :], strict=True)
+        settled = int(tip["number"], 16) if tip else -1
+    receipts = zip(hashes, replies[len(unmined) :], strict=True)
     landed = {name: Landing.read(r) for name, r in receipts if r and r.get("blockNumber")}
 
     # A node can serve a receipt from a block that it has since abandoned.
-    if final := {name: landing for name, landing in landed.items() if landing.block <= settled}:
-        blocks = await rpc.gather(*(("eth_getBlockByNumber", [hex(x.block), False]) for x in final.values()))
-        for (name, landing), block in zip(final.items(), blocks, strict=True):
-            if not block or block["hash"] != landing.block_hash:
+    if numbers := sorted({landing.block for landing in landed.values() if landing.block <= settled}):
+        found = await rpc.gather(*(("eth_getBlockByNumber", [hex(number), False]) for number in numbers))
+        blocks = dict(zip(numbers, found, strict=True))
+        for name, landing in [each for each in landed.items() if each[1].block <= settled]:
+            if (block := blocks[landing.block]) and block["hash"] == landing.block_hash:
+                landed[name] = replace(landing, final_at=int(block["timestamp"], 16))
+            else:
                 del landed[name]
-    known = frozenset(name for name, found in zip(hashes, replies, strict=False) if found)
-    return Sighting(head, settled, int(next_nonce, 16), landed, known)
+    known = frozenset(name for name, found in zip(unmined, replies, strict=False) if found)
+    return Sighting(settled, int(next_nonce, 16), int(pooled, 16), landed, known)
 
 
-async def was_replaced(rpc: Rpc, account: str, nonce: int, hashes: Collection[str], settled: int) -> bool:
-    """Whether a settled block holds a transaction with this nonce that is none of these.
+async def find_spender(rpc: Rpc, account: str, nonce: int, settled: int) -> Spender | None:
+    """The transaction with this nonce in a settled block, or None if the nonce was not spent by then.
 
-    A spent nonce and a missing receipt prove nothing, since nodes lag and prune. So this finds the rival.
+    A spent nonce and a missing receipt prove nothing, since nodes lag and prune. So this finds the block.
     """
 
     async def spent_by(block: int) -> bool:
         return block >= 0 and int(await rpc.call("eth_getTransactionCount", account, hex(block)), 16) > nonce
 
     if not await spent_by(settled):
-        return False
+        return None
     # Newest first, so that a node without old state can still answer.
     after, stride = settled, 1
     while await spent_by(before := after - stride):
@@ -107,9 +127,15 @@ async def was_replaced(rpc: Rpc, account: str, nonce: int, hashes: Collection[st
         middle = (before + after) // 2
         before, after = (before, middle) if await spent_by(middle) else (middle, after)
     block = await rpc.call("eth_getBlockByNumber", hex(after), True)
-    return any(
-        sent["from"].lower() == account.lower()
-        and int(sent["nonce"], 16) == nonce
-        and sent["hash"] not in hashes
-        for sent in (block["transactions"] if block else ())
+    for sent in block["transactions"] if block else ():
+        if sent["from"].lower() == account.lower() and int(sent["nonce"], 16) == nonce:
+            return Spender(sent["hash"], sent.get("to") or "", unhex(sent["input"]), int(sent["value"], 16))
+    return Spender()
+
+
+async def is_lost(rpc: Rpc, name: str, mined_at: float) -> bool:
+    """Whether a node lacks a mined transaction although it has newer blocks. One that lags has none."""
+    block, receipt = await rpc.gather(
+        ("eth_getBlockByNumber", ["latest", False]), ("eth_getTransactionReceipt", [name])
     )
+    return receipt is None and int(block["timestamp"], 16) > mined_at

@@ -1,26 +1,35 @@
 """One account on one EVM chain, as the wallet sees it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.config import EvmChain
 from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
-from remit.protocol import Response
-from remit.wallet.driver import Book
-from remit.wallet.evm.committer import Committer
+from remit.protocol import RemitError, Response
+from remit.wallet.driver import Neighbours, Observation
+from remit.wallet.evm import slots
 from remit.wallet.evm.decoding import Decoder
 from remit.wallet.evm.diagnosis import diagnose
 from remit.wallet.evm.examiner import Examiner, require_chain
+from remit.wallet.evm.observing import observe
 from remit.wallet.evm.oracle import average_output
 from remit.wallet.evm.recipients import check_recipient
+from remit.wallet.evm.signing import Signing
 from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
 from remit.wallet.plans import Order, Plan
+from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
+
+# "nonce too low" is also what a node says of a transaction that it has mined.
+_NO_NEWS = re.compile(r"(?i)already ?(known|imported)|^known transaction|nonce too low")
 
 
 class EvmDriver:
     """The wallet's Driver for EVM chains. A decoder of your own replaces a built-in one of its kind."""
+
+    confirms_at_once = False
 
     def __init__(self, chain: EvmChain, signer: Signer, decoders: Sequence[Decoder] = ()) -> None:
         self._chain = chain
@@ -29,7 +38,7 @@ class EvmDriver:
         every: list[Decoder] = [UniswapV2(), UniswapV3(), *decoders]
         self._decoders = {decoder.kind: decoder for decoder in every}
         self._examiner = Examiner(chain, self._rpc, self._decoders)
-        self._committer = Committer(chain, self._rpc, signer, self._examiner)
+        self._signing = Signing(chain, self._rpc, signer, self._examiner)
 
     def check_recipient(self, address: str) -> None:
         check_recipient(self._chain, address)
@@ -37,14 +46,37 @@ class EvmDriver:
     async def examine(self, order: Order, response: Response) -> Plan:
         return await self._examiner.plan(order, response)
 
-    async def advance(self, book: Book) -> None:
-        await self._committer.advance(book)
+    def lane(self, order: Order, plan: Plan) -> str | None:
+        """Payments that need an allowance of the same token take turns at it."""
+        return order.token_in.address if plan.call["spender"] else None
 
-    async def speed_up(self, book: Book) -> None:
-        await self._committer.speed_up(book)
+    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+        return await observe(self._rpc, self._chain, self._address, receipts)
 
-    async def cancel(self, book: Book) -> None:
-        await self._committer.cancel(book)
+    def is_due(self, receipt: Receipt) -> bool:
+        return slots.is_due(receipt) or not receipt.transactions
+
+    async def proceed(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
+        if not slots.is_due(receipt):
+            return slots.concluded(receipt)  # It was given up before anything was signed.
+        return await self._signing.proceed(receipt, neighbours)
+
+    async def speed_up(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
+        return await self._signing.speed_up(receipt, neighbours)
+
+    def check_cancel(self, receipt: Receipt) -> None:
+        action = slots.last(slots.slots_of(receipt), "action")
+        if action and action.outcome not in ("pending", "cancelled"):
+            raise RemitError(f"the {receipt.order.kind}'s nonce is spent already", code="cannot_cancel")
+
+    async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
+        ordered = sorted(transactions, key=lambda each: each.nonce or 0)
+        replies = await self._rpc.batch(*(("eth_sendRawTransaction", [each.raw]) for each in ordered))
+        return {
+            each.hash: reply.message
+            for each, reply in zip(ordered, replies, strict=True)
+            if isinstance(reply, RpcError) and not _NO_NEWS.search(reply.message)
+        }
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         return await average_output(self._chain, self._rpc, order, pool, window_s)

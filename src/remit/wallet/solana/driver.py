@@ -1,9 +1,8 @@
-"""A commit on Solana: one transaction, signed once, and sent again until it lands or cannot."""
+"""A payment on Solana: one transaction, signed once, and sent again until it lands or cannot."""
 
 import base64
 import time
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from solders.message import to_bytes_versioned
 from solders.pubkey import Pubkey
@@ -14,19 +13,20 @@ from remit.chains.rpc import RpcError, RpcUnavailable
 from remit.chains.signer import Signer
 from remit.chains.solana import SolanaChain
 from remit.chains.solana.node import CONFIRMED, Node, ask_accounts, read_account
-from remit.chains.solana.programs import WRAPPED_SOL
 from remit.protocol import NATIVE, ConfigError, RemitError, Response, SolTxResponse
 from remit.protocol.formats import printable
-from remit.wallet.driver import Book
+from remit.wallet.driver import SLOW_SIGNER_S, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
-from remit.wallet.receipts import Receipt, Status, Transaction
+from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
-from remit.wallet.solana.examine import examine, failed_guard
-
-_HISTORY = {"searchTransactionHistory": True}
+from remit.wallet.solana.examine import examine
+from remit.wallet.solana.observing import HISTORY, observe
+from remit.wallet.solana.recipients import check_recipient
 
 
 class SolanaDriver:
+    confirms_at_once = True
+
     def __init__(self, chain: SolanaChain, signer: Signer) -> None:
         try:
             self._user = Pubkey.from_string(signer.address)
@@ -36,32 +36,68 @@ class SolanaDriver:
         self._signer = signer
         self._node = Node(chain)
 
+    def check_recipient(self, address: str) -> None:
+        check_recipient(self._chain, address)
+
     async def examine(self, order: Order, response: Response) -> Plan:
         if not isinstance(response, SolTxResponse):
             raise Refused(RefusalCode.NOT_BOUND, "the response is not a Solana transaction")
         return await examine(self._node, self._chain, order, response)
 
-    async def advance(self, book: Book) -> None:
-        if not book.receipt.transactions:
-            await book.save(await self._sign(book.receipt, book.others))
-            await self._send(book.receipt)
-            await self._look_up(book)
-        elif not await self._look_up(book) and not await self._expire(book):
-            await self._send(book.receipt)
-            await book.save(book.receipt.changed(detail=""))
+    def lane(self, order: Order, plan: Plan) -> str | None:
+        """Swaps for the same token take turns, for their guards' sake. Wrapped SOL never accumulates."""
+        return order.token_out.address if order.is_exchange and order.token_out.address != NATIVE else None
 
-    async def speed_up(self, book: Book) -> None:
+    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+        return await observe(self._node, self._chain, receipts)
+
+    def is_due(self, receipt: Receipt) -> bool:
+        return not receipt.transactions
+
+    async def proceed(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
+        """Sign the very bytes that were simulated. That is the only step."""
+        call = receipt.plan.call
+        if any(_would_blind_guard(receipt, other) for other in neighbours.in_lane):
+            why = f"another swap for {receipt.order.token_out.symbol} has not landed yet"
+            raise RemitError(f"{why}; commit this one again once it has", code="account_busy")
+        transaction = VersionedTransaction.from_bytes(base64.b64decode(call["transaction"]))
+        last_valid_height = await self._last_valid_height(transaction, receipt)
+        message, began = to_bytes_versioned(transaction.message), time.time()
+        signed = await self._signer.sign(message)
+        is_signature = isinstance(signed, bytes) and len(signed) == 64
+        if not is_signature or not (signature := Signature.from_bytes(signed)).verify(self._user, message):
+            raise ConfigError(f"the signer did not return a signature by {self._user}", code="bad_signer")
+        if time.time() - began > SLOW_SIGNER_S:
+            await self._last_valid_height(transaction, receipt)
+        transaction.signatures = [signature, *transaction.signatures[1:]]
+        record = Transaction(
+            role="action",
+            hash=str(signature),
+            raw=base64.b64encode(bytes(transaction)).decode(),
+            max_fee=receipt.plan.network_fee,
+            last_valid_height=last_valid_height,
+        )
+        return receipt.changed(transactions=(record,))
+
+    async def speed_up(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
         raise RemitError(
             "Solana cannot speed a transaction up: one with a higher fee could land as well. "
             "This one lands or expires within about two minutes",
             code="unsupported",
         )
 
-    async def cancel(self, book: Book) -> None:
+    def check_cancel(self, receipt: Receipt) -> None:
         raise RemitError(
             "Solana cannot cancel a transaction once sent. It lands or expires within about two minutes",
             code="unsupported",
         )
+
+    async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
+        """Without preflight: its refusal would prove nothing about bytes that a node has seen."""
+        options = {"encoding": "base64", "skipPreflight": True, "preflightCommitment": "confirmed"}
+        replies = await self._node.batch(*(("sendTransaction", [each.raw, options]) for each in transactions))
+        pairs = zip(transactions, replies, strict=True)
+        return {each.hash: reply.message for each, reply in pairs if isinstance(reply, RpcError)}
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         why = "Remit reads no pool's average price on Solana; give the price floor a `price` of your own"
@@ -78,7 +114,7 @@ class SolanaDriver:
         try:
             held = await self.balances()
             history, *accounts = await self._node.batch(
-                ("getSignatureStatuses", [[str(Signature.default())], _HISTORY]),
+                ("getSignatureStatuses", [[str(Signature.default())], HISTORY]),
                 *(ask_accounts([Pubkey.from_string(address)]) for address in named.values()),
             )
         except (RpcError, RpcUnavailable) as error:
@@ -99,13 +135,8 @@ class SolanaDriver:
     async def close(self) -> None:
         await self._node.close()
 
-    async def _sign(self, receipt: Receipt, others: Sequence[Receipt]) -> Receipt:
-        """Sign the very bytes that were simulated."""
-        call = receipt.plan.call
-        if any(_would_blind_guard(receipt, other) for other in others):
-            why = f"another swap for {receipt.order.token_out.symbol} has not landed yet"
-            raise RemitError(f"{why}; commit this one again once it has", code="account_busy")
-        transaction = VersionedTransaction.from_bytes(base64.b64decode(call["transaction"]))
+    async def _last_valid_height(self, transaction: VersionedTransaction, receipt: Receipt) -> int:
+        """The last block that could hold the transaction. Raises Refused if it is too late to send it."""
         alive, latest = await self._node.gather(
             ("isBlockhashValid", [str(transaction.message.recent_blockhash), CONFIRMED]),
             ("getLatestBlockhash", [CONFIRMED]),
@@ -116,112 +147,13 @@ class SolanaDriver:
             raise Refused(RefusalCode.DEADLINE_PASSED, "the time to sign it has passed")
         # The blockhash was there at the simulated slot, so it outlives none from that slot or later. The
         # answer may come from a node that lags, and a slot adds one block at most.
-        lag_slots = max(call["slot"] - latest["context"]["slot"], 0)
-        message = to_bytes_versioned(transaction.message)
-        signed = await self._signer.sign(message)
-        if len(signed) != 64 or not (signature := Signature.from_bytes(signed)).verify(self._user, message):
-            raise ConfigError(f"the signer did not return a signature by {self._user}", code="bad_signer")
-        transaction.signatures = [signature, *transaction.signatures[1:]]
-        record = Transaction(
-            role="action",
-            hash=str(signature),
-            raw=base64.b64encode(bytes(transaction)).decode(),
-            max_fee=receipt.plan.network_fee,
-            last_valid_height=latest["value"]["lastValidBlockHeight"] + lag_slots,
-        )
-        return receipt.changed(transactions=(record,))
-
-    async def _send(self, receipt: Receipt) -> None:
-        """Without preflight: its refusal would prove nothing about bytes that a node has seen."""
-        options = {"encoding": "base64", "skipPreflight": True, "preflightCommitment": "confirmed"}
-        await self._node.call("sendTransaction", receipt.transactions[0].raw, options)
-
-    async def _look_up(self, book: Book) -> bool:
-        """Whether the transaction is in a confirmed block. If that is sure enough, the commit ends."""
-        receipt, commitment = book.receipt, self._chain.commitment
-        sent = receipt.transactions[0]
-        options = {"encoding": "base64", "commitment": commitment, "maxSupportedTransactionVersion": 0}
-        statuses, record = await self._node.batch(
-            ("getSignatureStatuses", [[sent.hash], _HISTORY]), ("getTransaction", [sent.hash, options])
-        )
-        if isinstance(statuses, RpcError):
-            raise statuses
-        status = statuses["value"][0]
-        if status is None or status["confirmationStatus"] not in ("confirmed", "finalized"):
-            return False  # A block that is only processed may yet be skipped.
-        if status["confirmationStatus"] not in (commitment, "finalized"):
-            seen = (sent.changed(block=status["slot"]),)
-            await book.save(receipt.changed(transactions=seen, detail="in a block that is not yet finalised"))
-            return True
-        meta = record.get("meta") if isinstance(record, dict) else None
-        paid = {"block": status["slot"], "fee": meta["fee"] if meta else sent.max_fee}
-        if failed_guard(status["err"], receipt.plan.call["guard"]):
-            await _end(book, "reverted", "less than the least would have arrived", **paid)
-        elif status["err"]:
-            await _end(book, "reverted", f"it failed on chain: {printable(str(status['err']), 200)}", **paid)
-        else:
-            await _end(book, "confirmed", "", received=_received(receipt, meta) if meta else None, **paid)
-        return True
-
-    async def _expire(self, book: Book) -> bool:
-        """Whether it can land no more. The commit ends once a node that would know has no record of it."""
-        receipt = book.receipt
-        sent = receipt.transactions[0]
-        final = await self._node.call("getEpochInfo", {"commitment": "finalized"})
-        if final["blockHeight"] <= (sent.last_valid_height or 0):
-            return False
-        # Asked after the height, so that it cannot have landed in between.
-        genesis, statuses, oldest_slot = await self._node.gather(
-            ("getGenesisHash", []),
-            ("getSignatureStatuses", [[sent.hash], _HISTORY]),
-            ("getFirstAvailableBlock", []),
-        )
-        if not str(genesis).startswith(self._chain.id.removeprefix("solana:")):
-            await book.save(receipt.changed(detail="the node is on another cluster; correct its rpc"))
-        elif statuses["value"][0] or statuses["context"]["slot"] < final["absoluteSlot"]:
-            pass  # The next look tells.
-        elif oldest_slot > receipt.plan.call["slot"]:
-            why = "the node has dropped the blocks that could hold it; use one with longer history"
-            await book.save(receipt.changed(detail=why))
-        else:
-            await _end(book, "expired", "it did not land in time, and nothing was paid", block=None)
-        return True
-
-
-async def _end(
-    book: Book, status: Status, detail: str, received: int | None = None, **fields: object
-) -> None:
-    sent = book.receipt.transactions[0].changed(status=status, **fields)
-    await book.save(
-        book.receipt.changed(status=status, detail=detail, transactions=(sent,), received=received)
-    )
+        lag_slots = max(receipt.plan.call["slot"] - latest["context"]["slot"], 0)
+        return int(latest["value"]["lastValidBlockHeight"] + lag_slots)
 
 
 def _would_blind_guard(new: Receipt, old: Receipt) -> bool:
     """A guard counts from the balance at its check, so one swap's output could pass for another's."""
-    bought, slot = new.order.token_out, new.plan.call["slot"]
-    alike = new.order.kind == old.order.kind == "swap" and old.order.token_out == bought
     guarded = any(each.plan.call["guard"] is not None for each in (new, old))
-    landed = any(each.block is not None and each.block <= slot for each in old.transactions)
-    return alike and guarded and not landed and bought.address != NATIVE  # Wrapped SOL never accumulates.
-
-
-def _received(receipt: Receipt, meta: Any) -> int | None:
-    order = receipt.order
-    if order.kind == "transfer" and (order.token_out.address == NATIVE or order.recipient == order.account):
-        return order.amount if receipt.plan.decoded else None
-    before, after = (
-        [each for each in meta.get(name) or () if each.get("owner") == order.recipient]
-        for name in ("preTokenBalances", "postTokenBalances")
+    return guarded and not any(
+        t.block is not None and t.block <= new.plan.call["slot"] for t in old.transactions
     )
-    if order.token_out.address != NATIVE:
-        mint = order.token_out.address
-        return _held(after, mint) - _held(before, mint) if after else None
-    # As in simulation, SOL in the wallet's own token accounts is counted with the wallet's.
-    own = {0, *(each["accountIndex"] for each in (*before, *after))}
-    gained: int = meta["fee"] + sum(meta["postBalances"][n] - meta["preBalances"][n] for n in own)
-    return gained + (order.amount if order.token_in.address == str(WRAPPED_SOL) else 0)
-
-
-def _held(balances: list[Any], mint: str) -> int:
-    return sum(int(each["uiTokenAmount"]["amount"]) for each in balances if each["mint"] == mint)

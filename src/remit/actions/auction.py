@@ -1,0 +1,129 @@
+"""One auction for a request, told line by line in its record."""
+
+import time
+from uuid import uuid4
+
+from remit.protocol import ChainIntent, Delivery, Intent, Quote, RemitError
+from remit.protocol.formats import printable
+from remit.sdk import Client, Event, IntentFailed
+from remit.wallet import Approval, Refused, Verdict, Wallet
+from remit.wallet import events as on
+from remit.wallet.books import Claim
+from remit.wallet.kinds import kind_of
+from remit.wallet.payments import Bid, Problem
+from remit.wallet.terms import amounts_of
+
+_LINES = {
+    "accepted": "Accepted the quote of {name}",
+    "delivered": "{name} responded",
+    "failed": "{name} failed: {why}",
+    "refused": "Refused the response of {name}: {why}",
+}
+
+
+class Auction:
+    """`is_repeat` is whether the hub may have seen this request's intent already."""
+
+    def __init__(self, client: Client, wallet: Wallet, claim: Claim, *, is_repeat: bool) -> None:
+        self._client = client
+        self._wallet = wallet
+        self._claim = claim
+        self._intent = claim.payment.intent
+        self._is_repeat = is_repeat
+        self._refusals: dict[str, Refused] = {}
+        self._verdict: Verdict | None = None
+        self._shown: dict[str, object] = {}
+        """The latest refused response and its verdict, for the line that tells of them."""
+
+    async def for_an_answer(self) -> Delivery:
+        """Ask a question again as a new intent. Resume a custom task, since its agent may have acted."""
+        payment = self._claim.payment
+        if self._is_repeat and payment.kind == "ask":
+            self._intent = _renewed(self._intent)
+        self._begin()
+        key = payment.key if payment.kind == "task" else None
+        return await self._client.submit(self._intent, key=key, on_event=self._tell_event)
+
+    async def for_a_payment(self, approval: Approval | None) -> Verdict:
+        """Note the best delivery that passes the wallet's checks, or lacks only an approval."""
+        payment, asked, kind = self._claim.payment, self._intent, kind_of(self._intent)
+        assert kind and isinstance(asked, ChainIntent)
+        await self._wallet.screen(asked)
+        standing = approval or (payment.request and payment.request.approval(time.time()))
+        if standing and standing.bounds.least_out > kind.minimum(asked):
+            self._intent = kind.with_minimum(asked, standing.bounds.least_out)
+        if self._is_repeat:
+            self._intent = _renewed(self._intent)
+
+        async def vet(delivery: Delivery) -> None:
+            self._verdict, _ = await self._wallet.committer.judge(delivery, self._claim.payment, approval)
+            if not (self._verdict.ok or self._verdict.needs_approval):
+                refusal = self._refusals[delivery.response.agent_id] = Refused.of(self._verdict.reasons)
+                self._shown = {"verdict": self._verdict, "response": delivery.response.to_dict()}
+                # The agent is told the code, and never the owner's figures.
+                raise RemitError("the wallet refused it", code=refusal.code)
+
+        self._begin()
+        try:
+            delivery = await self._client.submit(self._intent, check=vet, on_event=self._tell_event)
+        except IntentFailed as failure:
+            if self._refusals:
+                raise [*self._refusals.values()][-1] from None
+            if standing and failure.code == "no_quotes" and kind.minimum(self._intent) > kind.minimum(asked):
+                await self._explain_price(asked, standing)
+            raise
+        assert self._verdict
+        self._claim.note(on.Delivered(self._claim.runner, delivery, to_report=True))
+        self._tell(
+            "checked", "The wallet decoded and simulated it: it does what was asked", verdict=self._verdict
+        )
+        return self._verdict
+
+    async def _explain_price(self, asked: ChainIntent, approval: Approval) -> None:
+        """If agents bid only below what was approved, raise an error with the old figure beside the new."""
+        best = max((quote.amount_out or 0 for quote in await self._client.quotes(_renewed(asked))), default=0)
+        if 0 < best < approval.bounds.least_out:
+            show, token = amounts_of(asked, self._wallet.chains), approval.bounds.token_out
+            least, now = show(approval.bounds.least_out, token), show(best, token)
+            why = f"the price has moved: at least {least} was approved, and the best quote is now {now}"
+            raise RemitError(why, code="price_moved") from None
+
+    def _begin(self) -> None:
+        fresh = {"intent": self._intent.to_dict(), "bids": (), "response": None, "verdict": None}
+        self._tell("submitted", "Asking agents for quotes", **fresh)
+
+    def _tell(self, kind: str, text: str, **story: object) -> None:
+        self._claim.note(on.Narrated(self._claim.runner, kind, text, story))
+
+    def _tell_event(self, event: Event) -> None:
+        name = printable(event.agent_name or event.agent_id or "", 64)
+        if event.kind == "quote" and event.agent_id and event.quote:
+            self._tell_quote(event.agent_id, name, event.quote)
+        elif event.kind in _LINES:
+            refusal = self._refusals.get(event.agent_id or "")
+            why = printable(refusal.message if refusal else event.message or "")
+            change = {"state": event.kind, "problem": event.code and Problem(code=event.code, message=why)}
+            bids = self._claim.payment.story.bids
+            bids = tuple(bid.changed(**change) if bid.agent_id == event.agent_id else bid for bid in bids)
+            self._tell(event.kind, _LINES[event.kind].format(name=name, why=why), bids=bids, **self._shown)
+
+    def _tell_quote(self, agent_id: str, name: str, quote: Quote) -> None:
+        bid = bid_for(self._intent, quote, name, self._wallet)
+        output = bid.output
+        bids = [*(other for other in self._claim.payment.story.bids if other.agent_id != agent_id), bid]
+        bids.sort(key=lambda each: (-(each.quote.amount_out or 0) if output else 0, each.quote.total_fee))
+        self._tell("quote", f"{name} offers {output or 'to do it'} for a fee of {bid.fee}", bids=tuple(bids))
+
+
+def bid_for(intent: Intent, quote: Quote, agent_name: str, wallet: Wallet) -> Bid:
+    kind = kind_of(intent)
+    output = kind.offered(intent, quote, amounts_of(intent, wallet.chains)) if kind else None
+    return Bid(
+        agent_id=quote.agent_id, agent_name=agent_name, quote=quote, fee=f"{quote.total_fee:f}", output=output
+    )
+
+
+def _renewed(intent: Intent) -> Intent:
+    """The same request under a new id, since a hub holds one auction for each."""
+    metadata = intent.metadata.model_copy(update={"timestamp": int(time.time())})
+    return intent.model_copy(update={"id": str(uuid4()), "metadata": metadata})

@@ -1,0 +1,138 @@
+"""The loop that takes one request as far as it can go, by the steps that the lifecycle names."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from remit.actions.auction import Auction
+from remit.protocol import RemitError
+from remit.sdk import Client, IntentFailed
+from remit.storage import StorageError
+from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
+from remit.wallet import events as on
+from remit.wallet.books import Claim
+from remit.wallet.lifecycle import Caller, Next, next_step
+
+MAX_AUCTIONS = 3
+_LEAST_JOIN_S = 10
+_USUAL_JOIN_S = 600
+
+Confirm = Callable[[Verdict], Awaitable[Approval]]
+"""Shows a person the preview, and returns their approval. For a no, it raises Refused."""
+Decider = Confirm | Literal["later"] | None
+
+
+def join_s(wait_s: float | None) -> float:
+    """How long a call waits for another that is working on the same key."""
+    return _USUAL_JOIN_S if wait_s is None else max(wait_s, _LEAST_JOIN_S)
+
+
+class Errand:
+    def __init__(
+        self, client: Client, wallet: Wallet, claim: Claim, confirm: Decider, wait_s: float | None
+    ) -> None:
+        self._client = client
+        self._wallet = wallet
+        self._claim = claim
+        self._confirm = confirm
+        self._wait_s = wait_s
+        self.caller = Caller(
+            claim.runner, "prompt" if callable(confirm) else "inbox" if confirm else "policy"
+        )
+        self._auctions = 0
+        self._verdict: Verdict | None = None
+        """Of the delivery that this call has fetched."""
+
+    async def run(self) -> None:
+        claim = self._claim
+        steps = {
+            Next.ANSWER: self._answer,
+            Next.AUCTION: self._auction,
+            Next.CONFIRM: self._ask_person,
+            Next.HOLD: lambda: self._unless_stale(self._wallet.hold_claimed(claim)),
+            Next.COMMIT: lambda: self._unless_stale(self._wallet.commit_claimed(claim, self.caller.approval)),
+            Next.JOIN: self._join,
+        }
+        while (step := next_step(claim.payment, self.caller, time.time())) in steps:
+            try:
+                await steps[step]()
+            except RemitError as error:
+                await self._fail(error)
+        if step is Next.FOLLOW and (receipt := claim.payment.receipt):
+            try:
+                teller = self._wallet.teller_of(receipt)
+            except Refused as gone:  # Its chain or key has left the settings.
+                return claim.see(claim.payment.changed(receipt=receipt.changed(detail=gone.message)))
+            claim.see(await teller.follow(claim.payment, self._wait_s, claim.see))
+        return None
+
+    async def _answer(self) -> None:
+        delivery = await self._new_auction().for_an_answer()
+        await self._claim.record(on.Answered(self._claim.runner, delivery.response.to_dict()))
+
+    async def _auction(self) -> None:
+        if self._auctions >= MAX_AUCTIONS:
+            raise Refused(
+                RefusalCode.QUOTE_EXPIRED, "each quote expired, or was overtaken, before it was signed"
+            )
+        self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
+        if self._verdict.needs_approval:
+            self.caller.approval = None  # The new quote is outside it, so the person is asked again.
+
+    def _new_auction(self) -> Auction:
+        self._auctions += 1
+        is_repeat = self._auctions > 1 or not self._claim.is_new
+        return Auction(self._client, self._wallet, self._claim, is_repeat=is_repeat)
+
+    async def _ask_person(self) -> None:
+        claim, confirm = self._claim, self._confirm
+        assert callable(confirm)
+        if self._verdict is None:
+            return await self._unless_stale(self._judge_stored())
+        await (
+            claim.record()
+        )  # A person may read for long, so other processes should see the quotes meanwhile.
+        if claim.may_be_runner:
+            approval = await confirm(self._verdict)
+            claim.note(on.Narrated(claim.runner, "approved", f"Approved by {approval.by}"))
+            self.caller.approval, self.caller.may_join = approval, True
+            if claim.payment.candidate and time.time() >= claim.payment.candidate.expires_at:
+                claim.note(on.WentStale(claim.runner, RemitError("the quote has expired")))
+        return None
+
+    async def _judge_stored(self) -> None:
+        verdict, _ = await self._wallet.committer.judge(self._claim.delivery, self._claim.payment, None)
+        verdict.raise_if_refused()
+        self._verdict = verdict
+
+    async def _unless_stale(self, step: Awaitable[None]) -> None:
+        """The delivery passed before, so a refusal means that time or the market has moved. Fetch another."""
+        try:
+            await step
+        except Refused as refusal:
+            if self._auctions >= MAX_AUCTIONS:
+                raise
+            self._claim.note(on.WentStale(self._claim.runner, refusal))
+            self._verdict = None
+
+    async def _join(self) -> None:
+        self.caller.may_join = False
+        if await self._claim.outwait(time.monotonic() + join_s(self._wait_s)):
+            await self._claim.record(on.Resumed(self._claim.runner))
+
+    async def _fail(self, error: RemitError) -> None:
+        """Record an error. If a write raised and was stored all the same, the loop carries on from there."""
+        self.caller.may_join = False
+        try:
+            await self._claim.record(on.Failed(self._claim.runner, error, final=_is_final(error)))
+        except StorageError as failure:
+            key = self._claim.payment.key
+            why = f"{failure.message}. Once that is mended, ask for the status of {key}, which may be paid"
+            raise StorageError(why, code=failure.code) from failure
+
+
+def _is_final(error: RemitError) -> bool:
+    """Whether the wallet or the market has said no. Otherwise something was down, and an approval stands."""
+    if isinstance(error, Refused):
+        return error.code != RefusalCode.APPROVAL_REQUIRED  # Nobody was there to ask.
+    return error.code == "price_moved" or (isinstance(error, IntentFailed) and error.code != "no_agents")

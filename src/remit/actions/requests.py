@@ -1,0 +1,111 @@
+"""What a caller may ask for, defined once. The commands, the HTTP API, MCP and chat tools derive from it.
+
+It imports nothing heavy, because `remit --help` reads it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from remit.protocol import Intent
+    from remit.wallet import Wallet
+
+Values = Mapping[str, str | None]
+"""A request's fields by name, as a person would type them."""
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    help: str
+    metavar: str = ""
+    """What an optional field holds, for a command's help. A required field has none."""
+    unit: str | None = None
+    """For an amount, the field that names its token."""
+    is_prose: bool = False
+    """On a command line it may be several words."""
+
+    @property
+    def is_required(self) -> bool:
+        return not self.metavar
+
+
+@dataclass(frozen=True)
+class RequestType:
+    name: str
+    help: str
+    fields: tuple[Field, ...]
+    examples: tuple[str, ...]
+    pays: bool = True
+
+    def intent(self, wallet: "Wallet", values: Values) -> "Intent":
+        """The intent that these values mean, by the wallet's own lists. typed.py has each type's maker."""
+        from remit.actions import typed
+
+        given = {field.name: _read(field, values) for field in self.fields if field is not MEMO}
+        required = [given.pop(field.name) or "" for field in self.fields if field.is_required]
+        options = {name: text for name, text in given.items() if text is not None}
+        intent: Intent = getattr(typed, f"{self.name}_intent")(wallet, *required, **options)
+        return intent
+
+
+def _read(field: Field, values: Values) -> str | None:
+    """People and models write "5 USDC" for an amount, and "0.5%" for a percentage."""
+    if (text := values.get(field.name)) is None or field.is_prose:
+        return text
+    text, unit = text.strip(), (values.get(field.unit) or "").strip() if field.unit else ""
+    if unit and text.casefold().endswith(f" {unit.casefold()}"):
+        text = text[: -len(unit)].strip()
+    return text.removesuffix("%").strip() if field.metavar == "PERCENT" else text
+
+
+_AMOUNT = 'Whole tokens, like "2.5".'
+_CHAIN = Field("chain", "A chain's name. Needed only where several fit.", "NAME")
+_MAX_FEE = Field(
+    "max_fee", "The most that the agent may charge, in the hub's fee unit. The default is 1.", "FEE"
+)
+MEMO = Field("memo", "What it is for. The owner sees it with the request, and in the history.", "TEXT")
+
+ASK = RequestType(
+    "ask",
+    "Put a question to the agents. The answer is an outsider's text.",
+    (
+        Field("question", "The question, in words.", is_prose=True),
+        Field("chain", "The chain whose address the agents are told.", "NAME"),
+        _MAX_FEE,
+    ),
+    ('"What is my USDC balance?"',),
+    pays=False,
+)
+SWAP = RequestType(
+    "swap",
+    "Swap one token for another at the best quote that passes the wallet's checks.",
+    (
+        Field("amount", _AMOUNT, unit="sell"),
+        Field("sell", "The symbol of the token that leaves."),
+        Field("buy", "The symbol of the token that arrives."),
+        _CHAIN,
+        Field("slippage", "How far below its quote it may end, in percent. The default is 0.5.", "PERCENT"),
+        Field("min_out", "The least that must arrive, in whole tokens.", "AMOUNT", unit="buy"),
+        Field("dex", "Only this router or program.", "NAME"),
+        _MAX_FEE,
+        MEMO,
+    ),
+    ("50 USDC WETH", "50 usdc weth --min-out 0.01 --key rebalance-7 --yes"),
+)
+SEND = RequestType(
+    "send",
+    "Send a token to a contact or an address.",
+    (
+        Field("amount", _AMOUNT, unit="token"),
+        Field("token", "The token's symbol."),
+        Field("to", "The recipient: a contact's name, or an address."),
+        _CHAIN,
+        _MAX_FEE,
+        MEMO,
+    ),
+    ("2.5 USDC 0x2222222222222222222222222222222222222222 --key invoice-12",),
+)
+
+REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND)}

@@ -1,0 +1,259 @@
+"""The wallet's store. Every change to a payment is an event, applied by the lifecycle in one transaction."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from remit.protocol import ConfigError, Delivery, RemitError
+from remit.protocol.formats import printable
+from remit.storage import Database, Leases, StorageError, Tx
+from remit.storage.base import T
+from remit.wallet import events as on
+from remit.wallet import lifecycle, records
+from remit.wallet.payments import UNSIGNED, Payment
+from remit.wallet.schema import SCHEMA
+
+Guard = Callable[[Tx, Payment, Payment], None]
+"""Sees a record before and after its events, in their transaction, and raises to call them off."""
+_Timed = tuple[on.Event, float | None]
+
+_JOIN_PAUSE_S = 0.05
+
+
+class Books:
+    """Opens on first use.
+
+    `marker` is a file that says that the store has been used, so that losing the store does not go unnoticed.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self.marker: Path | None = None
+        self.upgrades: list[Callable[[Database], Awaitable[None]]] = []
+        """Run once each, before the store is next used."""
+        self._db = db
+        self._leases = Leases(db)
+        self._opening = asyncio.Lock()
+        self._open = False
+        self._claims: dict[str, Claim] = {}
+        self._numbers = itertools.count(1)
+
+    async def open(self) -> None:
+        if self._open and not self.upgrades:
+            return
+        async with self._opening:
+            if not self._open:
+                await self._db.migrate(SCHEMA)
+            while self.upgrades:
+                await self.upgrades[0](self._db)
+                del self.upgrades[0]
+            if not self._open:
+                await self._check_marker()
+                await self._leases.open()
+                self._open = True
+
+    async def close(self) -> None:
+        self._open, self._opening = False, asyncio.Lock()
+        await self._leases.close()
+        await self._db.close()
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        await self.open()
+        return await self._db.read(work)
+
+    async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
+        await self.open()
+        return await self._db.write(work, sync=sync)
+
+    # Reading. A lapse or an interruption is stored before it is shown, so that it cannot be taken back.
+
+    async def find(self, name: str, sort: records.Sort = "key") -> Payment | None:
+        def look(tx: Tx) -> tuple[Payment | None, bool]:
+            payment = records.find(tx, printable(name, len(name)), sort)
+            return payment, payment is not None and self._elapsed(tx, payment, time.time()) is not payment
+
+        payment, is_due = await self.read(look)
+        if payment and is_due:
+            return await self.apply(payment.key)
+        claim = payment and self._claims.get(payment.runner or "")
+        return claim.with_notes(payment) if payment and claim else payment
+
+    async def get(self, name: str) -> Payment:
+        if (payment := await self.find(name)) is None:
+            raise ConfigError(f"nothing has the key {printable(name, 200)}", code="not_found")
+        return payment
+
+    async def sweep(self) -> None:
+        """Store every lapse and interruption that is due."""
+
+        def due(tx: Tx) -> list[str]:
+            sql = f"SELECT key, runner, lapses_at FROM wallet_payments WHERE {records.at_stage(UNSIGNED)}"
+            return [
+                key
+                for key, runner, lapses_at in tx.all(sql)
+                if (lapses_at and time.time() >= lapses_at) or (runner and not self._lives(tx, runner))
+            ]
+
+        if keys := await self.read(due):
+            await self.apply_each(dict.fromkeys(keys, ()))
+
+    # Writing
+
+    async def apply(self, key: str, *events: on.Event, guard: Guard | None = None) -> Payment:
+        return await self.write(lambda tx: self.change(tx, key, [(each, None) for each in events], guard))
+
+    async def apply_each(
+        self, events: Mapping[str, Sequence[on.Event]], *, sync: bool = True
+    ) -> list[Payment]:
+        """Change many payments in one transaction."""
+        return await self.write(
+            lambda tx: [self.change(tx, key, [(each, None) for each in events[key]]) for key in events],
+            sync=sync,
+        )
+
+    def change(self, tx: Tx, key: str, events: Sequence[_Timed], guard: Guard | None = None) -> Payment:
+        now, old = time.time(), records.find(tx, key)
+        if old is None:
+            raise ConfigError(f"nothing has the key {printable(key, 200)}", code="not_found")
+        new = self._elapsed(tx, old, now)
+        for event, at in events:
+            new = lifecycle.apply(new, event, at or now)
+        if guard:
+            guard(tx, old, new)
+        if new is not old and new != old:
+            records.save(tx, old, new, now)
+        return new
+
+    @asynccontextmanager
+    async def claiming(self) -> AsyncIterator["Claim"]:
+        """A caller's hold on one payment. Leaving in the middle is recorded as an interruption."""
+        await self.open()
+        claim = Claim(self, f"{self._leases.holder}:{next(self._numbers)}")
+        self._claims[claim.runner] = claim
+        try:
+            yield claim
+        finally:
+            try:
+                if claim.may_be_runner:
+                    with suppress(
+                        RemitError
+                    ):  # Otherwise whoever next reads it finds that its runner is gone.
+                        await claim.record(on.Failed(claim.runner, lifecycle.INTERRUPTED, final=False))
+            finally:
+                del self._claims[claim.runner]
+
+    def mark_used(self) -> None:
+        if self.marker and not self.marker.exists():
+            with suppress(OSError):  # A home that cannot be written may still have a database that can.
+                self.marker.write_text(
+                    "This home's wallet has records. Remit refuses to go on without them.\n"
+                )
+
+    async def _check_marker(self) -> None:
+        was_used = self.marker is not None and self.marker.exists()
+        if await self._db.read(lambda tx: tx.one("SELECT 1 FROM wallet_payments LIMIT 1")):
+            self.mark_used()
+        elif was_used:
+            raise StorageError(
+                "this home has been used, and its wallet's store is now empty or gone, so old keys would pay "
+                "again. Restore the store; or, to start afresh and forget every key and budget, delete "
+                f"{self.marker}",
+                code="store_lost",
+            )
+
+    def _elapsed(self, tx: Tx, payment: Payment, now: float) -> Payment:
+        lives = payment.runner is None or self._lives(tx, payment.runner)
+        return lifecycle.apply(payment, on.Elapsed(lives), now)
+
+    def _lives(self, tx: Tx, runner: str) -> bool:
+        holder = runner.partition(":")[0]
+        return runner in self._claims if holder == self._leases.holder else self._leases.alive(tx, holder)
+
+
+class Claim:
+    """One call's work on a payment. `payment` is the record as that call last saw it.
+
+    Notes change only what this process shows, until the next `record` stores them too.
+    """
+
+    payment: Payment
+
+    def __init__(self, books: Books, runner: str) -> None:
+        self.runner = runner
+        self.on_change: Callable[[Payment], object] = lambda _: None
+        self.is_new = False
+        """Whether this call created the record."""
+        self._books = books
+        self._notes: list[_Timed] = []
+        self._delivery: tuple[str, Delivery] | None = None
+
+    @property
+    def may_be_runner(self) -> bool:
+        return hasattr(self, "payment") and self.payment.runner == self.runner
+
+    @property
+    def delivery(self) -> Delivery:
+        """The payment's candidate, with its signatures verified."""
+        assert self.payment.candidate
+        text = self.payment.candidate.delivery
+        if self._delivery is None or self._delivery[0] != text:
+            self._delivery = text, Delivery.from_json(text)
+        return self._delivery[1]
+
+    async def ask(self, draft: Payment, asked: on.Asked, patience_s: float) -> None:
+        """Claim a key and an intent's id for a request, or join the record that has either.
+
+        While another call is working on that record, this waits for it, for so long at most.
+        """
+
+        def work(tx: Tx) -> tuple[Payment, bool]:
+            by_key, by_id = (records.owner_of(tx, "key", name) for name in (draft.key, asked.intent.id))
+            if (key := by_key or by_id) is None:
+                records.save(tx, None, payment := draft.changed(runner=self.runner), time.time())
+            else:
+                payment = self._books.change(tx, key, [(asked, None)])
+            if by_id not in (None, payment.key) and payment.receipt is None:
+                why = f"this intent belongs to the key {by_id}, and {draft.key} names another payment"
+                raise ConfigError(why, code="key_conflict")
+            for name in (draft.key, asked.intent.id):
+                records.bind(tx, "key", name, payment.key)
+            return payment, key is None
+
+        deadline = time.monotonic() + patience_s
+        while True:
+            self.payment, self.is_new = await self._books.write(work)
+            self._books.mark_used()
+            if self.payment.runner in (None, self.runner) or not await self.outwait(deadline):
+                return
+
+    async def outwait(self, deadline: float) -> bool:
+        """Wait until no other call is working on the payment. False if the monotonic deadline comes first."""
+        while self.payment.runner not in (None, self.runner):
+            if time.monotonic() >= deadline:
+                return False
+            await asyncio.sleep(_JOIN_PAUSE_S)
+            self.payment = await self._books.get(self.payment.key)
+        return True
+
+    def note(self, event: on.RunnerEvent) -> None:
+        if isinstance(event, on.Delivered):
+            self._delivery = event.delivery.to_json(), event.delivery
+        self._notes.append((event, now := time.time()))
+        self.see(lifecycle.apply(self.payment, event, now))
+
+    async def record(self, *events: on.Event, guard: Guard | None = None) -> None:
+        timed = [*self._notes, *((event, None) for event in events)]
+        payment = await self._books.write(lambda tx: self._books.change(tx, self.payment.key, timed, guard))
+        self._notes = []
+        self.see(payment)
+
+    def see(self, payment: Payment) -> None:
+        self.payment = payment
+        self.on_change(payment)
+
+    def with_notes(self, stored: Payment) -> Payment:
+        for event, at in self._notes:
+            stored = lifecycle.apply(stored, event, at or time.time())
+        return stored

@@ -1,0 +1,147 @@
+"""A payment's first signature: judge the delivery, sign, and store that with its budget before it is sent."""
+
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from remit.protocol import Delivery, RemitError
+from remit.storage import StorageError, Tx
+from remit.wallet import events as on
+from remit.wallet import records, spending
+from remit.wallet.books import Books, Claim
+from remit.wallet.checks import Checks
+from remit.wallet.driver import reading_replies
+from remit.wallet.payments import Payment, Stage
+from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import Reason, RefusalCode, Refused
+from remit.wallet.teller import MAX_RACES, Raced, Teller, too_busy
+from remit.wallet.verdicts import Approval, Verdict
+
+SIGNING_WINDOW_S = 600
+MAX_WAITING = 100
+
+
+@dataclass(frozen=True)
+class Committer:
+    books: Books
+    checks: Checks
+
+    async def judge(
+        self, delivery: Delivery, payment: Payment | None, approval: Approval | None
+    ) -> tuple[Verdict, Approval | None]:
+        """All four checks. Without an approval of the caller's, the one that the record holds is used."""
+        request = payment and payment.request
+        if request and request.status == "denied":
+            return Verdict(reasons=[Reason(RefusalCode.DENIED, f"{request.decided_by} denied this")]), None
+        if request and approval is None:
+            approval = request.approval(time.time())
+        spent, used = await self.books.read(
+            lambda tx: (
+                spending.spent(tx, time.time()),
+                approval and records.owner_of(tx, "approval", approval.id),
+            )
+        )
+        verdict = await self.checks.examine(delivery.intent, delivery.response, spent, time.time())
+        return self.checks.allow(verdict, approval, time.time(), used=bool(used)), approval
+
+    async def hold(self, claim: Claim, verdict: Verdict) -> None:
+        """Put the claim's delivery before a person, or raise Refused if no approval could let it pass."""
+        verdict.raise_if_refused()
+
+        def check_room(tx: Tx, old: Payment, new: Payment) -> None:
+            asking = records.at_stage((Stage.WAITING, Stage.APPROVED))
+            sql = f"SELECT count(*) FROM wallet_payments WHERE {asking} AND lapses_at > ? AND key != ?"
+            if tx.all(sql, time.time(), new.key)[0][0] >= MAX_WAITING:
+                raise RemitError(
+                    f"{MAX_WAITING} requests already wait for a person", code="too_many_requests"
+                )
+
+        await claim.record(on.Held(claim.runner, verdict, secrets.token_hex(5)), guard=check_room)
+
+    async def commit(self, claim: Claim, teller: Teller, approval: Approval | None) -> None:
+        """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was."""
+        async with teller.in_turn():
+            for race in range(MAX_RACES):
+                with suppress(Raced):
+                    return await self._try_commit(claim, teller, approval, look_first=race == 0)
+        raise too_busy()
+
+    async def _try_commit(
+        self, claim: Claim, teller: Teller, approval: Approval | None, *, look_first: bool
+    ) -> None:
+        delivery, driver = claim.delivery, teller.account.driver
+        turn = await self.books.read(teller.turn)
+        verdict, approval = await self.judge(delivery, claim.payment, approval)
+        if not verdict.ok:
+            return await self.hold(claim, verdict)
+
+        receipt = _receipt(claim.payment.key, delivery, teller, verdict, approval)
+        others, in_lane = await self.books.read(lambda tx: teller.neighbours_of(tx, receipt))
+        if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):
+            await teller.watcher.observe(unsure)  # They may have left the lane since anyone last looked.
+            raise Raced
+        with reading_replies(teller.account.chain.name):
+            receipt = await driver.proceed(receipt, others)
+
+        def admit(tx: Tx, old: Payment, new: Payment) -> None:
+            """Check again whatever allowed this, since the signer may have taken any time."""
+            if new.receipt is not receipt:
+                return
+            if teller.turn(tx) != turn or (
+                approval and not records.bind(tx, "approval", approval.id, new.key)
+            ):
+                raise Raced
+            self.check_limits(tx, teller, receipt)
+
+        await claim.record(on.Signed(claim.runner, receipt, verdict), guard=admit)
+        if claim.payment.receipt is not receipt:
+            return None
+        payment, was_taken = await teller.watcher.send(claim.payment, receipt.transactions)
+        if was_taken and driver.confirms_at_once:
+            with suppress(StorageError):
+                payment = (await teller.watcher.observe([payment], resend=False))[payment.key].payment
+        return claim.see(payment)
+
+    def check_limits(
+        self, tx: Tx, teller: Teller, receipt: Receipt, instead_of: Receipt | None = None
+    ) -> None:
+        """Raise Refused unless the owner's limits have room for a receipt at its worst."""
+        spent = dict(spending.spent(tx, time.time()))
+        wanted, held = receipt.spending(), instead_of.spending() if instead_of else {}
+        for token, units in held.items():
+            spent[receipt.chain, token] -= units
+        more = {token: units for token, units in wanted.items() if units > held.get(token, 0)}
+        if over := list(
+            self.checks.policy.over_limits(self.checks.chains, teller.account.chain, more, spent)
+        ):
+            raise Refused.of(over)
+
+
+def _receipt(
+    key: str, delivery: Delivery, teller: Teller, verdict: Verdict, approval: Approval | None
+) -> Receipt:
+    assert verdict.order and verdict.plan
+    now, chain = time.time(), teller.account.chain
+    limits = (
+        now + SIGNING_WINDOW_S,
+        delivery.intent.metadata.deadline,
+        approval.expires_at if approval else None,
+    )
+    return Receipt(
+        key=key,
+        intent_id=delivery.intent.id,
+        agent_id=delivery.response.agent_id,
+        chain=chain.id,
+        coin=chain.native,
+        order=verdict.order,
+        plan=verdict.plan,
+        created_at=now,
+        sign_by=min(limit for limit in limits if limit is not None),
+        approved_by=approval and approval.by,
+        lane=teller.account.driver.lane(verdict.order, verdict.plan),
+    )
+
+
+def _has_unmined(receipt: Receipt) -> bool:
+    return any(each.block is None and each.status == "pending" for each in receipt.transactions)

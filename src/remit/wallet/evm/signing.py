@@ -1,0 +1,193 @@
+"""Signs a payment's next step: its approvals, its action, a cancellation or a revocation. Nothing is sent."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from remit.chains.evm.abi import Call
+from remit.chains.evm.config import EvmChain
+from remit.chains.evm.fees import Market
+from remit.chains.evm.tracking import is_lost
+from remit.chains.evm.transactions import Unsigned
+from remit.chains.rpc import Rpc
+from remit.chains.signer import Signer
+from remit.protocol import RemitError
+from remit.wallet.driver import SLOW_SIGNER_S, Neighbours
+from remit.wallet.evm import pricing
+from remit.wallet.evm.examiner import Examiner
+from remit.wallet.evm.slots import (
+    WAITING,
+    Slot,
+    Task,
+    concluded,
+    ending,
+    hanging,
+    is_behind,
+    is_due,
+    last,
+    owed,
+    revocation_of,
+    slots_of,
+    to_cancel,
+    with_plan,
+    with_task,
+)
+from remit.wallet.receipts import Receipt, Transaction
+from remit.wallet.refusals import RefusalCode, Refused
+
+MAX_SPEED_UPS = 8
+
+
+class Signing:
+    def __init__(self, chain: EvmChain, rpc: Rpc, signer: Signer, examiner: Examiner) -> None:
+        self._chain = chain
+        self._rpc = rpc
+        self._signer = signer
+        self._examiner = examiner
+
+    async def proceed(self, receipt: Receipt, others: Neighbours) -> Receipt:
+        slots = slots_of(receipt)
+        if hanging(slots):
+            return await self._outbid(receipt, to_cancel(receipt, slots))
+        if ending(receipt, slots):
+            return await self._revoke(receipt, slots, others, receipt.plan.network_fee)
+        try:
+            return await self._sign_next(receipt, slots, others)
+        except Refused as refusal:
+            if not slots and not Task.of(receipt).queued:
+                raise
+            if refusal.code == RefusalCode.NETWORK_FEE_TOO_HIGH:
+                return receipt.changed(detail=f"waiting for cheaper gas: {refusal.message}")
+            why = f"the {receipt.order.kind} was not signed: {refusal.message}"
+            return concluded(receipt.changed(given_up=("expired", why), detail=why))
+
+    async def speed_up(self, receipt: Receipt, others: Neighbours) -> Receipt:
+        slots = slots_of(receipt)
+        if any(len(slot.variants) > MAX_SPEED_UPS for slot in hanging(slots)):
+            raise RemitError(f"a step is sped up at most {MAX_SPEED_UPS} times", code="nothing_to_speed_up")
+        if hanging(slots):
+            return await self._outbid(receipt, hanging(slots))
+        if ending(receipt, slots) and is_due(receipt):
+            return self._within_cap(receipt, await self._revoke(receipt, slots, others, self._cap))
+        raise RemitError("no transaction of this payment is waiting for a block", code="nothing_to_speed_up")
+
+    async def _sign_next(self, receipt: Receipt, slots: list[Slot], others: Neighbours) -> Receipt:
+        """Check the call afresh, then sign its approvals, or the action itself if it needs none."""
+        order, call = receipt.order, Task.of(receipt).call(receipt.order.account)
+        _require_in_time(receipt)
+        if not slots and any(is_behind(receipt, other) for other in others.in_lane):
+            detail = f"waiting for an earlier swap of {order.token_in.symbol} through {receipt.plan.via}"
+            return with_task(receipt, queued=True).changed(detail=detail)
+
+        head, mined_count, nonce = await self._nonces(others)
+        approved_in = max(head, *(slot.mined.block or 0 for slot in slots if slot.mined)) if slots else None
+        found = await self._examiner.examine(order, call, approved_in=approved_in)
+        gas_limits = found.gas_limits(len(found.approvals))
+        for_revoking = slots[-1].variants[0].max_fee if slots else 0
+        left = receipt.plan.network_fee - _most_fee(slots) - for_revoking
+        price = pricing.viable_price(gas_limits, found.market, left, self._chain.native)
+        for token, units in order.spending(pricing.most_fee(gas_limits, price, found.market)).items():
+            if (free := found.held[token] - owed(others.unmined, token, mined_count)) < units:
+                show = self._chain.token(token).show
+                why = f"it needs {show(units)}, and the wallet has {show(max(free, 0))} to spare"
+                raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+
+        _require_in_time(receipt)
+        began = time.time()
+        if found.approvals and found.revocation:
+            for n, approval in enumerate(found.approvals):
+                unsigned = Unsigned(self._chain.number, nonce + n, approval, found.approval_gas, price)
+                receipt = await self._sign(receipt, "approve", unsigned, found.market)
+            receipt = with_task(receipt, revocation=(found.revocation.to, "0x" + found.revocation.data.hex()))
+            receipt = with_plan(receipt, allowances=found.allowances)
+        else:
+            unsigned = Unsigned(self._chain.number, nonce, call, found.action_gas, price)
+            receipt = await self._sign(receipt, "action", unsigned, found.market)
+        if time.time() - began > SLOW_SIGNER_S:
+            _require_in_time(receipt)
+            head = int(await self._rpc.call("eth_blockNumber"), 16)
+            await self._examiner.examine(order, call, approved_in=approved_in and max(approved_in, head))
+        _require_in_time(receipt)
+        return receipt
+
+    async def _revoke(
+        self, receipt: Receipt, slots: list[Slot], others: Neighbours, limit_wei: int
+    ) -> Receipt:
+        """A revocation that is priced too low would block the account, so then none is signed."""
+        granted = last(slots, "approve")
+        assert granted
+        gas, call = (
+            Unsigned.from_raw(granted.variants[0].raw, receipt.order.account).gas,
+            revocation_of(receipt),
+        )
+        market = await self._market(call)
+        try:
+            price = pricing.viable_price([gas], market, limit_wei - _most_fee(slots), self._chain.native)
+        except Refused as refusal:
+            if limit_wei > receipt.plan.network_fee:
+                raise
+            return receipt.changed(
+                detail=f"nothing will be paid, but the allowance of {receipt.plan.via} still stands. "
+                "Revoking it waits for cheaper gas, unless you speed it up with "
+                f"`remit status KEY --speed-up`: {refusal.message}"
+            )
+        *_, nonce = await self._nonces(others)
+        return await self._sign(
+            receipt, "revoke", Unsigned(self._chain.number, nonce, call, gas, price), market
+        )
+
+    async def _outbid(self, receipt: Receipt, slots: Sequence[Slot]) -> Receipt:
+        """Sign a dearer variant for each slot. If the payment is given up, that is an empty transaction."""
+        before, account, stopped = receipt, receipt.order.account, to_cancel(receipt, slots)
+        for slot in slots:
+            old, role = Unsigned.from_raw(slot.variants[-1].raw, account), slot.variants[-1].role
+            call = Call(account, account) if slot in stopped else old.call
+            market = await self._market(call)
+            gas = pricing.gas_limit(pricing.PLAIN_GAS, market) if slot in stopped else old.gas
+            variant = replace(old, call=call, gas=gas, price=pricing.outbid(old.price, market))
+            receipt = await self._sign(receipt, "cancel" if slot in stopped else role, variant, market)
+        return self._within_cap(before, receipt)
+
+    def _within_cap(self, before: Receipt, after: Receipt) -> Receipt:
+        """Raise the payment's fee ceiling by what the owner asked for, but never above the chain's cap."""
+        coin, ceiling = self._chain.native, before.plan.network_fee
+        old, new = _most_fee(slots_of(before)), _most_fee(slots_of(after))
+        if new > max(old, self._cap):
+            why = f"that could cost {coin.show(new)}, above max_network_fee, {coin.show(self._cap)}"
+            raise Refused(RefusalCode.NETWORK_FEE_TOO_HIGH, why)
+        return with_plan(after, network_fee=max(ceiling, min(ceiling + new - old, self._cap)))
+
+    async def _sign(self, receipt: Receipt, role: str, unsigned: Unsigned, market: Market) -> Receipt:
+        name, raw = await unsigned.sign(self._signer)
+        max_fee = pricing.most_fee([unsigned.gas], unsigned.price, market)
+        signed = Transaction(role=role, hash=name, raw=raw, max_fee=max_fee, nonce=unsigned.nonce)
+        return receipt.changed(transactions=(*receipt.transactions, signed), detail=WAITING)
+
+    async def _nonces(self, others: Neighbours) -> tuple[int, int, int]:
+        """The newest block, how many of the account's transactions are mined, and the first free nonce.
+
+        A node may lag, so a nonce that the wallet has seen in a final block is used again only if the chain
+        has clearly lost that block, as a test chain does when it is reset.
+        """
+        counts = (("eth_getTransactionCount", [self._signer.address, tag]) for tag in ("latest", "pending"))
+        head, mined, pooled = (int(n, 16) for n in await self._rpc.gather(("eth_blockNumber", []), *counts))
+        nonce, final = max(mined, pooled, others.next_nonce), others.last_final
+        if final and nonce <= final.nonce and not await is_lost(self._rpc, final.hash, final.mined_at):
+            nonce = final.nonce + 1
+        return head, mined, nonce
+
+    async def _market(self, call: Call) -> Market:
+        return Market.read(self._chain, await self._rpc.batch(*Market.requests(self._chain, call)))
+
+    @property
+    def _cap(self) -> int:
+        return self._chain.native.units(self._chain.max_network_fee)
+
+
+def _most_fee(slots: Sequence[Slot]) -> int:
+    return sum(slot.most_fee for slot in slots)
+
+
+def _require_in_time(receipt: Receipt) -> None:
+    if time.time() >= receipt.sign_by:
+        raise Refused(RefusalCode.DEADLINE_PASSED, "the time to sign it has passed")

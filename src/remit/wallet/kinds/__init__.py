@@ -1,0 +1,29 @@
+"""The kinds of payment. A new kind is a new file here, and a line in KINDS."""
+
+from typing import Any
+
+from remit.protocol import Intent
+from remit.wallet.kinds.base import Kind, Show
+from remit.wallet.kinds.swap import SwapKind
+from remit.wallet.kinds.transfer import TransferKind
+from remit.wallet.refusals import RefusalCode, Refused
+
+__all__ = ["KINDS", "Kind", "Show", "kind_named", "kind_of"]
+
+KINDS: tuple[Kind[Any], ...] = (
+    SwapKind(),
+    TransferKind(),
+)
+
+
+def kind_of(intent: Intent) -> Kind[Any] | None:
+    """The kind of payment that an intent asks for. None for a question or a task, which move no funds."""
+    return next((kind for kind in KINDS if isinstance(intent, kind.intent_type)), None)
+
+
+def kind_named(name: str) -> Kind[Any]:
+    """The kind that an order or a record names. One that this wallet does not know is refused."""
+    for kind in KINDS:
+        if name in (kind.name, kind.verb):
+            return kind
+    raise Refused(RefusalCode.UNKNOWN_KIND, f"this wallet knows no kind of payment called {name}")

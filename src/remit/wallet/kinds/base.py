@@ -1,0 +1,84 @@
+"""What a kind of payment tells the wallet. Everything here is pure."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, ClassVar, Generic, TypeVar
+
+from remit.chains.config import Chain, Token
+from remit.protocol import ChainIntent, Quote
+from remit.wallet.plans import Order
+from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import RefusalCode, Refused
+
+Asked = TypeVar("Asked", bound=ChainIntent)
+Show = Callable[[int, str], str]
+"""Words for an amount in base units of the token at an address."""
+
+
+class Kind(ABC, Generic[Asked]):
+    name: ClassVar[str]
+    """As orders and receipts call it."""
+    verb: ClassVar[str]
+    """As commands and the history call it."""
+    intent_type: type[Asked]
+    bounds: ClassVar[frozenset[str]] = frozenset()
+    """The fields of the intent's data that a repeated request may change under the same key."""
+    needs_price_floor: ClassVar[bool] = False
+    """Whether an agent names its price, so that the policy must have a figure of the owner's."""
+
+    # What may leave, and what must arrive
+
+    @abstractmethod
+    def order(self, intent: Asked, quote: Quote | None, chain: Chain, account: str) -> Order:
+        """Restate an intent with the owner's own token list. Before there is a quote, it is None."""
+
+    def slippage(self, intent: Asked) -> Decimal:
+        """How far below its quote the payment may end, in percent."""
+        return Decimal(0)
+
+    def minimum(self, intent: Asked) -> int:
+        """The least output that the caller has named, or 0."""
+        return 0
+
+    def with_minimum(self, intent: Asked, units: int | None) -> Asked:
+        """The same request with another least output, if this kind has one."""
+        return intent
+
+    def identity(self, intent: Asked) -> dict[str, Any]:
+        """What makes two intents the same request: everything but their ids, metadata and bounds."""
+        fields = intent.model_dump(exclude={"id": True, "metadata": True, "data": set(self.bounds)})
+        return {part: _in_one_case(value) for part, value in fields.items()}
+
+    # Its wording
+
+    @abstractmethod
+    def summary(self, intent: Asked, show: Show) -> str:
+        """The request in one line."""
+
+    def offered(self, intent: Asked, quote: Quote, show: Show) -> str | None:
+        """What a quote offers, if quotes differ in more than their fees."""
+        return None
+
+    @abstractmethod
+    def arrives(self, order: Order, least_out: int) -> str:
+        """For the preview: what the recipient is sure to get."""
+
+    @abstractmethod
+    def paid(self, receipt: Receipt) -> str:
+        """What a confirmed payment did."""
+
+
+def listed_token(chain: Chain, address: str) -> Token:
+    if (token := chain.find_token(address)) is None:
+        raise Refused(
+            RefusalCode.UNKNOWN_TOKEN, f"{address} is not among this wallet's tokens on {chain.name}"
+        )
+    return token
+
+
+def _in_one_case(value: object) -> object:
+    """Letter case means nothing in a hex address."""
+    if isinstance(value, dict):
+        return {name: _in_one_case(each) for name, each in value.items()}
+    return value.lower() if isinstance(value, str) and value.startswith("0x") else value

@@ -1,0 +1,441 @@
+"""Every transition of a payment, and what a caller does next. Pure, given the time.
+
+             +--------- Asked, Retried ---------- FAILED <--+-- Failed, Elapsed
+             v                                              |
+(new) --> RUNNING --Held--> WAITING --Approved--> APPROVED -+-- Denied, Answered --> CLOSED
+             ^  |              |                     |      +-- Cancelled ---------> UNPAID
+             |  +--------------+-------Signed--------+
+             |                          v
+             +--Retried-- UNPAID <-- SIGNED --> CLOSED          the chain decides, by Progressed
+                             ^        |  ^        ^
+                             +------ RESOLVED ----+
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Literal
+
+from remit.protocol import ConfigError, Intent, RemitError
+from remit.protocol.formats import printable
+from remit.wallet import events as on
+from remit.wallet.driver import Finding
+from remit.wallet.payments import (
+    UNSIGNED,
+    WATCHED,
+    Candidate,
+    Ending,
+    PastAttempt,
+    Payment,
+    Problem,
+    Resolution,
+    Stage,
+)
+from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import RefusalCode, Refused
+from remit.wallet.retelling import owing_report, told, told_progress
+from remit.wallet.terms import is_same_request, is_tighter
+from remit.wallet.verdicts import APPROVAL_TTL_S, Approval, Request, Verdict
+
+DAY_S = 24 * 3600
+MAX_RETRIES = 20
+INTERRUPTED = RemitError("it was interrupted", code="interrupted")
+
+
+def apply(payment: Payment, event: on.Event, now: float) -> Payment:
+    """The record after an event. It raises RemitError for a decision that cannot be taken at this stage."""
+    if isinstance(event, on.RunnerEvent) and event.runner != payment.runner:
+        return _overtaken(payment, event)
+    rules = TRANSITIONS[type(event)]
+    rule = rules.get(payment.stage) or rules.get(None)
+    return rule(payment, event, now) if rule else payment
+
+
+# What a caller does next
+
+
+class Next(Enum):
+    ANSWER = auto()
+    AUCTION = auto()
+    CONFIRM = auto()
+    HOLD = auto()
+    COMMIT = auto()
+    JOIN = auto()
+    FOLLOW = auto()
+    STOP = auto()
+
+
+@dataclass
+class Caller:
+    """What one call brings to a payment. None of it is stored, so a yes at a prompt dies with its process."""
+
+    runner: str
+    asks: Literal["policy", "prompt", "inbox"]
+    """Who decides: the policy where it can, a person at the caller's prompt, or always a person later."""
+    approval: Approval | None = None
+    may_join: bool = False
+    """Whether it should wait for another runner, and take over an approval that nobody is carrying out."""
+
+
+def next_step(payment: Payment, caller: Caller, now: float) -> Next:
+    if payment.stage is Stage.SIGNED:
+        return Next.FOLLOW
+    if payment.runner != caller.runner:
+        is_open = payment.runner is not None or payment.stage is Stage.APPROVED
+        return Next.JOIN if is_open and caller.may_join else Next.STOP
+    if not payment.moves_funds:
+        return Next.ANSWER
+    if payment.candidate is None or now >= payment.candidate.expires_at:
+        return Next.AUCTION
+    if caller.approval or caller.asks == "policy" or payment.stage is Stage.APPROVED:
+        return Next.COMMIT
+    return Next.CONFIRM if caller.asks == "prompt" else Next.HOLD
+
+
+# A caller takes the payment on
+
+
+def _check_key(payment: Payment, event: on.Asked, now: float) -> Payment:
+    if not is_same_request(event.intent, payment.intent):
+        why = f"the key {payment.key} already names another request: {payment.summary}"
+        raise ConfigError(why, code="key_conflict")
+    return payment
+
+
+def _ask_unsigned(payment: Payment, event: on.Asked, now: float) -> Payment:
+    """The newest bounds are in force. What was fetched or shown under looser ones is dropped."""
+    payment = _check_key(payment, event, now)
+    if is_tighter(event.intent, payment.intent):
+        payment = owing_report(payment, "refused", "superseded").changed(candidate=None)
+        if payment.stage is Stage.WAITING:
+            payment = payment.changed(request=None)
+    payment = payment.changed(asked=event.intent.to_dict())
+    if payment.runner or (payment.stage is Stage.WAITING and not event.decides):
+        return payment
+    return payment.changed(runner=event.runner)
+
+
+def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
+    payment = _check_key(payment, event, now)
+    was_interrupted = payment.problem is not None and payment.problem.code == INTERRUPTED.code
+    return _reopened(payment, event.runner, event.intent) if event.reopens or was_interrupted else payment
+
+
+def _ask_signed(payment: Payment, event: on.Asked, now: float) -> Payment:
+    """An action that still waits for its allowance is not signed against bounds that have been tightened."""
+    receipt = _check_key(payment, event, now).receipt
+    assert receipt
+    if receipt.action or not is_tighter(event.intent, payment.intent):
+        return payment
+    return _given_up(payment, "expired", "tighter bounds were asked for").changed(
+        asked=event.intent.to_dict()
+    )
+
+
+def _resume(payment: Payment, event: on.Resumed, now: float) -> Payment:
+    return payment if payment.runner else payment.changed(runner=event.runner)
+
+
+def _retry(payment: Payment, event: on.Retried, now: float) -> Payment:
+    if payment.cancelled_by_owner and not event.by_owner:
+        raise RemitError("the owner cancelled this, so only the owner can retry it", code="cannot_retry")
+    if len(payment.earlier) >= MAX_RETRIES:
+        raise RemitError(f"a payment is retried at most {MAX_RETRIES} times", code="cannot_retry")
+    if payment.receipt:
+        past = PastAttempt(receipt=payment.receipt, delivery=payment.candidate and payment.candidate.delivery)
+        payment = payment.changed(earlier=(*payment.earlier, past))
+    payment = _reopened(payment, event.runner, event.intent or payment.intent)
+    return told(payment, now, "retried", f"Retried by {event.by}")
+
+
+def _refuse_retry(payment: Payment, event: on.Retried, now: float) -> Payment:
+    if payment.is_denied:
+        why = "a denial is final"
+    elif payment.stage in UNSIGNED:
+        why = "it has not ended"
+    elif payment.stage is Stage.SIGNED:
+        why = "it may still land; wait for it, or cancel it first"
+    elif payment.receipt and payment.receipt.status == "pending":
+        why = "it was resolved on a person's word, and the chain has not proved that no funds left"
+    else:
+        why = f"it is {payment.status}"
+    raise RemitError(f"{payment.key} cannot be retried: {why}", code="cannot_retry")
+
+
+def _reopened(payment: Payment, runner: str, intent: Intent) -> Payment:
+    """No earlier approval or delivery survives, so the policy or a person decides afresh."""
+    cleared = dict.fromkeys(("candidate", "request", "receipt", "resolution", "ending", "problem"))
+    return payment.changed(runner=runner, asked=intent.to_dict(), cancelled_by_owner=False, **cleared)
+
+
+# The runner reports
+
+
+def _narrate(payment: Payment, event: on.Narrated, now: float) -> Payment:
+    return told(payment, now, event.kind, event.text, **event.story)
+
+
+def _deliver(payment: Payment, event: on.Delivered, now: float) -> Payment:
+    candidate = _candidate(event)
+    if is_tighter(payment.intent, event.delivery.intent):
+        return _overtaken(payment, event)
+    if payment.candidate and payment.candidate.delivery == candidate.delivery:
+        return payment
+    story = payment.story.changed(response=event.delivery.response.to_dict())
+    return owing_report(payment, "refused", "superseded").changed(candidate=candidate, story=story)
+
+
+def _overtaken(payment: Payment, event: on.RunnerEvent) -> Payment:
+    """Ignore a runner whose work no longer counts. Its agent is still owed a word."""
+    if not isinstance(event, on.Delivered):
+        return payment
+    return owing_report(payment, "refused", "superseded", _candidate(event))
+
+
+def _candidate(event: on.Delivered) -> Candidate:
+    delivery = event.delivery
+    return Candidate(
+        delivery=delivery.to_json(), expires_at=delivery.quote.expires_at, to_report=event.to_report
+    )
+
+
+def _drop_stale(payment: Payment, event: on.WentStale, now: float) -> Payment:
+    payment = owing_report(payment, "refused", "superseded").changed(candidate=None)
+    return told(payment, now, "stale", f"That quote no longer holds: {event.error.message}")
+
+
+def _hold(payment: Payment, event: on.Held, now: float) -> Payment:
+    """New terms get a new request, so that nobody approves what they have not seen."""
+    if payment.candidate is None:
+        return payment  # Its bounds were tightened meanwhile.
+    if payment.request and payment.request.bounds.admit(event.verdict):
+        return payment.changed(runner=None)
+    request = Request(
+        id=event.request_id,
+        key=payment.key,
+        status="waiting",
+        verdict=event.verdict,
+        delivery=payment.candidate.delivery,
+        created_at=now,
+        expires_at=now + DAY_S,
+        requester=payment.requester,
+        memo=payment.memo,
+    )
+    payment = payment.changed(request=request, runner=None, problem=None)
+    return told(payment, now, "waiting", "Waiting for the owner's approval", verdict=event.verdict)
+
+
+def _sign(payment: Payment, event: on.Signed, now: float) -> Payment:
+    """The signer may have been slow. A denial, a cancellation or a lapse has removed the runner by now."""
+    if payment.candidate is None:
+        return payment
+    if now >= event.receipt.sign_by:
+        raise Refused(RefusalCode.DEADLINE_PASSED, "the time to send it passed while it was being signed")
+    story = payment.story.changed(verdict=event.verdict)
+    request = payment.request if payment.stage is Stage.APPROVED else _ended_request(payment.request, now)
+    signed = payment.changed(receipt=event.receipt, request=request, runner=None, problem=None, story=story)
+    return told_progress(payment, signed, now)
+
+
+def _answer(payment: Payment, event: on.Answered, now: float) -> Payment:
+    payment = payment.changed(ending=Ending(status="answered", at=now), runner=None)
+    return told(payment, now, "answered", "Answered", response=event.response)
+
+
+def _fail(payment: Payment, event: on.Failed, now: float) -> Payment:
+    error = event.error
+    if event.final or payment.stage is Stage.RUNNING:
+        return _ended(payment, "refused" if isinstance(error, Refused) else "failed", error, now)
+    if payment.stage is Stage.WAITING or payment.problem == _problem(error):
+        return payment.changed(runner=None)
+    payment = payment.changed(runner=None, problem=_problem(error))
+    return told(payment, now, "approved", payment.outcome)
+
+
+def _ended(payment: Payment, status: str, error: RemitError, now: float) -> Payment:
+    """End with nothing signed. The approval ends too, so nothing is paid later without a new decision."""
+    payment = owing_report(
+        payment, "refused", error.code if status != "failed" else INTERRUPTED.code
+    ).changed(
+        ending=Ending(status=status, at=now),
+        problem=_problem(error),
+        request=_ended_request(payment.request, now),
+        candidate=None,
+        runner=None,
+    )
+    verdict = payment.story.verdict
+    if isinstance(error, Refused) and not (verdict and verdict.reasons == error.reasons):
+        verdict = Verdict(reasons=error.reasons)
+    return told(payment, now, status, payment.outcome, verdict=verdict)
+
+
+def _ended_request(request: Request | None, now: float) -> Request | None:
+    if request is None or request.status == "denied":
+        return request
+    return request.changed(status="ended", expires_at=min(request.expires_at, now))
+
+
+def _problem(error: RemitError) -> Problem:
+    return Problem(code=error.code, message=printable(error.message, 2000))
+
+
+# A person decides
+
+
+def _approve(payment: Payment, event: on.Approved, now: float) -> Payment:
+    """Whoever approves carries it out, so a runner that is idling at a prompt of its own is let go."""
+    request = _request(payment, event.request_id)
+    request = request.changed(status="approved", decided_by=event.by, expires_at=now + APPROVAL_TTL_S)
+    return told(payment.changed(request=request, runner=None), now, "approved", f"Approved by {event.by}")
+
+
+def _deny(payment: Payment, event: on.Denied, now: float) -> Payment:
+    request = _request(payment, event.request_id).changed(status="denied", decided_by=event.by)
+    denial = Refused(RefusalCode.DENIED, f"{event.by} denied this")
+    return _ended(payment.changed(request=request), "refused", denial, now)
+
+
+def _decided_already(payment: Payment, event: on.Approved | on.Denied, now: float) -> Payment:
+    """Deciding the same way twice is deciding once."""
+    request = _request(payment, event.request_id)
+    if request.status == ("approved" if isinstance(event, on.Approved) else "denied"):
+        return payment
+    if request.status == "denied":
+        why = f"{request.decided_by} has denied request {request.id}"
+    elif payment.receipt:
+        why = f"request {request.id} has been signed already"
+    else:
+        why = f"request {request.id} has ended, so ask for it again. {payment.outcome}"
+    raise RemitError(why, code="already_decided")
+
+
+def _request(payment: Payment, id: str) -> Request:
+    if payment.request is None or payment.request.id != id:
+        raise RemitError(f"a newer request has replaced {id}", code="not_found")
+    return payment.request
+
+
+def _cancel_unsigned(payment: Payment, event: on.Cancelled, now: float) -> Payment:
+    if not payment.moves_funds:
+        raise RemitError("only a payment can be cancelled", code="cannot_cancel")
+    cancelled = Refused(RefusalCode.CANCELLED, f"{event.by} cancelled this")
+    return _ended(payment.changed(cancelled_by_owner=event.by_owner), "cancelled", cancelled, now)
+
+
+def _cancel_signed(payment: Payment, event: on.Cancelled, now: float) -> Payment:
+    stopped = _given_up(payment, "cancelled", f"{event.by} cancelled it")
+    stopped = stopped.changed(cancelled_by_owner=payment.cancelled_by_owner or event.by_owner)
+    return stopped if stopped == payment else told(stopped, now, "stopping", f"{event.by} asked to cancel it")
+
+
+def _cancel_unpaid(payment: Payment, event: on.Cancelled, now: float) -> Payment:
+    return payment.changed(cancelled_by_owner=payment.cancelled_by_owner or event.by_owner)
+
+
+def _resolve(payment: Payment, event: on.Resolved, now: float) -> Payment:
+    """Take a person's word only where no node can tell. An action that was never signed is just cancelled."""
+    assert payment.receipt
+    if payment.receipt.action is None and not event.happened:
+        return _cancel_signed(payment, on.Cancelled(event.by), now)
+    if payment.receipt.action is None or (event.happened and event.finding is Finding.ABSENT):
+        raise RemitError(f"it has not happened. {payment.outcome}", code="cannot_resolve")
+    if event.finding in (Finding.SEEN, Finding.AWAITED):
+        why = (
+            "the node can still tell how it ends; wait for that, or stop it with `remit status KEY --cancel`"
+        )
+        raise RemitError(why, code="cannot_resolve")
+    resolved = payment.changed(resolution=Resolution(happened=event.happened, by=event.by, at=now))
+    if not event.happened:
+        resolved = _given_up(resolved, "cancelled", f"resolved by {event.by}").changed(
+            cancelled_by_owner=True
+        )
+    return told_progress(payment, resolved, now)
+
+
+def _refuse_resolve(payment: Payment, event: on.Resolved, now: float) -> Payment:
+    raise RemitError(f"nothing is signed under {payment.key}; deny or cancel it", code="cannot_resolve")
+
+
+def _given_up(payment: Payment, status: str, why: str) -> Payment:
+    receipt = payment.receipt
+    assert receipt
+    return payment.changed(receipt=receipt.changed(given_up=receipt.given_up or (status, why)))
+
+
+# The chain and the clock
+
+
+def _progress(payment: Payment, event: on.Progressed, now: float) -> Payment:
+    if payment.receipt != event.before:
+        return payment
+    receipt, word = _dated(event.after, now), payment.resolution
+    if word and event.finding is (Finding.ABSENT if word.happened else Finding.SEEN):
+        word = None  # The chain says otherwise, so it is pending again.
+    elif word and event.finding is Finding.UNTRACEABLE and now >= word.at + DAY_S:
+        word = word.changed(watched=False)
+    progressed = payment.changed(receipt=receipt, resolution=word)
+    if receipt.status == "confirmed":
+        progressed = owing_report(progressed, "committed", None)
+    elif receipt.status != "pending":
+        progressed = owing_report(progressed, "failed", receipt.status)
+    return told_progress(payment, progressed, now)
+
+
+def _dated(receipt: Receipt, now: float) -> Receipt:
+    """A payment is dated by its block, as far as that lies between its signing and now."""
+    if receipt.status != "confirmed":
+        return receipt
+    mined = (each.mined_at for each in receipt.transactions if each.role == "action" and each.mined_at)
+    return receipt.changed(paid_at=min(max(next(mined, now), receipt.created_at), now))
+
+
+def _elapse(payment: Payment, event: on.Elapsed, now: float) -> Payment:
+    if payment.request and now >= payment.request.expires_at:
+        approved = payment.stage is Stage.APPROVED
+        why = "its approval lapsed after an hour" if approved else "nobody approved it within a day"
+        return _ended(payment, "expired", RemitError(why, code="lapsed"), payment.request.expires_at)
+    if payment.runner and not event.runner_lives:
+        return _fail(payment, on.Failed(payment.runner, INTERRUPTED, final=False), now)
+    return payment
+
+
+def _forget_reports(payment: Payment, event: on.Reported, now: float) -> Payment:
+    return payment.changed(reports=tuple(r for r in payment.reports if r.delivery not in event.deliveries))
+
+
+Rule = Callable[[Payment, Any, float], Payment]
+
+
+def _at(stages: Iterable[Stage], rule: Rule) -> dict[Stage | None, Rule]:
+    return dict.fromkeys(stages, rule)
+
+
+TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
+    # None stands for every other stage. Without it, the event changes nothing there.
+    on.Asked: {
+        **_at(UNSIGNED, _ask_unsigned),
+        Stage.FAILED: _ask_failed,
+        Stage.SIGNED: _ask_signed,
+        None: _check_key,
+    },
+    on.Resumed: {Stage.APPROVED: _resume},
+    on.Retried: {Stage.FAILED: _retry, Stage.UNPAID: _retry, None: _refuse_retry},
+    on.Narrated: _at(UNSIGNED, _narrate),
+    on.Delivered: _at(UNSIGNED, _deliver),
+    on.WentStale: _at(UNSIGNED, _drop_stale),
+    on.Held: _at(UNSIGNED, _hold),
+    on.Signed: _at(UNSIGNED, _sign),
+    on.Answered: {Stage.RUNNING: _answer},
+    on.Failed: _at(UNSIGNED, _fail),
+    on.Approved: {Stage.WAITING: _approve, None: _decided_already},
+    on.Denied: {**_at((Stage.WAITING, Stage.APPROVED, Stage.FAILED), _deny), None: _decided_already},
+    on.Cancelled: {
+        **_at((*UNSIGNED, Stage.FAILED), _cancel_unsigned),
+        Stage.SIGNED: _cancel_signed,
+        Stage.UNPAID: _cancel_unpaid,
+    },
+    on.Resolved: {Stage.SIGNED: _resolve, **_at(UNSIGNED, _refuse_resolve)},
+    on.Progressed: _at(WATCHED, _progress),
+    on.Elapsed: _at(UNSIGNED, _elapse),
+    on.Reported: {None: _forget_reports},
+}

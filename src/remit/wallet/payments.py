@@ -1,0 +1,230 @@
+"""The one record that the wallet keeps for each key. Runs, requests and receipts are views of it."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from remit.protocol import Intent, Quote
+from remit.wallet.kinds import kind_named
+from remit.wallet.plans import Record
+from remit.wallet.receipts import Receipt
+from remit.wallet.verdicts import Request, Verdict
+
+Status = Literal[
+    "running", "waiting", "approved", "answered", "refused", "failed",
+    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced",
+]  # fmt: skip
+"""What people are shown. docs/wallet.md explains each."""
+
+
+class Stage(StrEnum):
+    """Where a record is in its lifecycle. lifecycle.py says what may happen at each."""
+
+    RUNNING = "running"
+    """A process is gathering quotes, asking a person at its own prompt, or signing."""
+    WAITING = "waiting"
+    APPROVED = "approved"
+    SIGNED = "signed"
+    """Its budget is reserved, and the chain decides the rest."""
+    RESOLVED = "resolved"
+    """A person has said how it ended, and its bytes are still watched."""
+    FAILED = "failed"
+    """It ended with nothing signed. Asking again opens it again."""
+    UNPAID = "unpaid"
+    """It was cancelled, or the chain has finally shown that no funds left. Only `retry` opens it again."""
+    CLOSED = "closed"
+    """Paid, answered, denied, or resolved with nothing left to watch. Nothing opens it again."""
+
+
+UNSIGNED = (Stage.RUNNING, Stage.WAITING, Stage.APPROVED)
+WATCHED = (Stage.SIGNED, Stage.RESOLVED)
+
+
+class Problem(Record):
+    code: str
+    message: str
+
+
+class Bid(Record):
+    """One agent's quote, and what came of it. `agent_name` is the agent's own choice, and proves nothing."""
+
+    agent_id: str
+    agent_name: str
+    quote: Quote
+    fee: str
+    output: str | None = None
+    """What a swap would yield, in words: "0.02 WETH"."""
+    state: Literal["quoted", "accepted", "delivered", "failed", "refused"] = "quoted"
+    problem: Problem | None = None
+
+
+class Step(Record):
+    """One line of the timeline. It may quote an agent, so show it as text."""
+
+    at: float
+    kind: str
+    text: str
+
+
+class Story(Record):
+    """What is kept only to be shown. No decision reads it."""
+
+    intent: dict[str, Any]
+    """As it was last put to auction."""
+    bids: tuple[Bid, ...] = ()
+    response: dict[str, Any] | None = None
+    verdict: Verdict | None = None
+    timeline: tuple[Step, ...] = ()
+
+
+class Candidate(Record):
+    """The delivery that would be signed, or was."""
+
+    delivery: str
+    """As `Delivery.to_json` wrote it."""
+    expires_at: float
+    to_report: bool = False
+    """Whether a desk fetched it, and so owes the hub a word on how it ended."""
+
+
+class Report(Record):
+    """How a delivery ended, until the hub has been told. It has a code, and none of the owner's figures."""
+
+    delivery: str
+    status: Literal["committed", "refused", "failed"]
+    code: str | None = None
+    transactions: tuple[str, ...] = ()
+
+
+class Ending(Record):
+    """How a request ended without a receipt."""
+
+    status: Literal["answered", "refused", "failed", "expired", "cancelled"]
+    at: float
+
+
+class Resolution(Record):
+    """A person's word on a payment that no node could tell about."""
+
+    happened: bool
+    by: str
+    at: float
+    watched: bool = True
+
+
+class PastAttempt(Record):
+    """An attempt that ended unpaid, before a retry."""
+
+    receipt: Receipt
+    delivery: str | None
+
+
+class Payment(Record):
+    """What was asked under one key, by whom and for what, and all that came of it.
+
+    Questions and tasks have such a record too, so that a key names one request of any sort.
+    """
+
+    key: str
+    kind: str
+    """`ask`, `task`, or the verb of a kind of payment."""
+    summary: str
+    asked: dict[str, Any]
+    """The intent, with the bounds that are in force."""
+    created_at: float
+    chain: str | None = None
+    """The owner's name for the chain."""
+    requester: str | None = None
+    memo: str | None = None
+    runner: str | None = None
+    """The call that is working on it, before anything is signed."""
+    candidate: Candidate | None = None
+    request: Request | None = None
+    receipt: Receipt | None = None
+    """As the chain shows it. `shown_receipt` adds a person's word."""
+    resolution: Resolution | None = None
+    ending: Ending | None = None
+    problem: Problem | None = None
+    cancelled_by_owner: bool = False
+    earlier: tuple[PastAttempt, ...] = ()
+    reports: tuple[Report, ...] = ()
+    story: Story
+
+    @property
+    def intent(self) -> Intent:
+        return Intent.from_dict(self.asked)
+
+    @property
+    def moves_funds(self) -> bool:
+        return self.kind not in ("ask", "task")
+
+    @property
+    def is_denied(self) -> bool:
+        return self.request is not None and self.request.status == "denied"
+
+    @property
+    def stage(self) -> Stage:
+        if receipt := self.receipt:
+            if receipt.status != "pending":
+                return Stage.CLOSED if receipt.status == "confirmed" else Stage.UNPAID
+            if self.resolution:
+                return Stage.RESOLVED if self.resolution.watched else Stage.CLOSED
+            return Stage.SIGNED
+        if self.ending:
+            if self.is_denied or self.ending.status == "answered":
+                return Stage.CLOSED
+            return Stage.UNPAID if self.ending.status == "cancelled" else Stage.FAILED
+        return Stage(self.request.status) if self.request else Stage.RUNNING
+
+    @property
+    def status(self) -> Status:
+        if receipt := self.shown_receipt:
+            return receipt.status
+        if self.ending:
+            return self.ending.status
+        if self.stage is Stage.WAITING:
+            return "waiting"
+        return "running" if self.runner or self.stage is Stage.RUNNING else "approved"
+
+    @property
+    def shown_receipt(self) -> Receipt | None:
+        """The receipt, with a person's word in place of "pending" until the chain has the last one."""
+        receipt, word = self.receipt, self.resolution
+        if not (receipt and word and receipt.status == "pending"):
+            return receipt
+        detail = f"resolved by {word.by}" + ("; the wallet still watches for it" if word.watched else "")
+        if word.happened:
+            return receipt.changed(status="confirmed", detail=detail, paid_at=word.at)
+        return receipt.changed(status="cancelled", detail=detail)
+
+    @property
+    def dated_at(self) -> float:
+        """Its place in the history: when it was paid, or else when it was signed, ended or asked for."""
+        if receipt := self.shown_receipt:
+            return receipt.paid_at or receipt.created_at
+        return self.ending.at if self.ending else self.created_at
+
+    @property
+    def outcome(self) -> str:
+        """Where it stands, in a sentence."""
+        request_id = self.request.id if self.request else None
+        return describe_outcome(self.kind, self.status, self.shown_receipt, self.problem, request_id)
+
+
+def describe_outcome(
+    kind: str, status: Status, receipt: Receipt | None, problem: Problem | None, request_id: str | None
+) -> str:
+    why = f": {problem.message.rstrip('.')}" if problem else ""
+    if receipt and receipt.status == "confirmed":
+        aside = f" ({receipt.detail})" if receipt.detail else ""
+        return f"Confirmed: {kind_named(kind).paid(receipt)}{aside}."
+    if receipt:
+        return f"{receipt.status.capitalize()}: {receipt.detail or 'waiting for the chain'}."
+    if status == "waiting":
+        return f"Waiting for the owner to approve request {request_id}. Nothing has been signed."
+    if status == "approved":
+        return (
+            f"Approved, and not sent yet{why}. It may still be sent, unless request {request_id} is denied."
+        )
+    return f"{status.capitalize()}{why}." + (
+        " Nothing was signed." if why and kind not in ("ask", "task") else ""
+    )
