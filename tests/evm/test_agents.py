@@ -45,6 +45,15 @@ async def test_what_the_agents_deliver_is_confirmed(owner):
     assert (await settle(wallet, transfer)).received == owner.world.balance(owner.friend, "ETH") == 10**18
 
 
+async def test_the_agent_bids_through_the_universal_router(universal_owner):
+    owner = universal_owner
+    async with market(owner.world.chain) as client:
+        swap = await client.submit(owner.swap_intent("50", "USDC", "DAI", dex="uniswap"))
+    receipt = await settle(owner.wallet(), swap)
+
+    assert (receipt.plan.via, receipt.received) == ("uniswap-universal", swap.quote.amount_out)
+
+
 @pytest.mark.parametrize(("dex", "bids"), [(None, 2), ("Uniswap", 2), ("uniswap-v2", 1), ("uni", 0)])
 async def test_an_agent_bids_only_for_its_own_dex(v3_owner, dex, bids):
     async with market(v3_owner.world.chain) as client:

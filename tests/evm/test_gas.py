@@ -97,6 +97,11 @@ async def test_a_swap_gets_the_gas_that_its_peak_needs(amsterdam, trader, router
     assert (roomy["status"], tight["status"]) == ("0x1", "0x0")
 
 
+async def test_a_mixed_route_through_permit2_gets_the_gas_that_it_needs(amsterdam, universal_owner):
+    delivery = await universal_owner.swap("50", "USDC", "USDT")
+    assert len(await signed_under(amsterdam, universal_owner, delivery)) == 3
+
+
 async def test_a_check_takes_one_round_trip_once_the_rules_are_known(amsterdam, trader):
     amsterdam.copy_state()
     with FaultyProxy(trader.world.url, rewrite=amsterdam.rewrite) as proxy:
