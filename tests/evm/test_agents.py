@@ -25,15 +25,6 @@ async def market(chain):
         yield await stack.enter_async_context(Client(hub.url))
 
 
-@asynccontextmanager
-async def aclosing_rpc(url):
-    rpc = Rpc(url)
-    try:
-        yield rpc
-    finally:
-        await rpc.close()
-
-
 async def test_what_the_agents_deliver_is_confirmed(owner):
     wallet = owner.wallet()
     async with market(owner.world.chain) as client:
@@ -81,7 +72,7 @@ async def test_a_fault_of_the_node_is_not_read_as_a_missing_pool(v3_owner, fault
         return {"id": call["id"]} | fault if "0001f4" in str(call["params"]) else None
 
     with FaultyProxy(v3_owner.world.url, rewrite=hide_the_best_pool) as proxy:
-        async with aclosing_rpc(proxy.url) as rpc:
+        async with Rpc(proxy.url) as rpc:
             exchange = Exchange(v3_owner.world.chain, "uniswap-v3", rpc)
             with pytest.raises((RpcError, RpcUnavailable)):
                 await exchange.best_route(v3_owner.swap_intent("1", "ETH", "USDC"))

@@ -5,7 +5,8 @@ import pytest
 from remit.chains.evm import EvmChain, EvmKey
 from remit.chains.evm.fees import GAS_PRICE_ORACLE
 from remit.wallet.evm import EvmDriver
-from tests.support.faults import FaultyProxy
+from tests.support.faults import FaultyProxy, HostedNode
+from tests.support.servers import free_port
 
 NOWHERE = "0x" + "12" * 20
 
@@ -45,6 +46,19 @@ async def test_a_rollup_that_the_settings_do_not_name(anvil_chain):
         anvil_chain.rpc("anvil_setCode", GAS_PRICE_ORACLE, "0x00")
         (problem,) = await problems(anvil_chain)
     assert 'set `rollup` to "op-stack"' in problem
+
+
+@pytest.mark.parametrize("limit", [0, 3])
+async def test_a_cap_on_batches_neither_is_a_problem_nor_hides_one(anvil_chain, limit):
+    tokens = [token.model_copy(update={"decimals": 6}) for token in anvil_chain.chain.tokens[:2]]
+    with FaultyProxy(anvil_chain.url, hosted=HostedNode(batch_limit=limit, fault_rate=0)) as proxy:
+        found = await problems(anvil_chain, rpc=proxy.url, tokens=tokens)
+    assert found == ["WETH has 18 decimals, not 6; mend `decimals`"]
+
+
+async def test_a_fallback_node_that_is_down(anvil_chain):
+    (problem,) = await problems(anvil_chain, rpc=[anvil_chain.url, f"http://127.0.0.1:{free_port()}"])
+    assert "cannot be reached" in problem
 
 
 def failing(method, when=lambda params: True):

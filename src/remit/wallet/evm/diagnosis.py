@@ -33,6 +33,7 @@ async def diagnose(chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder]) -
         run, _ = await Examiner(chain, rpc, decoders).simulate(
             [Call(ZERO_ADDRESS, ZERO_ADDRESS)], [code_size(at) for at in (*contracts, *_ROLLUP_CONTRACTS)]
         )
+        problems += await rpc.diagnose()
         absent = [address for address in contracts if not run.before[code_size(address)]]
         problems += [f"{contracts[at]} has no code at {at}; mend its address" for at in absent]
         answers = await _ask_contracts(chain, rpc)
