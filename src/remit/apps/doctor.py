@@ -20,7 +20,7 @@ async def examine(path: Path) -> dict[str, list[str]]:
         config = read_config(path)
         chains = config.open_chains()
         config.policy.verify_names(chains)
-        Contacts(config.contacts, chains)
+        Contacts(config.contacts, chains).verify_names(config.policy.recipients)
         config.open_decoders()
     except RemitError as error:
         return {"settings": [error.message]}

@@ -2,20 +2,16 @@
 
 from remit.chains.config import Chain, Token
 from remit.chains.rpc import Call, Rpc
-from remit.protocol import NATIVE, RemitError
+from remit.protocol import NATIVE
 
 
-async def has_been_used(chain: Chain, address: str, token: Token) -> bool | None:
-    """Whether it has a nonce, code or a balance, in one round trip. None if the node cannot say."""
-    rpc = Rpc(chain.rpc, timeout_s=5, retry_s=2)  # A warning is not worth a long wait.
-    try:
+async def has_been_used(chain: Chain, address: str, token: Token) -> bool:
+    """Whether it shows a nonce, code or a balance, in one round trip. A node that is down raises."""
+    async with Rpc(chain.rpc) as rpc:
         if chain.id.startswith("solana:"):
             return bool((await rpc.call("getBalance", address, {"commitment": "confirmed"}))["value"])
-        return any(reply.removeprefix("0x").strip("0") for reply in await rpc.gather(*_signs(address, token)))
-    except (RemitError, AttributeError, KeyError, TypeError):
-        return None
-    finally:
-        await rpc.close()
+        replies = await rpc.batch(*_signs(address, token))
+    return any(isinstance(reply, str) and reply.removeprefix("0x").strip("0") for reply in replies)
 
 
 def _signs(address: str, token: Token) -> list[Call]:

@@ -7,8 +7,10 @@ from remit.chains.config import Chain
 from remit.protocol import ChainIntent, Intent, Quote, Response, less_slippage
 from remit.wallet.accounts import Account, account_for
 from remit.wallet.binding import check_bound
+from remit.wallet.contacts import Contacts
 from remit.wallet.driver import reading_replies
 from remit.wallet.kinds import kind_named, kind_of
+from remit.wallet.payees import warn_of_recipient
 from remit.wallet.plans import Order, Plan
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -20,6 +22,7 @@ class Checks:
     chains: Sequence[Chain]
     accounts: Sequence[Account]
     policy: Policy
+    contacts: Contacts
 
     def screen(
         self, intent: ChainIntent, quote: Quote | None, agent_id: str | None, spent: Spent
@@ -46,13 +49,17 @@ class Checks:
             account, order = self.screen(intent, response.quote, response.agent_id, spent)
             with reading_replies(account.chain.name):
                 plan = await account.driver.examine(order, response)
+                plan = await warn_of_recipient(
+                    account.chain, order, plan, self.contacts, self.policy.recipients
+                )
                 below_floor = await self._below_floor(account, order, plan)
             spending = order.spending(plan.network_fee + plan.rent)
             reasons = [*self.policy.over_limits(self.chains, account.chain, spending, spent), *below_floor]
         except Refused as refusal:
             return Verdict(reasons=refusal.reasons)
         bounds = Bounds.around(account.chain, order, plan, response.quote.total_fee)
-        lines = describe(account.chain, order, plan, bounds, response.quote.total_fee)
+        contact = self.contacts.name_of(order.recipient, account.chain)
+        lines = describe(account.chain, order, plan, bounds, response.quote.total_fee, contact)
         return Verdict(
             reasons=reasons,
             order=order,
@@ -73,7 +80,9 @@ class Checks:
         chain = account_for(self.accounts, bounds.chain, order.account).chain
         lacking: list[Reason] = []
         if approval is None or self.policy.ask == "never":
-            lacking += self.policy.uncovered(chain, order, order.spending(plan.network_fee + plan.rent))
+            lacking += self.policy.uncovered(
+                chain, order, order.spending(plan.network_fee + plan.rent), self.contacts
+            )
         if approval and (why := _fault_of(approval, verdict, now, used)):
             lacking.append(Reason(RefusalCode.OUTSIDE_APPROVAL, why))
         return verdict.changed(

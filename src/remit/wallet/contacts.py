@@ -21,6 +21,11 @@ def is_contact_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
+def check_any_address(text: str) -> str:
+    """Accept an address of either family."""
+    return check_evm_address(text) if re.fullmatch("(?is)0x.*|[0-9a-f]{40}", text) else check_key(text)
+
+
 def visible(text: str) -> str:
     """Pasted text without what cannot be seen: zero-width and direction marks, and odd kinds of space."""
     kept = (" " if unicodedata.category(c) == "Zs" else c for c in text if unicodedata.category(c) != "Cf")
@@ -95,8 +100,7 @@ def _by_chain(
 ) -> Iterator[tuple[Chain, str]]:
     try:
         if isinstance(entry, str):
-            address = visible(entry).strip()
-            (check_evm_address if len(address) == 40 or address[:2] in ("0x", "0X") else check_key)(address)
+            address = check_any_address(visible(entry).strip())
             for chain in chains:
                 with suppress(ValueError):  # It is of the other family.
                     yield chain, check_address(address, chain.id)

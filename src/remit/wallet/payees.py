@@ -27,12 +27,7 @@ async def warn_of_recipient(
     if twin and contacts.name_of(to, chain) is None:
         warnings.append(f"the recipient looks like {known[twin]}, {twin}, but is another address")
     # On Solana, a token that arrives without rent has found the recipient's token account.
-    if not (chain.id.startswith("solana:") and order.token_out.address != NATIVE and not plan.rent):
-        used = await has_been_used(chain, to, order.token_out)
-        if used is None:
-            warnings.append("the node could not say whether the recipient has ever been used")
-        elif not used:
-            warnings.append(
-                f"the recipient shows no sign of use on {chain.name}; check the address and the chain"
-            )
+    has_account = chain.id.startswith("solana:") and order.token_out.address != NATIVE and not plan.rent
+    if not (has_account or await has_been_used(chain, to, order.token_out)):
+        warnings.append(f"the recipient shows no sign of use on {chain.name}; check the address and chain")
     return plan.changed(warnings=(*plan.warnings, *warnings))

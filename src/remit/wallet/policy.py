@@ -11,7 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 from remit.chains.config import Chain, Settings, Token
 from remit.protocol import NATIVE, ConfigError
 from remit.protocol.amounts import Fee, Percent
-from remit.protocol.formats import PublicKey, check_evm_address, check_key, same_address
+from remit.protocol.formats import PublicKey, same_address
+from remit.wallet.contacts import Contacts, check_any_address, is_contact_name
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Order
 from remit.wallet.refusals import Reason, RefusalCode
@@ -19,9 +20,8 @@ from remit.wallet.refusals import Reason, RefusalCode
 T = TypeVar("T")
 Amount = Fee
 """Whole tokens, as a person writes them: "2.5"."""
-Address = Annotated[
-    str, AfterValidator(lambda a: check_evm_address(a) if a.startswith("0x") else check_key(a))
-]
+Address = Annotated[str, AfterValidator(check_any_address)]
+Recipient = Annotated[str, AfterValidator(lambda a: a if is_contact_name(a) else check_any_address(a))]
 Spent = Mapping[tuple[str, str], int]
 """Base units that count against today's budget, by chain id and token address."""
 
@@ -69,7 +69,8 @@ class Policy(Settings):
 
     limits: dict[str, Limit] = Field(default_factory=dict)
     price_floors: dict[str, PriceFloor] = Field(default_factory=dict)
-    recipients: tuple[Address, ...] = ()
+    recipients: tuple[Recipient, ...] = ()
+    """Addresses, and names of contacts."""
     tokens: tuple[str, ...] | None = None
     """If given, the only tokens that may be sent or bought."""
     agents: tuple[PublicKey, ...] | None = None
@@ -152,7 +153,9 @@ class Policy(Settings):
         if agent_id and self.agents is not None and agent_id not in self.agents:
             yield Reason(RefusalCode.AGENT_NOT_ALLOWED, f"{agent_id} is not among the policy's agents")
 
-    def uncovered(self, chain: Chain, order: Order, spending: Mapping[str, int]) -> Iterator[Reason]:
+    def uncovered(
+        self, chain: Chain, order: Order, spending: Mapping[str, int], contacts: Contacts | None = None
+    ) -> Iterator[Reason]:
         """Why a person must be asked, if no limit is broken."""
         if self.ask == "always":
             yield Reason(RefusalCode.APPROVAL_REQUIRED, "the policy always asks a person")
@@ -166,7 +169,8 @@ class Policy(Settings):
                     RefusalCode.APPROVAL_REQUIRED,
                     f"the policy asks a person above {limit.ask_above:f} {token.symbol}",
                 )
-        if not any(same_address(order.recipient, listed) for listed in (order.account, *self.recipients)):
+        recipients = contacts.resolve(self.recipients, chain) if contacts else self.recipients
+        if not any(same_address(order.recipient, listed) for listed in (order.account, *recipients)):
             yield Reason(RefusalCode.RECIPIENT_NOT_LISTED, f"{order.recipient} is not a listed recipient")
         if kind_named(order.kind).needs_price_floor and self.price_floor(chain, order) is None:
             pair = f"{order.token_in.symbol}/{order.token_out.symbol}"

@@ -194,8 +194,10 @@ class ApprovalRequired(Refused):
         self.request = request
 
 
-def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: Decimal) -> Sequence[Line]:
-    own = same_address(order.recipient, order.account)
+def describe(
+    chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: Decimal, contact: str | None = None
+) -> Sequence[Line]:
+    whose = "this wallet" if same_address(order.recipient, order.account) else contact
     arrives = kind_named(order.kind).arrives(order, bounds.least_out)
     for change in plan.changes:
         if (
@@ -207,7 +209,7 @@ def describe(chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: 
     lines = [
         ("Leaves", f"{order.token_in.show(order.amount)} on {chain.name}, from {order.account}"),
         ("Arrives", arrives),
-        ("Recipient", f"this wallet, {order.recipient}" if own else order.recipient),
+        ("Recipient", f"{whose}, {order.recipient}" if whose else order.recipient),
     ]
     if plan.via:
         lines.append(("Through", plan.via))

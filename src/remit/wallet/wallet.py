@@ -57,9 +57,10 @@ class Wallet:
         self.contacts = Contacts(contacts or {}, self.chains)
         self.policy = policy or Policy()
         self.policy.verify_names(self.chains)
+        self.contacts.verify_names(self.policy.recipients)
         self.accounts = open_accounts(self.chains, signers, decoders)
         self.default_chain = default_chain and self.account(default_chain).chain.name
-        self._checks = Checks(self.chains, self.accounts, self.policy)
+        self._checks = Checks(self.chains, self.accounts, self.policy, self.contacts)
         self.books = Books(open_database(store))
         self.books.upgrades.append(partial(upgrade.move_wallet, self.chains))
         self.committer = Committer(self.books, self._checks)
