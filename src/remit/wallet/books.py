@@ -21,6 +21,7 @@ Guard = Callable[[Tx, Payment, Payment], None]
 _Timed = tuple[on.Event, float | None]
 
 _JOIN_PAUSE_S = 0.05
+_SWEEP_PAUSE_S = 0.25
 
 
 class Books:
@@ -39,6 +40,8 @@ class Books:
         self._open = False
         self._claims: dict[str, Claim] = {}
         self._numbers = itertools.count(1)
+        self._sweep_is_owed = False
+        self._sweeper: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         if self._open and not self.upgrades:
@@ -56,6 +59,10 @@ class Books:
 
     async def close(self) -> None:
         self._open, self._opening = False, asyncio.Lock()
+        if sweeper := self._sweeper:
+            self._sweeper = None
+            sweeper.cancel()
+            await asyncio.wait([sweeper])
         await self._leases.close()
         await self._db.close()
 
@@ -134,15 +141,34 @@ class Books:
         self._claims[claim.runner] = claim
         try:
             yield claim
+        except (StorageError, asyncio.CancelledError):
+            self._sweep_soon()  # The write that made it the runner may have been stored all the same.
+            raise
         finally:
             try:
                 if claim.may_be_runner:
-                    with suppress(
-                        RemitError
-                    ):  # Otherwise whoever next reads it finds that its runner is gone.
+                    with suppress(RemitError):
                         await claim.record(on.Failed(claim.runner, lifecycle.INTERRUPTED, final=False))
             finally:
                 del self._claims[claim.runner]
+                if claim.may_be_runner:
+                    self._sweep_soon()
+
+    def _sweep_soon(self) -> None:
+        """Record that a call has left, once the store works. While this process lives, no other can tell."""
+
+        async def sweep_until_stored() -> None:
+            while self._sweep_is_owed:
+                await asyncio.sleep(_SWEEP_PAUSE_S)
+                self._sweep_is_owed = False
+                try:
+                    await self.sweep()
+                except StorageError:
+                    self._sweep_is_owed = True
+
+        self._sweep_is_owed = True
+        if self._open and (self._sweeper is None or self._sweeper.done()):
+            self._sweeper = asyncio.create_task(sweep_until_stored())
 
     def mark_used(self) -> None:
         if self.marker and not self.marker.exists():
