@@ -1,0 +1,119 @@
+"""The world that all seeds share, and the scene of one seed: its account, its store and its processes."""
+
+import asyncio
+import contextvars
+import gc
+import random
+import shutil
+import tempfile
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from remit.actions import Desk
+from remit.hub import Hub
+from remit.protocol import Identity
+from remit.wallet import Wallet
+from tests.simulation import payments
+from tests.simulation.chains import Evm, Solana
+from tests.simulation.clock import DAY_S
+from tests.simulation.faults import (
+    PROCESS,
+    Faults,
+    FaultyClient,
+    FaultySigner,
+    Nodes,
+    faulty_node,
+    healthy_node,
+    injected,
+)
+from tests.simulation.log import Log
+from tests.support.faults import HostedNode
+
+_SHARE_ON_SOLANA = 0.25
+_SHARE_HOSTED = 0.12
+
+
+@asynccontextmanager
+async def open_world(clock):
+    """Both chains, a hub and the ready-made agents, all on the running loop."""
+    async with AsyncExitStack() as stack:
+        in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
+        folder = stack.enter_context(tempfile.TemporaryDirectory(dir=in_memory))
+        stack.enter_context(patch("tempfile.tempdir", folder))  # For the lock files of killed processes.
+        stack.enter_context(injected())
+        evm, solana = Evm(stack), Solana(stack)
+        nodes = await stack.enter_async_context(Nodes())
+        hub = await stack.enter_async_context(Hub(drain_s=0))
+        for_agents = {chain: healthy_node(chain) for chain in (evm, solana)}
+        for chain, node in for_agents.items():
+            for agent in chain.agents(nodes.url(node)):
+                await stack.enter_async_context(agent.connected(hub.url))
+        gc.collect()
+        gc.freeze()  # Walking the loaded libraries again and again would take a tenth of the time.
+        stack.callback(gc.unfreeze)
+        yield SimpleNamespace(clock=clock, evm=evm, solana=solana, nodes=nodes, hub=hub)
+
+
+class Process:
+    """A Desk on the scene's store, with faults of its own."""
+
+    def __init__(self, scene, name):
+        self.name = name
+        self.faults = Faults(random.Random(scene.rng.random()))
+        self._node = faulty_node(scene, self.faults)
+        chain = scene.chain.settings.model_copy(update={"rpc": scene.world.nodes.url(self._node)})
+        wallet = Wallet([chain], [FaultySigner(scene, self.faults)], scene.policy, store=scene.store)
+        client = FaultyClient(scene.world.hub.url, identity=scene.identity, store=scene.store)
+        self.desk = Desk(client, wallet, store=scene.store)
+
+    def start(self, work):
+        """Run a coroutine as a task of this process."""
+        context = contextvars.copy_context()
+        context.run(PROCESS.set, self.faults)
+        return asyncio.create_task(work, context=context)
+
+    async def close(self):
+        with suppress(Exception):  # One that is dead can write nothing, and may say so.
+            await self.start(self.desk.__aexit__(None, None, None))
+        self.faults.kill()
+
+
+class Scene:
+    def __init__(self, world, seed):
+        self.world, self.clock = world, world.clock
+        self.clock.leap(DAY_S - self.clock.elapsed_s % DAY_S)
+        random.seed(seed)  # For the product's own jitter.
+        self.rng = rng = random.Random(seed)
+        self.chain = world.solana if rng.random() < _SHARE_ON_SOLANA else world.evm
+        symbol = rng.choice(["USDC", self.chain.coin])
+        self.chain.begin(rng, symbol)
+        self.token = self.chain.settings.token(symbol)
+        self.payments, self.policy = payments.draw(self)
+        self.identity = Identity(rng.randbytes(32))
+        self.store = Path(tempfile.mkdtemp(), "remit.db")
+        self.log = Log(self.clock)
+        self.node_fault = None
+        self.hosted = HostedNode(seed) if rng.random() < _SHARE_HOSTED else None
+        self._processes = []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        for process in self._processes:
+            await process.close()
+        shutil.rmtree(self.store.parent)
+
+    async def process(self, name):
+        """The process with this name, started anew if it has been killed."""
+        for process in self._processes:
+            if process.name == name and not process.faults.dead:
+                return process
+        self._processes.append(process := Process(self, name))
+        await process.start(process.desk.__aenter__())
+        return process
+
+    def payment_of(self, amount):
+        return next(payment for payment in self.payments if payment.amount == int(amount))
