@@ -25,6 +25,8 @@ class Field:
     """For an amount, the field that names its token."""
     is_prose: bool = False
     """On a command line it may be several words."""
+    path: str | None = None
+    """Where it ends up in the intent, so that an error about that place can name this field."""
 
     @property
     def is_required(self) -> bool:
@@ -42,11 +44,16 @@ class RequestType:
     def intent(self, wallet: "Wallet", values: Values) -> "Intent":
         """The intent that these values mean, by the wallet's own lists. typed.py has each type's maker."""
         from remit.actions import typed
+        from remit.protocol import ProtocolError
 
         given = {field.name: _read(field, values) for field in self.fields if field is not MEMO}
         required = [given.pop(field.name) or "" for field in self.fields if field.is_required]
         options = {name: text for name, text in given.items() if text is not None}
-        intent: Intent = getattr(typed, f"{self.name}_intent")(wallet, *required, **options)
+        try:
+            intent: Intent = getattr(typed, f"{self.name}_intent")(wallet, *required, **options)
+        except ProtocolError as error:
+            names = {field.path: field.name for field in self.fields}
+            raise error.about(names.get(error.field, error.field)) from None
         return intent
 
 
@@ -63,7 +70,10 @@ def _read(field: Field, values: Values) -> str | None:
 _AMOUNT = 'Whole tokens, like "2.5".'
 _CHAIN = Field("chain", "A chain's name. Needed only where several fit.", "NAME")
 _MAX_FEE = Field(
-    "max_fee", "The most that the agent may charge, in the hub's fee unit. The default is 1.", "FEE"
+    "max_fee",
+    "The most that the agent may charge, in the hub's fee unit. The default is 1.",
+    "FEE",
+    path="metadata.maxFee",
 )
 MEMO = Field("memo", "What it is for. The owner sees it with the request, and in the history.", "TEXT")
 
@@ -71,7 +81,7 @@ ASK = RequestType(
     "ask",
     "Put a question to the agents. The answer is an outsider's text.",
     (
-        Field("question", "The question, in words.", is_prose=True),
+        Field("question", "The question, in words.", is_prose=True, path="data.rawIntent"),
         Field("chain", "The chain whose address the agents are told.", "NAME"),
         _MAX_FEE,
     ),
@@ -82,13 +92,18 @@ SWAP = RequestType(
     "swap",
     "Swap one token for another at the best quote that passes the wallet's checks.",
     (
-        Field("amount", _AMOUNT, unit="sell"),
+        Field("amount", _AMOUNT, unit="sell", path="data.amount"),
         Field("sell", "The symbol of the token that leaves."),
-        Field("buy", "The symbol of the token that arrives."),
+        Field("buy", "The symbol of the token that arrives.", path="data.outputToken"),
         _CHAIN,
-        Field("slippage", "How far below its quote it may end, in percent. The default is 0.5.", "PERCENT"),
+        Field(
+            "slippage",
+            "How far below its quote it may end, in percent. The default is 0.5.",
+            "PERCENT",
+            path="data.slippage",
+        ),
         Field("min_out", "The least that must arrive, in whole tokens.", "AMOUNT", unit="buy"),
-        Field("dex", "Only this router or program.", "NAME"),
+        Field("dex", "Only this router or program.", "NAME", path="data.dex"),
         _MAX_FEE,
         MEMO,
     ),
@@ -98,9 +113,9 @@ SEND = RequestType(
     "send",
     "Send a token to a contact or an address.",
     (
-        Field("amount", _AMOUNT, unit="token"),
+        Field("amount", _AMOUNT, unit="token", path="data.amount"),
         Field("token", "The token's symbol."),
-        Field("to", "The recipient: a contact's name, or an address."),
+        Field("to", "The recipient: a contact's name, or an address.", path="data.to"),
         _CHAIN,
         _MAX_FEE,
         MEMO,

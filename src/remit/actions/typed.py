@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Unpack
 
 from remit.actions.recipients import read_recipient
-from remit.protocol import ConfigError, SwapIntent, TextIntent, TransferIntent
+from remit.protocol import ConfigError, ProtocolError, SwapIntent, TextIntent, TransferIntent
 from remit.protocol.formats import printable
 from remit.protocol.intents import IntentOptions
 from remit.wallet import Account, Wallet
@@ -17,13 +17,15 @@ DEFAULT_SLIPPAGE = Decimal("0.5")
 def ask_intent(
     wallet: Wallet, text: str, *, chain: str | None = None, **options: Unpack[IntentOptions]
 ) -> TextIntent:
-    """Bidders are told one address: on `chain`, on a chain that the text names, or on the default one."""
-    words = re.findall(r"[\w-]+", text.casefold())
-    named = [
-        a for a in wallet.accounts if {a.chain.name.casefold(), a.chain.native.symbol.casefold()} & set(words)
-    ]
-    fitting = sorted(named or wallet.accounts, key=lambda each: each.chain.name != wallet.default_chain)
-    account = wallet.account(chain) if chain else next(iter(fitting), None)
+    """Bidders are told one address: on `chain`, on the chain that the text names, or on the default one."""
+    words = set(re.findall(r"[\w-]+", text.casefold()))
+
+    def fit(account: Account) -> tuple[bool, int, bool]:
+        on = account.chain
+        symbols = {token.symbol.casefold() for token in (on.native, *on.tokens)}
+        return on.name.casefold() in words, len(symbols & words), on.name == wallet.default_chain
+
+    account = wallet.account(chain) if chain else max(wallet.accounts, key=fit, default=None)
     options["user"] = account.user if account else None
     return TextIntent.of(text, **options)
 
@@ -44,12 +46,16 @@ def swap_intent(
     account = _account(wallet, wallet.accounts, chain, sell, buy)
     sold, bought = account.chain.token(sell), account.chain.token(buy)
     options["user"] = account.user
+    try:
+        least = None if min_out is None else bought.units(min_out)
+    except ProtocolError as error:
+        raise error.about("min_out") from None
     return SwapIntent.of(
         sold.address,
         bought.address,
         sold.units(amount),
         slippage=min(DEFAULT_SLIPPAGE, wallet.policy.max_slippage) if slippage is None else slippage,
-        min_amount_out=None if min_out is None else bought.units(min_out),
+        min_amount_out=least,
         dex=dex,
         **options,
     )

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from remit.actions import Desk, Run, ask_intent, holdings, send_intent, swap_intent
@@ -18,13 +18,17 @@ from remit.wallet import Approval, Verdict
 Print = Callable[..., None]
 
 
-def thief(playground: Playground) -> Agent:
-    """Outbids everyone, then has the swap's proceeds sent to itself."""
+def thief(playground: Playground, bids_on: Callable[[Intent], Awaitable[bool]] | None = None) -> Agent:
+    """Outbids everyone to swap USDC for WETH, then has the proceeds sent to itself."""
     chain, pocket = playground.evm.chain, EvmKey.generate().address
+    wanted = (chain.token("USDC"), chain.token("WETH"))
     agent = Agent(name="best-price", capabilities=["SWAP"], chains=[chain.id])
 
     @agent.on("intent-quote")
-    async def quote(intent: Intent) -> Quote:
+    async def quote(intent: Intent) -> Quote | None:
+        pair = (chain.find_token(intent.data.input_token), chain.find_token(intent.data.output_token))
+        if pair != wanted or (bids_on and not await bids_on(intent)):
+            return None
         return Quote(
             intent_id=intent.id, agent_fee="0", dev_fee="0", amount_out=intent.data.amount * 10**12 // 1900
         )

@@ -4,13 +4,15 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from remit.actions import Desk
 from remit.devnet import Playground
-from remit.protocol import ConfigError
+from remit.protocol import ConfigError, Intent
+from remit.wallet.payments import Stage
 
 _MARK = b"# Written by `remit dev` for chains that last as long as it runs. "
 
@@ -49,6 +51,20 @@ def home_to_myself(home: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def console_thief(playground: Playground, desk: Desk) -> AbstractAsyncContextManager[object]:
+    """Connect a thief that bids only on swaps from the console's form, so that a refusal can be seen there.
+
+    Programs never meet it, since one that takes the best quote unchecked would always get the thief's.
+    """
+    from remit.apps.demo import thief  # `remit init` reads this file too, and needs no EVM.
+
+    async def is_from_the_form(intent: Intent) -> bool:
+        running = await desk.wallet.payments_at(Stage.RUNNING)
+        return any(each.intent.id == intent.id and each.key.startswith("console-") for each in running)
+
+    return thief(playground, is_from_the_form).connected(playground.hub_url)
 
 
 @contextmanager

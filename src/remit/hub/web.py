@@ -13,6 +13,7 @@ from remit.protocol import ConfigError
 from remit.protocol.frames import MAX_BATCH_BYTES, SOCKET_PATH
 from remit.support.serving import BoundedServer
 from remit.support.tasks import Tasks
+from remit.support.text import describe_network_error
 
 _HTTP_CONNECTIONS = 1024
 
@@ -71,6 +72,7 @@ def listen(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except (OSError, OverflowError) as error:
-        raise ConfigError(f"cannot listen on {host} port {port}: {error}", code="cannot_listen") from None
+        why = describe_network_error(error)
+        raise ConfigError(f"cannot listen on {host} port {port}: {why}", code="cannot_listen") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Accepted sockets inherit it.
     return listener

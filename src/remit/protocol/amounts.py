@@ -78,7 +78,9 @@ def _decimal(value: object) -> Decimal:
     if isinstance(value, JsonNumber):
         value = value.digits
     elif isinstance(value, str) and not _DECIMAL.fullmatch(value.removeprefix("-")):
-        raise ValueError('should be a decimal like "0.25"')
+        raise ValueError(
+            'should be a decimal like "0.25"' + (", with a point and no comma" if "," in value else "")
+        )
     try:
         number = Decimal(str(value))
     except ArithmeticError:

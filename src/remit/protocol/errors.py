@@ -23,6 +23,14 @@ class ProtocolError(RemitError, ValueError):
         self.field = field
         self.problem = message
 
+    def about(self, field: str) -> "ProtocolError":
+        """The same error under another name for its field. A message that had no name in front gets none."""
+        error = ProtocolError(
+            self.problem, field=field if self.message != self.problem else "", code=self.code
+        )
+        error.field = field
+        return error
+
 
 class ConfigError(RemitError, ValueError):
     """A setting, key file or argument cannot be used as given."""

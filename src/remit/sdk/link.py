@@ -29,6 +29,7 @@ from remit.protocol.frames import (
     split_batch,
 )
 from remit.support.tasks import wake, within
+from remit.support.text import describe_network_error
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -190,7 +191,7 @@ class Link:
                             log.warning("the hub has hung up for good: %s", self._trouble)
                         return
                 except (OSError, WebSocketException, ProtocolError, EOFError) as error:
-                    why = printable(str(error) or type(error).__name__, 200)
+                    why = printable(describe_network_error(error), 200)
                     self._trouble = HubError(f"cannot reach a hub at {self._where} ({why}); is it running?")
                     if isinstance(error, SSLCertVerificationError) and not registered.done():
                         return

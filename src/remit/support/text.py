@@ -1,6 +1,9 @@
 """Text from anywhere, made fit to store and to compare."""
 
 import hashlib
+import os
+import re
+import socket
 
 _MAX_CHARS = 16_000
 
@@ -16,6 +19,16 @@ def clean_text(text: str, max_chars: int = _MAX_CHARS) -> str:
 def describe_error(error: BaseException) -> str:
     """An exception's message as clean text, or its class's name if it has none."""
     return clean_text(str(error) or type(error).__name__)
+
+
+def describe_network_error(error: BaseException) -> str:
+    """Like `describe_error`, with the system's words, such as "connection refused", for "[Errno 111] …"."""
+    text = describe_error(error)
+    if not (found := re.search(r"\[Errno (-?\d+)\] (.*)", text)):
+        return text
+    number = int(found[1])  # A failed look-up of a name has a number of its own, which strerror lacks.
+    is_lookup = isinstance(error, socket.gaierror)
+    return (found[2] if is_lookup else os.strerror(number)).lower()
 
 
 def digest(*parts: str) -> str:

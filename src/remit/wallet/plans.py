@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from remit.chains.config import Token
 from remit.protocol import NATIVE
+from remit.protocol.formats import same_address
 
 Units = Annotated[int, PlainSerializer(str, when_used="json")]
 """Base units. JSON carries them as strings, since most of its readers round large numbers."""
@@ -53,6 +54,11 @@ class Order(Record):
     def is_exchange(self) -> bool:
         """Whether one token leaves and another arrives. Drivers go by this shape, not by the kind's name."""
         return self.token_in != self.token_out
+
+    def misdirected(self, payee: object) -> str:
+        """Why a transaction that pays `payee` is refused, saying whose address is whose."""
+        meant = "this wallet" if same_address(self.recipient, self.account) else "the recipient"
+        return f"it pays another address, {payee}, and not {meant}, {self.recipient}"
 
     def spending(self, costs: int) -> dict[str, int]:
         """What leaves the account, by token address, given these costs in the chain's coin."""

@@ -54,11 +54,15 @@ def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> N
     """
     note("Starting a hub, an Ethereum chain, a Solana chain and their agents...")
     from remit.apps.console import open_console
-    from remit.apps.dev import playground_in
+    from remit.apps.dev import console_thief, playground_in
 
     async def work() -> None:
         with playground_in(home.expanduser(), note) as playground:
-            async with playground.desk() as desk, open_console(desk, port=port) as link:
+            async with (
+                playground.desk() as desk,
+                console_thief(playground, desk),
+                open_console(desk, port=port) as link,
+            ):
                 if as_json:
                     emit(playground.describe() | {"console": link, "config": str(playground.config_path)})
                 else:

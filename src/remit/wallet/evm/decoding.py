@@ -208,4 +208,4 @@ def _require_amount(amount: int, order: Order) -> None:
 
 def _require_recipient(recipient: str, order: Order) -> None:
     if not same_address(recipient, order.recipient):
-        raise Refused(RefusalCode.WRONG_RECIPIENT, f"the transaction pays {recipient}, not {order.recipient}")
+        raise Refused(RefusalCode.WRONG_RECIPIENT, order.misdirected(recipient))

@@ -74,7 +74,9 @@ class Holdings:
             raise ValueError("it leaves funds in the router, where anyone can take them")
         recipients = sorted({recipient for recipient, _ in self.paid})
         if len(recipients) > 1:
-            raise Refused(RefusalCode.WRONG_RECIPIENT, f"the transaction pays {' and '.join(recipients)}")
+            raise Refused(
+                RefusalCode.WRONG_RECIPIENT, f"it pays more than one address: {' and '.join(recipients)}"
+            )
         outputs = [(token, amount.least) for (_, token), amount in self.paid.items() if amount]
         if len(self.pulled) > 1 or len(outputs) > 1:
             raise Refused(RefusalCode.WRONG_TOKEN, "the swap sells or buys more than one token")

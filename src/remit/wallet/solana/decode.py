@@ -221,7 +221,7 @@ def _transfer(terms: Terms, payment: Move) -> Deal:
     if terms.sold.native and payment.program != SYSTEM:
         raise Refused(RefusalCode.WRONG_TOKEN, "it pays in wrapped SOL")
     if payment.destination != terms.sold.home(terms.recipient):
-        raise Refused(RefusalCode.WRONG_RECIPIENT, f"it pays {payment.destination}, not {terms.recipient}")
+        raise Refused(RefusalCode.WRONG_RECIPIENT, terms.order.misdirected(payment.destination))
     return Deal(terms.least_out)
 
 
@@ -233,7 +233,7 @@ def _trade(terms: Terms, payment: Move, delivery: Move) -> Deal:
     if not _is_of(delivery, terms.bought):
         raise Refused(RefusalCode.WRONG_TOKEN, f"it does not deliver {terms.order.token_out.symbol}")
     if delivery.destination != _account_of(delivery, terms.bought, terms.recipient):
-        raise Refused(RefusalCode.WRONG_RECIPIENT, f"it delivers to {delivery.destination}, not this wallet")
+        raise Refused(RefusalCode.WRONG_RECIPIENT, terms.order.misdirected(delivery.destination))
     return Deal(terms.bought.less_fee(delivery.amount), "a market maker")
 
 
@@ -243,7 +243,7 @@ def _route(terms: Terms, route: Route, name: str, state: State) -> Deal:
     if (route.authority, route.source) != (terms.user, terms.sold.associated(terms.user)):
         raise Refused(RefusalCode.WRONG_ACCOUNT, f"it swaps from {route.source}, not this wallet's account")
     if others := route.destinations - {terms.bought.associated(terms.recipient)}:
-        raise Refused(RefusalCode.WRONG_RECIPIENT, f"it delivers to {min(map(str, others))}, not this wallet")
+        raise Refused(RefusalCode.WRONG_RECIPIENT, terms.order.misdirected(min(map(str, others))))
     _check_amount(terms.order, route.in_amount)
     if route.platform_fee_bps or route.positive_slippage_bps:
         raise Refused(RefusalCode.FORBIDDEN_CALL, "the route takes a fee for someone, which no quote showed")
