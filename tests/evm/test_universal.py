@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from remit.agents.uniswap_pools import Hop
 from remit.agents.uniswap_routes import Exchange
 from remit.chains.evm.abi import APPROVE, PERMIT2, PERMIT2_APPROVE, TRANSFER, ZERO_ADDRESS, Call, unhex, words
 from remit.chains.evm.uniswap import THE_CALLER, THE_ROUTER, pack_path, v2_pair
@@ -14,6 +15,7 @@ from remit.wallet.evm.examiner import Examiner
 from remit.wallet.evm.universal import UniversalRouter
 from tests.evm.mutations import worth
 from tests.evm.owners import THIEF, altered, roles, settle
+from tests.evm.universal_mutations import transaction
 from tests.evm.universal_world import HOOKS, NAME, PERMIT2_ALLOWANCE
 from tests.evm.worlds import HERE, NEVER
 from tests.support.deals import deliver
@@ -104,6 +106,25 @@ async def test_a_revocation_spares_the_owners_own_allowance_to_permit2(owner, ow
     assert len(found.approvals) == (1 if own else 2)
     assert world.allowance(owner.address, "USDC", PERMIT2) == own
     assert world.mined(world.submit(tx.to, unhex(tx.data), by=owner.account))["status"] == "0x0"
+
+
+@pytest.mark.parametrize("own", [0, 2**256 - 1])
+async def test_a_swap_that_the_price_has_left_behind_is_not_signed_and_is_revoked(owner, own):
+    world, usdc, wallet = owner.world, owner.world.tokens["USDC"], owner.wallet()
+    world.send(usdc, APPROVE.encode(PERMIT2, own), by=owner.account)
+    world.fund(world.operator.address, USDC=100_000)
+    delivery, hops = await owner.swap(bought="ETH"), [Hop("v4", usdc.lower(), ZERO_ADDRESS, 100)]
+    rival = transaction(world, delivery.intent, [([usdc, world.tokens["WETH"]], hops, 10**11, 0)])
+    with world.undone():
+        world.send(usdc, APPROVE.encode(PERMIT2, 10**11))
+        world.send(PERMIT2, PERMIT2_APPROVE.encode(usdc, owner.router_address, 10**11, NEVER))
+        receipt = await wallet.commit(delivery)
+        world.send(rival["to"], unhex(rival["data"]))
+        receipt = await wallet.wait(receipt, timeout_s=60)
+
+        assert roles(receipt) == [APPROVE_ROLE] * (1 if own else 2) + [("revoke", "confirmed")]
+        assert world.allowance(owner.address, "USDC", PERMIT2) == own
+        assert not (own and permit2_allowance(owner)[0])
 
 
 V2, V3, V4 = ["v2", "USDC", "WETH"], ["v3", "USDC", "WETH", 500], ["v4", "USDC", "ETH", 100, 1]
