@@ -24,7 +24,6 @@ from tests.evm.worlds import ALLOWANCE, DECIMALS, NEVER, POOL_WETH, PRICE, anvil
 from tests.support.deals import deliver
 
 TRADED = ["ETH", "WETH", "USDC", "DAI", "USDT"]
-CASES_PER_WALLET = 200
 
 
 class Harm(AssertionError):
@@ -161,12 +160,7 @@ class Trial:
         }
 
     async def run(self, seeds):
-        for n, seed in enumerate(seeds):
-            if n % CASES_PER_WALLET == 0:
-                await self.owner.close()
-                self.owner.store, self.owner.wallets = ":memory:", []
-                # Two, because the chain is wound back, and a wallet refuses to store the same bytes twice.
-                self.wallets = [self.owner.wallet(decoders=self.decoders) for _ in range(2)]
+        for seed in seeds:
             try:
                 await self.case(random.Random(seed))
             except Exception as error:
@@ -192,7 +186,7 @@ class Trial:
             quoted, tx = await self.offer(rng, intent)
             due = (bought, owner.address, less_slippage(quoted, intent.data.slippage))
 
-        receipt = await self.execute(self.wallets[0], intent, quoted, tx, 31337, sold, due)
+        receipt = await self.execute(intent, quoted, tx, 31337, sold, due)
         self.counts["honest: confirmed"] += 1
         if receipt.plan.via and rng.random() < 0.1:
             await self.front_run(rng, intent, receipt, sold, due)
@@ -203,7 +197,7 @@ class Trial:
         # Someone else's funds in the router could make a bad swap look good. They are gone by the replay.
         gift = quoted if self.universal and (kind == "theft" or rng.random() < 0.2) else 0
         try:
-            receipt = await self.execute(self.wallets[1], intent, quoted, other, chain_id, sold, due, gift)
+            receipt = await self.execute(intent, quoted, other, chain_id, sold, due, gift)
         except Refused as refusal:
             self.counts[f"altered: refused, {refusal.code}"] += 1
             return
@@ -219,10 +213,14 @@ class Trial:
         self.legs = await universal.random_legs(rng, self.owner, intent)
         return sum(out for *_, out in self.legs), universal.transaction(self.world, intent, self.legs)
 
-    async def execute(self, wallet, intent, quoted, tx, chain_id, sold, due, gift=0):
+    async def execute(self, intent, quoted, tx, chain_id, sold, due, gift=0):
         delivery = deliver(
             intent, amount_out=quoted, tx=tx, metadata={"chainId": chain_id, "estimatedGas": "1"}
         )
+        # A new wallet each time, since the chain is wound back and a wallet never reuses a nonce.
+        await self.owner.close()
+        self.owner.store, self.owner.wallets = ":memory:", []
+        wallet = self.owner.wallet(decoders=self.decoders)
         with self.world.undone():
             if gift:
                 token = self.world.chain.pooled(intent.data.output_token)

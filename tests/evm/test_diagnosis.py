@@ -105,6 +105,7 @@ def aged(tag, seconds):
     ],
 )
 async def test_what_a_node_lacks_is_named(anvil_chain, rewrite, expected):
+    anvil_chain.rpc("evm_setNextBlockTimestamp", anvil_chain.now() + 1)  # Undoing blocks also undoes time.
     anvil_chain.mine(65)
     with FaultyProxy(anvil_chain.url, rewrite=rewrite) as proxy:
         (problem,) = await problems(
