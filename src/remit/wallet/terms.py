@@ -25,6 +25,7 @@ def draft(
     """The record that an intent gets if its key is new."""
     if memo and len(memo) > MAX_MEMO_CHARS:
         raise ConfigError(f"a memo has at most {MAX_MEMO_CHARS} characters")
+    intent.to_json()  # Raises for what cannot be stored, such as half a surrogate pair.
     if kind := kind_of(intent):
         verb, summary = kind.verb, kind.summary(intent, amounts_of(intent, chains))
     elif isinstance(intent, TextIntent):
