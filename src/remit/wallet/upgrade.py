@@ -13,8 +13,10 @@ from remit.storage import MEMORY, Database, Schema, Store, Tx, open_database
 from remit.wallet import events as on
 from remit.wallet import lifecycle, records, terms
 from remit.wallet.lifecycle import DAY_S
+from remit.wallet.neighbours import account_id
 from remit.wallet.payments import Candidate, Ending, Payment, Problem, Resolution, Stage, Story
 from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.verdicts import Request
 
 _RUNS = Schema(
@@ -88,7 +90,24 @@ def _move_commit(tx: Tx, chains: Sequence[Chain], receipt: Receipt, delivery: st
         payment = payment.changed(request=request if request.status == "approved" else None)
         records.bind(tx, "approval", request.id, key)
     candidate = Candidate(delivery=delivery, expires_at=0, to_report=receipt.status == "pending")
+    _unwatch_if_sent_again(tx, receipt, ended_at)
     records.save(tx, None, payment.changed(candidate=candidate), ended_at)
+
+
+def _unwatch_if_sent_again(tx: Tx, receipt: Receipt, now: float) -> None:
+    """Version 1 gave a resolved payment's nonce to the next one, which was often the same payment again.
+
+    Watching both would show one transaction as two payments, so only the later one is watched.
+    """
+    if receipt.status == "replaced":
+        return  # Then it may be the earlier one that landed.
+    account, order = account_id(receipt.chain, receipt.order.account), receipt.order.changed(least_out=0)
+    holds_nonce = "key IN (SELECT key FROM wallet_nonces WHERE account = ? AND nonce = ?)"
+    for nonce in {each.nonce for each in receipt.transactions} - {None}:
+        for earlier in records.where(tx, holds_nonce, account, nonce):
+            if earlier.resolution and earlier.receipt and earlier.receipt.order.changed(least_out=0) == order:
+                word = earlier.resolution.changed(watched=False)
+                records.save(tx, earlier, earlier.changed(resolution=word), now)
 
 
 def _with_receipt(payment: Payment, receipt: Receipt, ended_at: float) -> Payment:
@@ -159,7 +178,8 @@ def _merge_run(tx: Tx, chains: Sequence[Chain], run: _OldRun) -> None:
     elif terms.is_same_request(intent, known.intent):  # If they disagree, the wallet's record wins.
         new = known.changed(summary=run.summary, created_at=run.created_at, story=story)
         if known.stage is Stage.APPROVED and run.problem:  # It was shown as failed, so it must not be paid.
-            error = RemitError(run.problem.message, code=run.problem.code)
+            code, why = run.problem.code, run.problem.message
+            error = Refused(RefusalCode(code), why) if run.status == "refused" else RemitError(why, code=code)
             new = lifecycle.apply(
                 new.changed(runner="v1"), on.Failed("v1", error, final=True), _ended_at(run)
             )
