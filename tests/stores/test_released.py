@@ -1,6 +1,7 @@
 """What any release has stored opens whole, and still keeps its promises."""
 
 import sqlite3
+import time
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -34,7 +35,10 @@ async def test_conversations_and_the_journal(old):
     assert paid == ["big"]
 
 
-async def test_the_wallet_the_client_and_the_history(old):
+async def test_the_wallet_the_client_and_the_history(old, monkeypatch):
+    with closing(sqlite3.connect(old)) as db:
+        (written_at,) = db.execute("SELECT max(updated_at) FROM hub_jobs").fetchone()
+    monkeypatch.setattr(time, "time", lambda: written_at + 60)  # A day later, its request has lapsed.
     with EvmDevnet() as evm:
         wallet = Wallet([evm.chain], KEYS, store=old)
         async with Desk(
