@@ -29,6 +29,7 @@ async def test_a_swap_repeated_with_its_key_happens_once(remit_devnet, remit):
             "swap",
             "send",
             "status",
+            "retry",
         }
         assert len((await call(client, "quote", amount="50", sell="USDC", buy="WETH"))["quotes"]) == 2
         results = [await call(client, "swap", **SWAP) for _ in range(2)]

@@ -4,7 +4,6 @@ import asyncio
 import json
 import socket
 import ssl
-import subprocess
 from uuid import uuid4
 
 import pytest
@@ -16,7 +15,7 @@ from remit.protocol import ConfigError, Identity, Intent, TextIntent, verify
 from remit.protocol.signing import _encode
 from remit.sdk import HubError
 from tests.hub.support import Peer, agent_for, market, until
-from tests.support.servers import program
+from tests.support.servers import certificate
 
 
 async def refusal(entering):
@@ -67,21 +66,7 @@ async def test_a_ban_disconnects_and_outlasts_a_restart(store):
 
 
 async def test_tls(tmp_path, monkeypatch):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "ed25519",
-        "-nodes",
-        "-subj",
-        "/CN=test",
-        "-out",
-        cert,
-        "-keyout",
-        key,
-    ]
-    subprocess.run([program("openssl"), *request, "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
+    cert, key = certificate(tmp_path)
     trust = ssl.create_default_context(cafile=cert)
     async with market(agent_for(ssl=trust), client={"ssl": trust}, tls_cert=cert, tls_key=key) as (
         hub,

@@ -31,10 +31,14 @@ def _text_or_none(value: object) -> object:
     return None if isinstance(value, str) and value.strip() in ("", "null", "None") else _text(value)
 
 
+Text = Annotated[str, BeforeValidator(_text)]
+"""A string, or a number that stands for one."""
+
+
 class Arguments(BaseModel):
     """Refuses an unknown argument, since ignoring a misspelt limit would move funds without it."""
 
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
@@ -56,17 +60,21 @@ class Arguments(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            first = error.errors()[0]
-            problem = (
-                "is required" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
-            )
-            raise ProtocolError(problem, field=".".join(map(str, first["loc"]))) from None
+            raise first_problem(error.errors()[0]) from None
+
+
+def first_problem(complaint: Mapping[str, Any]) -> ProtocolError:
+    """One of pydantic's complaints as an error that names the argument."""
+    problem = (
+        "is required" if complaint["type"] == "missing" else complaint["msg"].removeprefix("Value error, ")
+    )
+    return ProtocolError(problem, field=printable(".".join(map(str, complaint["loc"])), 100))
 
 
 def arguments_of(name: str, fields: Iterable[Field], base: type[Arguments] = Arguments) -> type[Arguments]:
     """A model, and so a JSON Schema, in which each field is text."""
     definitions: dict[str, Any] = {
-        field.name: Annotated[str, BeforeValidator(_text), Described(description=field.help)]
+        field.name: Annotated[Text, Described(description=field.help)]
         if field.is_required
         else Annotated[
             str | None, BeforeValidator(_text_or_none), Described(default=None, description=field.help)

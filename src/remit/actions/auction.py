@@ -6,7 +6,7 @@ from uuid import uuid4
 from remit.protocol import ChainIntent, Delivery, Intent, Quote, RemitError
 from remit.protocol.formats import printable
 from remit.sdk import Client, Event, IntentFailed
-from remit.wallet import Approval, Refused, Verdict, Wallet
+from remit.wallet import Approval, Refused, Verdict, Wallet, permission
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import kind_of
@@ -38,6 +38,12 @@ class Auction:
     async def for_an_answer(self) -> Delivery:
         """Ask a question again as a new intent. Resume a custom task, since its agent may have acted."""
         payment = self._claim.payment
+        if payment.grant:
+            allowed = await self._wallet.books.read(
+                lambda tx: permission.read(tx, payment.grant, time.time())
+            )
+            if reasons := list(allowed.against_kind(payment.kind)):
+                raise Refused.of(reasons)
         if self._is_repeat and payment.kind == "ask":
             self._intent = _renewed(self._intent)
         self._begin()
@@ -48,7 +54,7 @@ class Auction:
         """Note the best delivery that passes the wallet's checks, or lacks only an approval."""
         payment, asked, kind = self._claim.payment, self._intent, kind_of(self._intent)
         assert kind and isinstance(asked, ChainIntent)
-        await self._wallet.screen(asked)
+        await self._wallet.screen(asked, grant=payment.grant)
         standing = approval or (payment.request and payment.request.approval(time.time()))
         if standing and standing.bounds.least_out > kind.minimum(asked):
             self._intent = kind.with_minimum(asked, standing.bounds.least_out)

@@ -3,19 +3,21 @@
 import json
 import math
 from collections.abc import Generator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
 from remit.actions.arguments import Arguments, arguments_for, arguments_of
-from remit.actions.desk import Desk
 from remit.actions.errand import Confirm
 from remit.actions.requests import ASK, MEMO, REQUESTS, RequestType
 from remit.actions.runs import OnUpdate
 from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
 from remit.protocol import format_amount
-from remit.wallet import Wallet
+from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_of
+
+if TYPE_CHECKING:
+    from remit.actions.remote import AnyDesk
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
@@ -25,7 +27,7 @@ _ALWAYS_WRITTEN = ("chain", "slippage", "min_out")
 
 def add_wallet_actions(
     swarm: Swarm,
-    desk: Desk,
+    desk: "AnyDesk",
     *,
     agent: str,
     confirm: Confirm | None = None,
@@ -94,7 +96,7 @@ def add_wallet_actions(
     )
 
 
-def _parameters(request: RequestType, wallet: Wallet) -> type[Arguments]:
+def _parameters(request: RequestType, wallet: Directory) -> type[Arguments]:
     """Parameters in which one payment has one spelling: "50 usdc" and "50.0 USDC" are the same call."""
 
     class Respelt(Arguments):

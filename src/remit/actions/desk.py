@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
-from typing import Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from remit.actions.arguments import arguments_for
 from remit.actions.auction import bid_for
@@ -26,6 +26,9 @@ from remit.wallet.books import Claim
 from remit.wallet.kinds import kind_of
 from remit.wallet.payments import Bid, Payment, Stage
 
+if TYPE_CHECKING:
+    from remit.actions.remote import RemoteDesk
+
 log = logging.getLogger(__name__)
 
 _REPORT_TIMEOUT_S = 3
@@ -41,6 +44,17 @@ class RunOptions(TypedDict, total=False):
     on_update: OnUpdate | None
     requester: str | None
     reopen: bool
+    grant: str | None
+
+
+class Filters(TypedDict, total=False):
+    """Each word of `search` must occur in the key, request, memo, a name or a hash. `until` is left out."""
+
+    search: str | None
+    status: str | Collection[str] | None
+    since: datetime | float | None
+    until: datetime | float | None
+    grant: str | None
 
 
 class Desk:
@@ -64,6 +78,13 @@ class Desk:
         from remit.wallet.config import read_config
 
         return cls(open_client(read_config(path)), Wallet.from_config(path, password=password))
+
+    @staticmethod
+    def connect(url: str, token: str) -> "RemoteDesk":
+        """The desk that `remit serve` holds, as far as a grant's token opens it. Use it in `async with`."""
+        from remit.actions.remote import RemoteDesk
+
+        return RemoteDesk(url, token)
 
     async def __aenter__(self) -> Self:
         try:
@@ -93,6 +114,7 @@ class Desk:
         memo: str | None = None,
         requester: str | None = None,
         reopen: bool = True,
+        grant: str | None = None,
     ) -> Run:
         """Carry an intent out, or on from where its key left off. Refusals and failures are in the Run.
 
@@ -100,9 +122,13 @@ class Desk:
         "later", everything does. A key that ended unsigned is decided afresh, unless `reopen` is false.
         """
         now = time.time()
-        draft = terms.draft(intent, self.wallet.chains, now, key=key, memo=memo, requester=requester)
+        draft = terms.draft(
+            intent, self.wallet.chains, now, key=key, memo=memo, requester=requester, grant=grant
+        )
         async with self._claiming(on_update, now) as claim:
-            await claim.ask(draft, on.Asked(claim.runner, intent, callable(confirm), reopen), join_s(wait_s))
+            await claim.ask(
+                draft, on.Asked(claim.runner, intent, callable(confirm), reopen, grant), join_s(wait_s)
+            )
             return await self._carry_out(claim, confirm, wait_s)
 
     async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
@@ -163,11 +189,11 @@ class Desk:
         """Stop a payment. What is unsigned ends, and a transaction that hangs is raced with an empty one."""
         return await self._reported(await self.wallet.cancel_payment(key, by=by, by_owner=by_owner))
 
-    async def speed_up(self, key: str) -> Run:
+    async def speed_up(self, key: str, *, by_owner: bool = True) -> Run:
         """Offer a higher fee for a transaction that hangs."""
         if (receipt := (await self._books.get(key)).receipt) is None:
             raise RemitError(f"nothing is signed under {printable(key)}", code="nothing_to_speed_up")
-        await self.wallet.speed_up(receipt)
+        await self.wallet.speed_up(receipt, by_owner=by_owner)
         return await self._reported(await self._books.get(key))
 
     async def resolve(self, key: str, *, happened: bool, by: str) -> Run:
@@ -218,31 +244,13 @@ class Desk:
         """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
         return [*map(Run.of, await self.wallet.payments_at(Stage.WAITING, Stage.APPROVED, Stage.SIGNED))]
 
-    async def history(
-        self,
-        *,
-        limit: int = 50,
-        offset: int = 0,
-        search: str | None = None,
-        status: str | Collection[str] | None = None,
-        since: datetime | float | None = None,
-        until: datetime | float | None = None,
-    ) -> list[Run]:
-        """Newest first. Each word of `search` must occur in the key, request, memo, a name or a hash."""
-        query = history.Query(search=search, status=status, since=since, until=until)
-        return [*map(Run.of, await history.page(self._books, query, limit, offset))]
+    async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
+        """Newest first."""
+        return [*map(Run.of, await history.page(self._books, history.Query(**filters), limit, offset))]
 
-    async def export(
-        self,
-        *,
-        search: str | None = None,
-        status: str | Collection[str] | None = None,
-        since: datetime | float | None = None,
-        until: datetime | float | None = None,
-    ) -> AsyncIterator[Run]:
+    async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
         """Every run that `history` would find, without holding them all in memory."""
-        query = history.Query(search=search, status=status, since=since, until=until)
-        async for payment in history.stream(self._books, query):
+        async for payment in history.stream(self._books, history.Query(**filters)):
             yield Run.of(payment)
 
     @asynccontextmanager

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from remit.chains.config import Chain
 from remit.protocol import ProtocolError
 from remit.protocol.formats import check_evm_address, check_key, printable
-from remit.wallet import Wallet
 from remit.wallet.contacts import visible
+from remit.wallet.directory import Directory
 
 # The short names of EIP-3770, which Safe puts before an address that exists on that chain alone.
 _SHORT_NAMES = {
@@ -22,7 +22,7 @@ _WRAPPING = "\"'`“”‘’<>,; \t\r\n"  # noqa: RUF001
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
 
 
-def read_recipient(wallet: Wallet, typed: str, chain: str | None) -> dict[str, str]:
+def read_recipient(wallet: Directory, typed: str, chain: str | None) -> dict[str, str]:
     """The recipient's address on each chain that it could mean, by the chain's name. Never empty."""
     chains = [wallet.account(chain).chain] if chain is not None else wallet.chains
     text = visible(typed).strip(_WRAPPING)
@@ -45,7 +45,7 @@ def read_recipient(wallet: Wallet, typed: str, chain: str | None) -> dict[str, s
     return {on.name: address for on in fitting}
 
 
-def _marked(wallet: Wallet, chains: Sequence[Chain], prefix: str, number: str) -> list[Chain]:
+def _marked(wallet: Directory, chains: Sequence[Chain], prefix: str, number: str) -> list[Chain]:
     """The chains that a prefix admits. An address that is marked for one chain is never paid on another."""
     name = prefix.casefold()
     if name in _SCHEMES and not number and chains[0].id.startswith(_SCHEMES[name]):

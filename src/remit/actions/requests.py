@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from remit.protocol import Intent
-    from remit.wallet import Wallet
+    from remit.wallet.directory import Directory
 
 Values = Mapping[str, str | None]
 """A request's fields by name, as a person would type them."""
@@ -41,7 +41,7 @@ class RequestType:
     examples: tuple[str, ...]
     pays: bool = True
 
-    def intent(self, wallet: "Wallet", values: Values) -> "Intent":
+    def intent(self, wallet: "Directory", values: Values) -> "Intent":
         """The intent that these values mean, by the wallet's own lists. typed.py has each type's maker."""
         from remit.actions import typed
         from remit.protocol import ProtocolError

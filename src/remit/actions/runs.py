@@ -26,6 +26,7 @@ class Run(Record):
     timeline: tuple[Step, ...] = ()
     chain: str | None = None
     requester: str | None = None
+    grant: str | None = None
     memo: str | None = None
     """The requester's own words, which prove nothing."""
     approved_by: str | None = None
@@ -72,7 +73,8 @@ class Run(Record):
 
 
 _AS_RECORDED = (
-    "key", "kind", "summary", "created_at", "status", "problem", "chain", "requester", "memo", "dated_at",
+    "key", "kind", "summary", "created_at", "status", "problem", "chain", "requester", "grant", "memo",
+    "dated_at",
 )  # fmt: skip
 
 OnUpdate = Callable[[Run], object]

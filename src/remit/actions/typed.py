@@ -9,18 +9,25 @@ from remit.actions.recipients import read_recipient
 from remit.protocol import ConfigError, ProtocolError, SwapIntent, TextIntent, TransferIntent
 from remit.protocol.formats import printable
 from remit.protocol.intents import IntentOptions
-from remit.wallet import Account, Wallet
+from remit.wallet.directory import Directory, Holder
 
 DEFAULT_SLIPPAGE = Decimal("0.5")
+_UNITS = {
+    ("s", "sec", "second"): 1,
+    ("m", "min", "minute"): 60,
+    ("h", "hr", "hour"): 3600,
+    ("d", "day"): 86_400,
+    ("w", "week"): 7 * 86_400,
+}
 
 
 def ask_intent(
-    wallet: Wallet, text: str, *, chain: str | None = None, **options: Unpack[IntentOptions]
+    wallet: Directory, text: str, *, chain: str | None = None, **options: Unpack[IntentOptions]
 ) -> TextIntent:
     """Bidders are told one address: on `chain`, on the chain that the text names, or on the default one."""
     words = set(re.findall(r"[\w-]+", text.casefold()))
 
-    def fit(account: Account) -> tuple[bool, int, bool]:
+    def fit(account: Holder) -> tuple[bool, int, bool]:
         on = account.chain
         symbols = {token.symbol.casefold() for token in (on.native, *on.tokens)}
         return on.name.casefold() in words, len(symbols & words), on.name == wallet.default_chain
@@ -31,7 +38,7 @@ def ask_intent(
 
 
 def swap_intent(
-    wallet: Wallet,
+    wallet: Directory,
     amount: str,
     sell: str,
     buy: str,
@@ -62,7 +69,7 @@ def swap_intent(
 
 
 def send_intent(
-    wallet: Wallet,
+    wallet: Directory,
     amount: str,
     token: str,
     to: str,
@@ -80,7 +87,16 @@ def send_intent(
     return TransferIntent.of(sent.address, sent.units(amount), addresses[account.chain.name], **options)
 
 
-def _account(wallet: Wallet, among: Sequence[Account], chain: str | None, *tokens: str) -> Account:
+def duration_s(text: str, field: str) -> float:
+    """A time like 90m, 12h, 7d or 2 weeks, in seconds."""
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([a-z]+?)s?", text.strip().lower())
+    for names, seconds in _UNITS.items():
+        if match and match[2] in names and float(match[1]):
+            return float(match[1]) * seconds
+    raise ProtocolError("should be a time like 90m, 12h or 7d", field=field)
+
+
+def _account(wallet: Directory, among: Sequence[Holder], chain: str | None, *tokens: str) -> Holder:
     if chain is not None:
         return wallet.account(chain)
     chains = {account.chain.name: account.chain for account in among}

@@ -94,6 +94,16 @@ class Chain(Settings):
                 raise ValueError(f"{first.symbol} and {token.symbol} have one address; list the token once")
         return self
 
+    @property
+    def usual_wait_s(self) -> float:
+        """How long a payment is waited for, unless its caller says otherwise."""
+        return max(600, 2 * self.finality_time_s)
+
+    @property
+    def most_costs(self) -> int:
+        """The most that one payment may cost in fees and rent, in the chain's coin."""
+        return 0
+
     def find_token(self, address: str) -> Token | None:
         """The listed token at this address, or the chain's own coin for `native`."""
         if address == NATIVE:

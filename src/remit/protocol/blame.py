@@ -9,6 +9,7 @@ NO_FAULT_CODES = frozenset(
         *("over_transaction_limit", "over_daily_limit", "slippage_too_high", "below_price_floor"),
         *("token_not_allowed", "agent_not_allowed", "network_fee_too_high"),
         *("no_budget", "no_price_floor", "recipient_not_listed", "approval_required", "outside_approval"),
+        *("frozen", "not_granted", "over_grant_limit", "grant_ended"),
         # The owner's funds, settings and keys.
         *("insufficient_funds", "unknown_token", "no_code", "wrong_chain", "invalid_config"),
         *("key_locked", "wrong_password", "bad_signer", "key_conflict", "account_busy", "too_many_requests"),

@@ -2,6 +2,7 @@
 
 from remit.chains.signer import Signer
 from remit.wallet.accounts import Account
+from remit.wallet.grants import Grant
 from remit.wallet.plans import Allowance, Change, Order, Plan
 from remit.wallet.policy import Limit, Policy, PriceFloor
 from remit.wallet.receipts import Receipt, Transaction
@@ -16,6 +17,7 @@ __all__ = [
     "ApprovalRequired",
     "Bounds",
     "Change",
+    "Grant",
     "Limit",
     "Order",
     "Plan",

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from remit.chains.config import Chain
 from remit.chains.signer import Signer
-from remit.protocol import ConfigError, RemitError, User
-from remit.protocol.formats import printable, same_address
+from remit.protocol import ConfigError, RemitError
+from remit.protocol.formats import printable
+from remit.wallet.directory import Holder
 from remit.wallet.driver import Driver
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -19,18 +20,8 @@ Signers = Sequence[Signer] | Mapping[str, Signer]
 
 
 @dataclass(frozen=True)
-class Account:
-    chain: Chain
-    address: str
+class Account(Holder):
     driver: Driver
-
-    @property
-    def user(self) -> User:
-        """What an intent's `user` says to spend from here."""
-        return User(address=self.address, chain=self.chain.id)
-
-    def is_(self, chain_id: str, address: str) -> bool:
-        return self.chain.id == chain_id and same_address(self.address, address)
 
 
 class SignerFailed(RemitError):

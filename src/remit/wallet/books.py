@@ -11,8 +11,8 @@ from remit.protocol import ConfigError, Delivery, RemitError
 from remit.protocol.formats import printable
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.storage.base import T
+from remit.wallet import audit, lifecycle, records
 from remit.wallet import events as on
-from remit.wallet import lifecycle, records
 from remit.wallet.payments import UNSIGNED, Payment
 from remit.wallet.schema import SCHEMA
 
@@ -126,7 +126,8 @@ class Books:
             raise ConfigError(f"nothing has the key {printable(key, 200)}", code="not_found")
         new = self._elapsed(tx, old, now)
         for event, at in events:
-            new = lifecycle.apply(new, event, at or now)
+            before, new = new, lifecycle.apply(new, event, at or now)
+            audit.note(tx, before, new, event, now)
         if guard:
             guard(tx, old, new)
         if new is not old and new != old:

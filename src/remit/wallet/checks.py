@@ -24,13 +24,17 @@ class Checks:
     policy: Policy
     contacts: Contacts
 
+    def order_of(self, intent: ChainIntent, quote: Quote | None) -> tuple[Account, Order]:
+        account = account_for(self.accounts, intent.user.chain, intent.user.address)
+        kind = kind_of(intent) or kind_named(type(intent).__name__)
+        return account, kind.order(intent, quote, account.chain, account.address)
+
     def screen(
         self, intent: ChainIntent, quote: Quote | None, agent_id: str | None, spent: Spent
     ) -> tuple[Account, Order]:
         """Refuse what the owner's limits rule out whatever the transaction is. This needs no node."""
-        account = account_for(self.accounts, intent.user.chain, intent.user.address)
-        kind = kind_of(intent) or kind_named(type(intent).__name__)
-        order = kind.order(intent, quote, account.chain, account.address)
+        account, order = self.order_of(intent, quote)
+        kind = kind_named(order.kind)
         account.driver.check_recipient(order.recipient)
         reasons = [
             *self.policy.forbidden(account.chain, order, kind.slippage(intent), agent_id),

@@ -1,18 +1,23 @@
 """A payment's first signature: judge the delivery, sign, and store that with its budget before it is sent."""
 
+import math
 import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from remit.protocol import Delivery, RemitError
+from remit.protocol import NATIVE, ChainIntent, Delivery, RemitError
 from remit.storage import StorageError, Tx
 from remit.wallet import events as on
-from remit.wallet import records, spending
+from remit.wallet import permission, records, spending
+from remit.wallet.accounts import Account, account_for
 from remit.wallet.books import Books, Claim
 from remit.wallet.checks import Checks
 from remit.wallet.driver import reading_replies
 from remit.wallet.payments import Payment, Stage
+from remit.wallet.permission import Permission
+from remit.wallet.plans import Order
+from remit.wallet.policy import Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 from remit.wallet.teller import MAX_RACES, Raced, Teller, too_busy
@@ -36,26 +41,55 @@ class Committer:
             return Verdict(reasons=[Reason(RefusalCode.DENIED, f"{request.decided_by} denied this")]), None
         if request and approval is None:
             approval = request.approval(time.time())
-        spent, used = await self.books.read(
-            lambda tx: (
-                spending.spent(tx, time.time()),
-                approval and records.owner_of(tx, "approval", approval.id),
-            )
-        )
+
+        def read(tx: Tx) -> tuple[Spent, bool, Permission]:
+            used = approval is not None and records.owner_of(tx, "approval", approval.id) is not None
+            now, grant = time.time(), payment.grant if payment else None
+            return spending.spent(tx, now), used, permission.read(tx, grant, now)
+
+        spent, used, allowed = await self.books.read(read)
         verdict = await self.checks.examine(delivery.intent, delivery.response, spent, time.time())
-        return self.checks.allow(verdict, approval, time.time(), used=bool(used)), approval
+        if not (verdict.ok and (order := verdict.order) and verdict.plan and verdict.bounds):
+            return verdict, approval
+        chain = account_for(self.checks.accounts, verdict.bounds.chain, order.account).chain
+        if against := allowed.against(
+            self.checks.chains, chain, order, verdict.plan.network_fee + verdict.plan.rent
+        ):
+            return verdict.changed(reasons=tuple(against)), approval
+        verdict = self.checks.allow(verdict, approval, time.time(), used=used)
+        if (
+            approval is None
+            and allowed.grant
+            and (unlisted := tuple(allowed.grant.uncovered(chain.id, order)))
+        ):
+            asks = self.checks.policy.ask != "never"
+            verdict = verdict.changed(reasons=(*verdict.reasons, *unlisted), needs_approval=asks)
+        return verdict, approval
+
+    async def screen(self, intent: ChainIntent, grant: str | None) -> tuple[Account, Order]:
+        """Raise Refused if no response to this intent could pass. No node is asked."""
+        now = time.time()
+        spent, allowed = await self.books.read(
+            lambda tx: (spending.spent(tx, now), permission.read(tx, grant, now))
+        )
+        account, order = self.checks.order_of(intent, None)
+        if against := allowed.against(self.checks.chains, account.chain, order, 0):
+            raise Refused.of(against)
+        return self.checks.screen(intent, None, None, spent)
 
     async def hold(self, claim: Claim, verdict: Verdict) -> None:
         """Put the claim's delivery before a person, or raise Refused if no approval could let it pass."""
         verdict.raise_if_refused()
 
         def check_room(tx: Tx, old: Payment, new: Payment) -> None:
+            if new.request is None or (old.request and old.stage is not Stage.RUNNING):
+                return
             asking = records.at_stage((Stage.WAITING, Stage.APPROVED))
-            sql = f"SELECT count(*) FROM wallet_payments WHERE {asking} AND lapses_at > ? AND key != ?"
-            if tx.all(sql, time.time(), new.key)[0][0] >= MAX_WAITING:
-                raise RemitError(
-                    f"{MAX_WAITING} requests already wait for a person", code="too_many_requests"
-                )
+            sql = f"SELECT grant_name FROM wallet_payments WHERE {asking} AND lapses_at > ?"
+            whose = [grant for (grant,) in tx.all(sql, time.time())]
+            most = permission.grants(tx, "name = ?", new.grant)[0].max_waiting if new.grant else MAX_WAITING
+            if whose.count(new.grant) >= most:  # Counted apart, so that no grant crowds out the owner.
+                raise RemitError(f"{most} requests already wait for a person", code="too_many_requests")
 
         await claim.record(on.Held(claim.runner, verdict, secrets.token_hex(5)), guard=check_room)
 
@@ -77,6 +111,9 @@ class Committer:
             return await self.hold(claim, verdict)
 
         receipt = _receipt(claim.payment.key, delivery, teller, verdict, approval)
+        if name := claim.payment.grant:
+            (grant,) = await self.books.read(lambda tx: permission.grants(tx, "name = ?", name))
+            receipt = receipt.changed(sign_by=min(receipt.sign_by, grant.expires_at or math.inf))
         others, in_lane = await self.books.read(lambda tx: teller.neighbours_of(tx, receipt))
         if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):
             await teller.watcher.observe(unsure)  # They may have left the lane since anyone last looked.
@@ -92,7 +129,7 @@ class Committer:
                 approval and not records.bind(tx, "approval", approval.id, new.key)
             ):
                 raise Raced
-            self.check_limits(tx, teller, receipt)
+            self.check_limits(tx, teller, receipt, new.grant)
 
         await claim.record(on.Signed(claim.runner, receipt, verdict), guard=admit)
         if claim.payment.receipt is not receipt:
@@ -104,18 +141,20 @@ class Committer:
         return claim.see(payment)
 
     def check_limits(
-        self, tx: Tx, teller: Teller, receipt: Receipt, instead_of: Receipt | None = None
+        self, tx: Tx, teller: Teller, receipt: Receipt, grant: str | None, instead_of: Receipt | None = None
     ) -> None:
-        """Raise Refused unless the owner's limits have room for a receipt at its worst."""
-        spent = dict(spending.spent(tx, time.time()))
-        wanted, held = receipt.spending(), instead_of.spending() if instead_of else {}
-        for token, units in held.items():
-            spent[receipt.chain, token] -= units
-        more = {token: units for token, units in wanted.items() if units > held.get(token, 0)}
-        if over := list(
-            self.checks.policy.over_limits(self.checks.chains, teller.account.chain, more, spent)
-        ):
-            raise Refused.of(over)
+        """Raise Refused unless the freeze switch, the grant and the limits pass a receipt at its worst."""
+        now, chains, chain = time.time(), self.checks.chains, teller.account.chain
+        spent, wanted = dict(spending.spent(tx, now)), receipt.spending()
+        order, costs = receipt.order, receipt.costs_charged
+        if instead_of:  # Only its fees have risen, and the rest is charged already.
+            held = instead_of.spending()[NATIVE]
+            spent[chain.id, NATIVE] -= held
+            wanted = {NATIVE: wanted[NATIVE]} if wanted[NATIVE] > held else {}
+            order, costs = order.changed(amount=0), costs - instead_of.costs_charged
+        reasons = permission.read(tx, grant, now).against(chains, chain, order, costs)
+        if reasons := reasons or list(self.checks.policy.over_limits(chains, chain, wanted, spent)):
+            raise Refused.of(reasons)
 
 
 def _receipt(

@@ -27,6 +27,7 @@ class Asked(Event):
     """The caller may bring an approval of its own, so it takes on a payment that waits for one, too."""
     reopens: bool = True
     """False leaves a failure standing, unless it was only an interruption."""
+    grant: str | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,13 @@ class Resolved(Event):
     happened: bool
     by: str
     finding: Finding
+
+
+@dataclass(frozen=True)
+class Halted(Event):
+    """The owner has frozen the wallet, or revoked the payment's grant."""
+
+    why: RemitError
 
 
 # The chain and the clock

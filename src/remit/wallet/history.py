@@ -25,6 +25,7 @@ class Query:
     since: datetime | float | None = None
     until: datetime | float | None = None
     """The first moment that is left out."""
+    grant: str | None = None
     signed_only: bool = False
 
     def sql(self) -> tuple[str, list[Any]]:
@@ -40,6 +41,9 @@ class Query:
                 raise ConfigError(f"{printable(unknown[0], 40)} is not a status; choose from {known}")
             conditions.append(f"status IN ({', '.join('?' * len(statuses))})")
             values += statuses
+        if self.grant is not None:
+            conditions.append("grant_name = ?")
+            values.append(printable(self.grant))
         for condition, moment in (("dated_at >= ?", self.since), ("dated_at < ?", self.until)):
             if moment is not None:
                 conditions.append(condition)

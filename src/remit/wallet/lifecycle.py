@@ -96,6 +96,8 @@ def next_step(payment: Payment, caller: Caller, now: float) -> Next:
 
 
 def _check_key(payment: Payment, event: on.Asked, now: float) -> Payment:
+    if event.grant != payment.grant:
+        raise ConfigError("that key, or that intent's id, is another's", code="key_conflict")
     if not is_same_request(event.intent, payment.intent):
         why = f"the key {payment.key} already names another request: {payment.summary}"
         raise ConfigError(why, code="key_conflict")
@@ -332,6 +334,20 @@ def _cancel_unpaid(payment: Payment, event: on.Cancelled, now: float) -> Payment
     return payment.changed(cancelled_by_owner=payment.cancelled_by_owner or event.by_owner)
 
 
+def _halt_unsigned(payment: Payment, event: on.Halted, now: float) -> Payment:
+    return _ended(payment, "refused", event.why, now)
+
+
+def _halt_signed(payment: Payment, event: on.Halted, now: float) -> Payment:
+    """An action that is signed has left the process. Whether to race it is for the owner to say."""
+    assert payment.receipt
+    if payment.receipt.action or payment.receipt.given_up:
+        return payment
+    return told(
+        _given_up(payment, "cancelled", event.why.message), now, "stopping", f"Stopped: {event.why.message}"
+    )
+
+
 def _resolve(payment: Payment, event: on.Resolved, now: float) -> Payment:
     """Take a person's word only where no node can tell. An action that was never signed is just cancelled."""
     assert payment.receipt
@@ -434,6 +450,7 @@ TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
         Stage.SIGNED: _cancel_signed,
         Stage.UNPAID: _cancel_unpaid,
     },
+    on.Halted: {**_at(UNSIGNED, _halt_unsigned), Stage.SIGNED: _halt_signed},
     on.Resolved: {Stage.SIGNED: _resolve, **_at(UNSIGNED, _refuse_resolve)},
     on.Progressed: _at(WATCHED, _progress),
     on.Elapsed: _at(UNSIGNED, _elapse),

@@ -134,6 +134,8 @@ class Payment(Record):
     chain: str | None = None
     """The owner's name for the chain."""
     requester: str | None = None
+    grant: str | None = None
+    """The name of the grant that asked, if one did."""
     memo: str | None = None
     runner: str | None = None
     """The call that is working on it, before anything is signed."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
 from remit.chains.config import Token
@@ -100,5 +100,5 @@ class Plan(Record):
     """False when it calls a target that the owner trusts by name, so that only the simulation vouches."""
     warnings: tuple[str, ...] = ()
     """What else a person should know, such as a mint's permanent delegate."""
-    call: dict[str, Any]
+    call: dict[str, Any] = Field(default_factory=dict)
     """What the driver needs to sign it later, as JSON. The driver alone reads it."""

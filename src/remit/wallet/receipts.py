@@ -17,8 +17,8 @@ class Transaction(Record):
 
     role: Literal["approve", "action", "revoke", "cancel"]
     hash: str
-    raw: str = Field(repr=False)
-    """As the node takes it: hex on EVM, base64 on Solana."""
+    raw: str = Field("", repr=False)
+    """As the node takes it: hex on EVM, base64 on Solana. It never leaves the owner's process."""
     max_fee: Units
     status: Status = "pending"
     fee: Units | None = None
@@ -30,6 +30,10 @@ class Transaction(Record):
     """Its block's own time, once that block is final."""
     nonce: int | None = None
     last_valid_height: int | None = None
+
+    @property
+    def undoes(self) -> bool:
+        return self.role in ("revoke", "cancel")
 
 
 class Receipt(Record):
@@ -77,13 +81,22 @@ class Receipt(Record):
         """What its transactions have paid the network so far."""
         return sum(transaction.fee or 0 for transaction in self.transactions)
 
-    def spending(self) -> dict[str, int]:
-        """What counts against the budget, by token: the most while pending, and then what really left."""
-        if self.status == "confirmed":
-            return self.order.spending(self.fee + self.rent_paid)
+    @property
+    def amount_charged(self) -> int:
+        """How much of the amount counts against a budget: all, until it is certain that none left."""
+        return self.order.amount if self.status in ("pending", "confirmed") else 0
+
+    @property
+    def costs_charged(self) -> int:
+        """Likewise its network fees and rent: the most while pending, and then what they really were."""
         if self.status != "pending":
-            return {NATIVE: self.fee}
+            return self.fee + self.rent_paid
         by_cost = sorted(self.transactions, key=lambda transaction: transaction.max_fee)
         dearest_variants = {transaction.nonce: transaction.max_fee for transaction in by_cost}
-        fee = max(self.plan.network_fee, sum(dearest_variants.values()))
-        return self.order.spending(fee + self.plan.rent)
+        return max(self.plan.network_fee, sum(dearest_variants.values())) + self.plan.rent
+
+    def spending(self) -> dict[str, int]:
+        """What counts against the budget, by token."""
+        return (
+            self.order.spending(self.costs_charged) if self.amount_charged else {NATIVE: self.costs_charged}
+        )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from remit.protocol import format_amount
 from remit.storage import Row, Tx
 from remit.wallet import neighbours, spending
 from remit.wallet.payments import UNSIGNED, WATCHED, Payment, Stage
@@ -13,7 +14,7 @@ Sort = Literal["key", "request", "approval", "transaction", "moved"]
 
 _COLUMNS = (
     "key", "stage", "status", "account", "lane", "runner", "lapses_at", "dated_at",
-    "unreported", "words", "record",
+    "unreported", "words", "grant_name", "chain", "token", "amount", "record",
 )  # fmt: skip
 _UPSERT = (
     f"INSERT INTO wallet_payments ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
@@ -64,7 +65,10 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
         receipt.lane if receipt and stage in WATCHED else None,
         new.runner,
         new.request.expires_at if new.request and stage in UNSIGNED else None,
-        *(new.dated_at, int(bool(new.reports)), _words(new), new.model_dump_json()),
+        *(new.dated_at, int(bool(new.reports)), _words(new), new.grant, new.chain),
+        receipt and receipt.order.token_in.symbol,
+        receipt and format_amount(receipt.order.amount, receipt.order.token_in.decimals),
+        new.model_dump_json(),
     )
     if old is None:
         bind(tx, "key", new.key, new.key)

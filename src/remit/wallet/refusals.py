@@ -52,6 +52,10 @@ class RefusalCode(StrEnum):
     AGENT_NOT_ALLOWED = "agent_not_allowed"
     DENIED = "denied"
     CANCELLED = "cancelled"
+    FROZEN = "frozen"
+    NOT_GRANTED = "not_granted"
+    OVER_GRANT_LIMIT = "over_grant_limit"
+    GRANT_ENDED = "grant_ended"
 
     # Allowed: what the policy does not cover, and a person may approve.
     NO_BUDGET = "no_budget"

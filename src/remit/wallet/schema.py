@@ -31,7 +31,9 @@ SCHEMA = Schema(
             seq SERIAL_KEY, key TEXT NOT NULL UNIQUE, stage TEXT NOT NULL, status TEXT NOT NULL,
             account TEXT, lane TEXT, runner TEXT, lapses_at DOUBLE PRECISION,
             dated_at DOUBLE PRECISION NOT NULL, unreported INTEGER NOT NULL, words TEXT NOT NULL,
-            record TEXT NOT NULL);
+            grant_name TEXT, chain TEXT, token TEXT, amount TEXT, record TEXT NOT NULL);
+        CREATE INDEX wallet_payments_grant ON wallet_payments (grant_name, dated_at, seq)
+            WHERE grant_name IS NOT NULL;
         CREATE INDEX wallet_payments_stage ON wallet_payments (stage, account, seq);
         CREATE INDEX wallet_payments_date ON wallet_payments (dated_at, seq);
         CREATE INDEX wallet_payments_lane ON wallet_payments (lane, account) WHERE lane IS NOT NULL;
@@ -47,11 +49,19 @@ SCHEMA = Schema(
         CREATE INDEX wallet_nonces_account ON wallet_nonces (account, nonce);
         CREATE INDEX wallet_nonces_unmined ON wallet_nonces (account) WHERE mined = 0;
         CREATE TABLE wallet_charges (
-            key TEXT NOT NULL, attempt INTEGER NOT NULL, chain TEXT NOT NULL, token TEXT NOT NULL,
-            units TEXT NOT NULL, counts_until DOUBLE PRECISION NOT NULL, PRIMARY KEY (key, attempt, token));
+            key TEXT NOT NULL, attempt INTEGER NOT NULL, scope TEXT NOT NULL, chain TEXT NOT NULL,
+            token TEXT NOT NULL, units TEXT NOT NULL, counts_until DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (key, attempt, scope, token));
         CREATE INDEX wallet_charges_ending ON wallet_charges (counts_until);
         CREATE TABLE wallet_totals (
-            chain TEXT NOT NULL, token TEXT NOT NULL, units TEXT NOT NULL, PRIMARY KEY (chain, token))
+            scope TEXT NOT NULL, chain TEXT NOT NULL, token TEXT NOT NULL, units TEXT NOT NULL,
+            PRIMARY KEY (scope, chain, token));
+        CREATE TABLE wallet_grants (
+            name TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE, record TEXT NOT NULL);
+        CREATE TABLE wallet_freeze (frozen_by TEXT NOT NULL, at DOUBLE PRECISION NOT NULL);
+        CREATE TABLE wallet_decisions (
+            seq SERIAL_KEY, at DOUBLE PRECISION NOT NULL, made_by TEXT NOT NULL, action TEXT NOT NULL,
+            subject TEXT NOT NULL, detail TEXT NOT NULL)
         """,
     ],
 )

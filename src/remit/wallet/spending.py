@@ -5,61 +5,78 @@ Each total is the sum of its token's charges. A charge that is a day old leaves 
 
 from collections import Counter
 
+from remit.protocol import NATIVE
 from remit.storage import Row, Tx
 from remit.wallet.lifecycle import DAY_S
 from remit.wallet.payments import WATCHED, Payment
 from remit.wallet.policy import Spent
 
+OWNER = ""
+"""The scope of the policy's budgets, against which every payment counts."""
+
 _UNTIL_SETTLED = 1e18
-_CHARGES = "SELECT chain, token, units FROM wallet_charges"
+_CHARGES = "SELECT scope, chain, token, units FROM wallet_charges"
+
+_Sums = Counter[tuple[str, str, str]]
+"""Base units by scope, chain id and token address."""
 
 
-def spent(tx: Tx, now: float) -> Spent:
-    totals = _summed(tx.all("SELECT chain, token, units FROM wallet_totals"))
-    totals.subtract(_summed(tx.all(f"{_CHARGES} WHERE counts_until <= ?", now)))
-    return totals
+def scopes_of(grant: str) -> tuple[str, str]:
+    """A grant's payments also count against its amounts, and apart from those against its network fees."""
+    return f"amounts:{grant}", f"fees:{grant}"
+
+
+def spent(tx: Tx, now: float, scope: str = OWNER) -> Spent:
+    totals = _summed(tx.all("SELECT scope, chain, token, units FROM wallet_totals WHERE scope = ?", scope))
+    totals.subtract(_summed(tx.all(f"{_CHARGES} WHERE counts_until <= ? AND scope = ?", now, scope)))
+    return {(chain, token): units for (_, chain, token), units in totals.items()}
 
 
 def update(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
     """Charge a payment at its worst while it can land, and then at what it cost, for a day."""
     assert new.receipt
-    is_open, charge = _charge(new)
-    if old and old.receipt and _charge(old) == (is_open, charge):
+    is_open, charges = _charges(new)
+    if old and old.receipt and _charges(old) == (is_open, charges):
         return
     until = _UNTIL_SETTLED if is_open else (new.receipt.paid_at or now) + DAY_S
-    chain, attempt, change = new.receipt.chain, len(new.earlier), Counter[tuple[str, str]]()
+    attempt, change = len(new.earlier), _Sums(charges)
     for condition, values in (("key = ? AND attempt = ?", (new.key, attempt)), ("counts_until <= ?", (now,))):
         if gone := tx.all(f"{_CHARGES} WHERE {condition}", *values):
             change.subtract(_summed(gone))
             tx.run(f"DELETE FROM wallet_charges WHERE {condition}", *values)
-    for token, units in charge.items():
-        sql = "INSERT INTO wallet_charges VALUES (?, ?, ?, ?, ?, ?)"
-        tx.run(sql, new.key, attempt, chain, token, str(units), until)
-        change[chain, token] += units
+    for name, units in charges.items():
+        sql = "INSERT INTO wallet_charges VALUES (?, ?, ?, ?, ?, ?, ?)"
+        tx.run(sql, new.key, attempt, *name, str(units), until)
     for name, units in change.items():
         if units:
-            _add(tx, *name, units)
+            _add(tx, name, units)
 
 
-def _charge(payment: Payment) -> tuple[bool, dict[str, int]]:
+def _charges(payment: Payment) -> tuple[bool, dict[tuple[str, str, str], int]]:
     is_open = payment.stage in WATCHED
     receipt = payment.receipt if is_open else payment.shown_receipt
     assert receipt
-    return is_open, receipt.spending()
+    charges = {(OWNER, receipt.chain, token): units for token, units in receipt.spending().items()}
+    if payment.grant:
+        amounts, fees = scopes_of(payment.grant)
+        charges[amounts, receipt.chain, receipt.order.token_in.address] = receipt.amount_charged
+        charges[fees, receipt.chain, NATIVE] = receipt.costs_charged
+    return is_open, charges
 
 
-def _add(tx: Tx, chain: str, token: str, units: int) -> None:
+def _add(tx: Tx, name: tuple[str, str, str], units: int) -> None:
     """Amounts are text, since they outgrow SQL's integers."""
-    (total,) = tx.one("SELECT units FROM wallet_totals WHERE chain = ? AND token = ?", chain, token) or (0,)
+    sql = "SELECT units FROM wallet_totals WHERE scope = ? AND chain = ? AND token = ?"
+    (total,) = tx.one(sql, *name) or (0,)
     tx.run(
-        "INSERT INTO wallet_totals VALUES (?, ?, ?) "
-        "ON CONFLICT (chain, token) DO UPDATE SET units = excluded.units",
-        *(chain, token, str(int(total) + units)),
+        "INSERT INTO wallet_totals VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (scope, chain, token) DO UPDATE SET units = excluded.units",
+        *(*name, str(int(total) + units)),
     )
 
 
-def _summed(rows: list[Row]) -> Counter[tuple[str, str]]:
-    totals = Counter[tuple[str, str]]()
-    for chain, token, units in rows:
-        totals[chain, token] += int(units)
+def _summed(rows: list[Row]) -> _Sums:
+    totals = _Sums()
+    for scope, chain, token, units in rows:
+        totals[scope, chain, token] += int(units)
     return totals

@@ -21,7 +21,6 @@ MAX_RACES = 100
 _TURN_S = 2
 _SIGNER_PATIENCE_S = 5
 _LEAST_LOOK_S = 3
-_LEAST_WAIT_S = 600
 
 _Step = Callable[[Receipt, Neighbours], Awaitable[Receipt]]
 
@@ -92,9 +91,7 @@ class Teller:
     ) -> Payment:
         """Refresh until the payment is final, time runs out, or a key needs a person's help."""
         chain = self.account.chain
-        if timeout_s is None:
-            timeout_s = max(_LEAST_WAIT_S, 2 * chain.finality_time_s)
-        deadline = time.monotonic() + timeout_s
+        deadline = time.monotonic() + (chain.usual_wait_s if timeout_s is None else timeout_s)
         pause_s, longest_pause_s = max(chain.block_time_s / 4, 1 / 8), max(chain.block_time_s / 2, 2)
         while payment.stage is Stage.SIGNED:
             before, problem = payment, None

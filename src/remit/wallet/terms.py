@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from remit.chains.config import Chain
 from remit.protocol import ConfigError, Intent, TextIntent
 from remit.protocol.formats import printable
+from remit.wallet.grants import key_within
 from remit.wallet.kinds import Show, kind_of
 from remit.wallet.payments import Payment, Story
 
@@ -21,6 +22,7 @@ def draft(
     key: str | None = None,
     memo: str | None = None,
     requester: str | None = None,
+    grant: str | None = None,
 ) -> Payment:
     """The record that an intent gets if its key is new."""
     if memo and len(memo) > MAX_MEMO_CHARS:
@@ -34,7 +36,8 @@ def draft(
         verb, summary = "task", f"Task for {', '.join(intent.capabilities)}"
     chain, asked = _chain_of(intent, chains), intent.to_dict()
     return Payment(
-        key=intent.id if key is None else valid_key(key),
+        key=key_within(grant, intent.id if key is None else valid_key(key)),
+        grant=grant,
         kind=verb,
         summary=summary,
         asked=asked,

@@ -6,19 +6,21 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, cast
 
 from remit.chains.config import Chain
-from remit.protocol import ChainIntent, ConfigError, Delivery, Intent, RemitError, Response
+from remit.protocol import ChainIntent, Delivery, Intent, RemitError, Response
 from remit.protocol.formats import printable
 from remit.storage import Store, Tx, open_database
 from remit.wallet import events as on
-from remit.wallet import history, records, spending, terms, upgrade
+from remit.wallet import history, permission, records, spending, terms, upgrade
 from remit.wallet.accounts import Account, SignerFailed, Signers, account_for, open_accounts
 from remit.wallet.books import Books, Claim
 from remit.wallet.checks import Checks
 from remit.wallet.committing import Committer
 from remit.wallet.contacts import Contacts, WrittenContacts
+from remit.wallet.control import Control
+from remit.wallet.directory import Directory
 from remit.wallet.driver import reading_replies
 from remit.wallet.payments import WATCHED, Payment, Stage
 from remit.wallet.policy import Policy, Spent
@@ -35,12 +37,14 @@ OWNER = "the owner"
 _JOIN_S = 60
 
 
-class Wallet:
+class Wallet(Directory):
     """Trusts its own settings and its nodes, and nothing that an agent or a model says.
 
     `store` is what makes a commit happen once, so `:memory:` is for tests only. With no `policy`,
     nothing is signed without a person's approval.
     """
+
+    accounts: tuple[Account, ...]
 
     def __init__(
         self,
@@ -64,6 +68,7 @@ class Wallet:
         self.books = Books(open_database(store))
         self.books.upgrades.append(partial(upgrade.move_wallet, self.chains))
         self.committer = Committer(self.books, self._checks)
+        self.control = Control(self.books, self)
         self._tellers = [Teller(account, self.books) for account in self.accounts]
 
     @classmethod
@@ -109,13 +114,7 @@ class Wallet:
 
     def account(self, chain: str) -> Account:
         """The first account on the chain with this name or id."""
-        for account in self.accounts:
-            if chain == account.chain.id or chain.casefold() == account.chain.name.casefold():
-                return account
-        known = ", ".join(chain.name for chain in self.chains) or "none"
-        raise ConfigError(
-            f"no chain is called {printable(chain, 60)}; this wallet has {known}", code="unknown_chain"
-        )
+        return cast(Account, super().account(chain))
 
     async def balances(self, chain: str) -> dict[str, int]:
         """Base units of each listed token on a chain, by symbol."""
@@ -129,9 +128,9 @@ class Wallet:
 
     # Checking
 
-    async def screen(self, intent: ChainIntent) -> None:
+    async def screen(self, intent: ChainIntent, *, grant: str | None = None) -> None:
         """Raise Refused if no response to this intent could pass, so that no agent need be asked."""
-        account, order = self._checks.screen(intent, None, None, await self._spent())
+        account, order = await self.committer.screen(intent, grant)
         token = order.token_in
         if (held := (await _balances(account))[token.symbol]) < order.amount:
             why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
@@ -221,15 +220,19 @@ class Wallet:
 
     # Stepping in
 
-    async def speed_up(self, receipt: Receipt) -> Receipt:
+    async def speed_up(self, receipt: Receipt, *, by_owner: bool = True) -> Receipt:
         """Sign the step that hangs again, on the same nonce, with a higher fee."""
         teller = self.teller_of(receipt)
 
         def within_limits(tx: Tx, old: Payment, new: Payment) -> None:
-            if new.receipt and not new.receipt.given_up:  # What undoes is never refused by a budget.
-                self.committer.check_limits(tx, teller, new.receipt, instead_of=old.receipt)
+            if new.receipt and not (by_owner and new.receipt.given_up):  # The owner may always undo.
+                grant = None if by_owner else new.grant
+                self.committer.check_limits(tx, teller, new.receipt, grant, instead_of=old.receipt)
 
-        return _shown(await teller.speed_up((await self._signed(receipt.key)).key, within_limits), receipt)
+        payment = await self._signed(receipt.key)
+        if not (payment.receipt and payment.receipt.given_up) and (freeze := await self.control.frozen()):
+            raise Refused.of([freeze.reason])
+        return _shown(await teller.speed_up(payment.key, within_limits), receipt)
 
     async def cancel(self, receipt: Receipt, *, by: str = OWNER) -> Receipt:
         """Never sign the action, and race one that hangs with an empty transaction. Either may win."""
@@ -381,7 +384,16 @@ class Wallet:
     async def _decide(self, decision: on.Approved | on.Denied) -> Request:
         if (payment := await self.books.find(decision.request_id, "request")) is None:
             raise RemitError(f"no request has the id {printable(decision.request_id, 60)}", code="not_found")
-        request = (await self.books.apply(payment.key, decision)).request
+
+        def unless_frozen(tx: Tx, old: Payment, new: Payment) -> None:
+            if (
+                old.stage is Stage.WAITING
+                and new.stage is Stage.APPROVED
+                and (freeze := permission.frozen(tx))
+            ):
+                raise Refused.of([freeze.reason])
+
+        request = (await self.books.apply(payment.key, decision, guard=unless_frozen)).request
         assert request
         return request
 

@@ -13,7 +13,7 @@ from remit.protocol import RemitError
 from remit.storage import StorageError, Tx
 from remit.support.tasks import Tasks
 from remit.wallet import events as on
-from remit.wallet import records
+from remit.wallet import permission, records
 from remit.wallet.accounts import Account
 from remit.wallet.books import Books
 from remit.wallet.driver import Finding, Observation, reading_replies
@@ -86,14 +86,21 @@ class Watcher:
     async def send(self, payment: Payment, transactions: Sequence[Transaction]) -> tuple[Payment, bool]:
         """Broadcast what has just been stored. Returns the payment, and whether the node took it all."""
         assert payment.receipt
-        if refusals := await self._broadcast(transactions):
-            with suppress(StorageError):
-                event = on.Progressed(payment.receipt, _noting(payment.receipt, refusals))
-                payment = await self._books.apply(payment.key, event)
-        return payment, not refusals
+        with suppress(StorageError):  # The bytes are stored, so the next look sends them.
+            if not (refusals := await self._broadcast(transactions)):
+                return payment, True
+            event = on.Progressed(payment.receipt, _noting(payment.receipt, refusals))
+            payment = await self._books.apply(payment.key, event)
+        return payment, False
 
     async def _broadcast(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
-        """A refusal ends nothing, since another node may hold the bytes."""
+        """Returns why some were not taken. That ends nothing, since another node may hold the bytes."""
+        if transactions and (freeze := await self._books.read(permission.frozen)):
+            held = {each.hash: freeze.reason.message for each in transactions if not each.undoes}
+            return held | dict(await self._send([each for each in transactions if each.undoes]))
+        return await self._send(transactions)
+
+    async def _send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
         if not transactions:
             return {}
         try:

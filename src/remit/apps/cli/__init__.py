@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from remit.actions.requests import REQUESTS
-from remit.apps.cli import agent, history, hub, keys, review, serve, setup, trade
+from remit.apps.cli import agent, grants, history, hub, keys, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -62,12 +62,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *map(trade.command_for, REQUESTS.values()),
     *(trade.submit, trade.retry, trade.check, trade.balances),
     *(history.history, review.status, review.pending, review.approve, review.deny, review.resolve),
-    *(serve.chat, serve.console, serve.mcp),
+    *(grants.freeze, grants.unfreeze, grants.audit),
+    *(serve.serve, serve.chat, serve.console, serve.mcp),
     *(setup.init, setup.doctor, keys.keys),
     *(agent.agent, hub.hub, hub.fees),
 )
 for command in _COMMANDS:
     app.command()(command)
+app.add_typer(grants.grant, name="grant")
 
 
 def main() -> None:

@@ -4,6 +4,7 @@
 """
 
 import json
+import os
 import sys
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,16 @@ def config_path(home: Path) -> Path:
     return home.expanduser() / "remit.toml"
 
 
+def remote() -> tuple[str, str] | None:
+    """The service's URL and a token, if the environment names them. Then no home is used."""
+    from remit.protocol import ConfigError
+
+    url, token = (os.environ.get(name, "").strip() for name in ("REMIT_URL", "REMIT_TOKEN"))
+    if bool(url) != bool(token):
+        raise ConfigError("REMIT_URL and REMIT_TOKEN go together; set both, or neither")
+    return (url, token) if url else None
+
+
 def load_config(home: Path) -> "Config":
     from remit.wallet.config import read_config
 
@@ -62,6 +73,8 @@ def mistakes(as_json: bool) -> Iterator[None]:
             emit({"error": {"code": code, "message": str(error)}})
         note(f"Error: {printable(str(error), 2000)}", "red")
         bad_input = isinstance(error, ConfigError | ProtocolError) or code in ("not_found", "already_decided")
+        if code in ("unauthorized", "forbidden", "frozen"):
+            raise typer.Exit(Exit.REFUSED) from None
         raise typer.Exit(Exit.BAD_INPUT if bad_input else Exit.FAILED) from None
 
 

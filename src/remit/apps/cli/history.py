@@ -11,7 +11,7 @@ from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, emit, note, say, t
 from remit.apps.cli.review import at_desk, local_time
 
 if TYPE_CHECKING:
-    from remit.actions import Desk
+    from remit.actions.remote import AnyDesk
 
 _USUAL_LIMIT = 50
 
@@ -33,6 +33,7 @@ def history(
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Up to this time, or through this day.")
     ] = None,
+    grant: Annotated[str | None, typer.Option(metavar="NAME", help="Only what this grant asked for.")] = None,
     limit: Annotated[
         int | None,
         typer.Option(min=1, max=10**9, help="How many, newest first. [default: 50, or all with --csv]"),
@@ -53,6 +54,7 @@ def history(
     filters: dict[str, Any] = {
         "search": " ".join([*(words or ()), search or ""]).strip(),
         "status": [each for text in status or () for each in text.lower().replace(",", " ").split()],
+        "grant": grant and grant.strip().lower(),
         "since": _moment(since, "--since", whole_day=False),
         "until": _moment(until, "--until", whole_day=True),
     }
@@ -75,7 +77,7 @@ def history(
     return None
 
 
-async def _write_csv(desk: "Desk", filters: dict[str, Any], limit: int | None) -> None:
+async def _write_csv(desk: "AnyDesk", filters: dict[str, Any], limit: int | None) -> None:
     from remit.actions.export import csv_lines
 
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]

@@ -12,7 +12,8 @@ from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, run, s
 from remit.apps.cli.trade import Wait
 
 if TYPE_CHECKING:
-    from remit.actions import Desk, Run
+    from remit.actions import Run
+    from remit.actions.remote import AnyDesk
     from remit.apps.cli.terminal import Terminal
     from remit.journal import Entry, Journal
 
@@ -51,9 +52,9 @@ def status(
     if speed_up and cancel:
         raise typer.BadParameter("choose --speed-up or --cancel")
 
-    async def work(desk: "Desk", terminal: "Terminal") -> "Run":
+    async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
         if speed_up or cancel:
-            await (desk.cancel(key, by=_who(None)) if cancel else desk.speed_up(key))
+            await (desk.cancel(key, by=who(None)) if cancel else desk.speed_up(key))
         if known := await desk.get(key):
             terminal.recount(known)
         return await desk.resume(key, wait_s=wait_s, on_update=terminal.follow)
@@ -131,13 +132,13 @@ def approve(
     """
     if store is not None:
         return _show_entry(
-            _at_journal(store, as_json, lambda journal: journal.approve(id, by=_who(by))), as_json
+            _at_journal(store, as_json, lambda journal: journal.approve(id, by=who(by))), as_json
         )
     raise typer.Exit(
         _show(
             home,
             as_json,
-            lambda desk, terminal: desk.approve(id, by=_who(by), wait_s=wait_s, on_update=terminal.follow),
+            lambda desk, terminal: desk.approve(id, by=who(by), wait_s=wait_s, on_update=terminal.follow),
         )
     )
 
@@ -151,10 +152,8 @@ def deny(
     remit deny 3f9c1a7e42
     """
     if store is not None:
-        return _show_entry(
-            _at_journal(store, as_json, lambda journal: journal.deny(id, by=_who(by))), as_json
-        )
-    _show(home, as_json, lambda desk, _: desk.deny(id, by=_who(by)))
+        return _show_entry(_at_journal(store, as_json, lambda journal: journal.deny(id, by=who(by))), as_json)
+    _show(home, as_json, lambda desk, _: desk.deny(id, by=who(by)))
     return None
 
 
@@ -179,12 +178,12 @@ def resolve(
     """
     if store is not None:
         entry = _at_journal(
-            store, as_json, lambda journal: journal.resolve(id, happened=happened, result=result, by=_who(by))
+            store, as_json, lambda journal: journal.resolve(id, happened=happened, result=result, by=who(by))
         )
         return _show_entry(entry, as_json)
 
-    async def work(desk: "Desk", _: object) -> "Run":
-        await desk.resolve(id, happened=happened, by=_who(by))
+    async def work(desk: "AnyDesk", _: object) -> "Run":
+        await desk.resolve(id, happened=happened, by=who(by))
         return await desk.resume(id, wait_s=0)
 
     _show(home, as_json, work)
@@ -192,7 +191,7 @@ def resolve(
 
 
 def at_desk(
-    home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awaitable[T]], *, spinner: bool = True
+    home: Path, as_json: bool, work: Callable[["AnyDesk", "Terminal"], Awaitable[T]], *, spinner: bool = True
 ) -> T:
     from remit.apps.cli.terminal import Terminal
 
@@ -205,7 +204,7 @@ def at_desk(
     return run(opened(), as_json)
 
 
-def _show(home: Path, as_json: bool, work: Callable[["Desk", "Terminal"], Awaitable["Run"]]) -> Exit:
+def _show(home: Path, as_json: bool, work: Callable[["AnyDesk", "Terminal"], Awaitable["Run"]]) -> Exit:
     from remit.apps.cli.terminal import Terminal
 
     return Terminal().show(at_desk(home, as_json, work), as_json)
@@ -249,7 +248,7 @@ def _show_entry(entry: "Entry", as_json: bool) -> None:
     return emit(entry.to_dict()) if as_json else _show_entries([entry], False)
 
 
-def _who(by: str | None) -> str:
+def who(by: str | None) -> str:
     from remit.apps.cli.terminal import person
 
     return by or person()

@@ -1,4 +1,4 @@
-"""Commands that keep running: demo, dev, console, mcp and chat."""
+"""Commands that keep running: demo, dev, serve, console, mcp and chat."""
 
 import shlex
 from contextlib import suppress
@@ -16,13 +16,17 @@ from remit.apps.cli.common import (
     load_config,
     mistakes,
     note,
+    remote,
     run,
     say,
 )
 
 if TYPE_CHECKING:
     from remit.actions import Desk
+    from remit.actions.remote import AnyDesk
     from remit.devnet import Playground
+
+USUAL_PORT = 8720
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 is any free one.")]
 
@@ -73,6 +77,51 @@ def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> N
         run(work(), as_json)
 
 
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Beyond loopback, it needs TLS or --proxy.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help=f"0 is any free one. [default: {USUAL_PORT}, if it is free]"),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A certificate chain, as PEM.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    proxy: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The public name of a proxy in front that provides TLS."),
+    ] = None,
+    home: Home = DEFAULT_HOME,
+    as_json: AsJson = False,
+) -> None:
+    """Hold the keys, and serve the HTTP API, the console and MCP on one port. Agents reach it by a grant.
+
+    It carries pending and approved payments on, and sends notifications.
+
+    \b
+    remit serve
+    remit serve --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
+    """
+    from remit.apps.service import Address, open_service
+
+    async def work(desk: "Desk") -> None:
+        async with desk, open_service(desk, address) as service:
+            if as_json:
+                emit(service._asdict())
+            else:
+                say(f"REMIT_URL={service.url}\nYour console: {service.console}")
+                say("Whoever has that link can spend from the wallet. Give agents `remit grant add` instead.")
+            await _until_stopped()
+
+    with mistakes(as_json):
+        port = _usual_port(host) if port is None else port
+        address = Address(host=host, port=port, tls_cert=tls_cert, tls_key=tls_key, proxy=proxy)
+    with suppress(KeyboardInterrupt):
+        run(work(_unlocked_desk(home, as_json)), as_json)
+
+
 def console(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     """Serve the wallet's web page on loopback, and print its link.
 
@@ -102,7 +151,7 @@ def mcp(
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
-    """Offer the wallet to an MCP client, under the owner's policy.
+    """Offer the wallet to an MCP client, under the owner's policy, or by the grant in $REMIT_TOKEN.
 
     Over HTTP, clients send a bearer token: $REMIT_MCP_TOKEN, or else a new one, which is printed.
 
@@ -113,20 +162,30 @@ def mcp(
     import os
     import secrets
 
-    from remit.apps.local import serve_locally
-    from remit.protocol import ConfigError
+    from remit.actions import Desk
+    from remit.protocol import ConfigError, RemitError
 
-    async def work(desk: "Desk") -> None:
+    own = os.environ.get("REMIT_MCP_TOKEN")
+    token = own or secrets.token_urlsafe(24)
+
+    async def authenticate(offered: str) -> None:
+        if not secrets.compare_digest(offered.encode(), token.encode()):
+            raise RemitError("the token is missing or wrong", code="unauthorized")
+
+    async def work(desk: "AnyDesk") -> None:
         try:
-            from remit.apps.mcp import mcp_server
+            from remit.apps.mcp import mcp_server, over_http
         except ImportError as error:
             raise ConfigError("`remit mcp` needs Remit's `mcp` extra") from error
         async with desk, desk.settling():
             if not http:
                 return await mcp_server(desk).run_stdio_async()
-            own = os.environ.get("REMIT_MCP_TOKEN")
-            token, app = own or secrets.token_urlsafe(24), mcp_server(desk).streamable_http_app()
-            async with serve_locally(app, port=port, token=token) as url:
+            from remit.apps.service import server
+
+            async with (
+                over_http(lambda _: desk) as app,
+                server.serve(app, server.Address(port=port), authenticate) as url,
+            ):
                 facts = {"url": f"{url}/mcp"} | ({} if own else {"token": token})
                 if as_json:
                     emit(facts)
@@ -134,8 +193,10 @@ def mcp(
                     say("\n".join(f"{name}: {value}" for name, value in facts.items()))
                 return await _until_stopped()
 
+    with mistakes(as_json):
+        desk = Desk.connect(*service) if (service := remote()) else _unlocked_desk(home, as_json)
     with suppress(KeyboardInterrupt):
-        run(work(_unlocked_desk(home, as_json)), as_json)
+        run(work(desk), as_json)
 
 
 def chat(
@@ -169,6 +230,22 @@ def chat(
             emit({"turns": turns})
 
     run(work(), as_json)
+
+
+def _usual_port(host: str) -> int:
+    import socket
+
+    try:
+        socket.create_server(
+            (host, USUAL_PORT), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError:
+        note(
+            f"Port {USUAL_PORT} is not free, so another is used. Pass --port to keep the URL the same.",
+            "yellow",
+        )
+        return 0
+    return USUAL_PORT
 
 
 def _welcome(playground: "Playground", link: str, home: Path) -> None:

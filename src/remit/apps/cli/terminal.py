@@ -9,15 +9,19 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from remit.actions import Desk, Run, Step
-from remit.apps.cli.common import Exit, config_path, emit, note, say
-from remit.protocol import ConfigError
+from remit.apps.cli.common import Exit, config_path, emit, note, remote, say
+from remit.apps.cli.passwords import keystore_password
 from remit.protocol.formats import printable
 from remit.support.tasks import start_thread
 from remit.wallet import Approval, RefusalCode, Refused, Verdict
+
+if TYPE_CHECKING:
+    from remit.actions.remote import AnyDesk
 
 _COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
 _EXITS = {"confirmed": Exit.DONE, "answered": Exit.DONE, "refused": Exit.REFUSED}
@@ -70,7 +74,10 @@ class Terminal:
         self._spinning = False
         self._last: Step | None = None
 
-    def desk(self, home: Path) -> Desk:
+    def desk(self, home: Path) -> "AnyDesk":
+        """The service that REMIT_URL names, or else the wallet in this home."""
+        if service := remote():
+            return Desk.connect(*service)
         return Desk.from_config(config_path(home), password=self.password)
 
     def follow(self, run: Run) -> None:
@@ -113,14 +120,8 @@ class Terminal:
             self.rest()
 
     def password(self) -> str:
-        if (password := os.environ.get("REMIT_KEY_PASSWORD")) is not None:
-            return password
-        if not sys.stdin.isatty():
-            raise ConfigError(
-                "the keystore is locked; set REMIT_KEY_PASSWORD or password_file", code="key_locked"
-            )
         self.rest()
-        return getpass.getpass("Keystore password: ")
+        return keystore_password()
 
     def show_preview(self, verdict: Verdict) -> None:
         self.rest()
@@ -161,9 +162,13 @@ class Terminal:
             say(printable(run.outcome, 2000), {Exit.DONE: "green", Exit.PENDING: "yellow"}.get(code, "red"))
         if run.status == "pending":
             note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
+        elif run.status == "waiting" and remote():
+            note(
+                f"The owner has been asked. Do not send it anew, but follow it: remit status {quote(run.key)}"
+            )
         elif run.status == "waiting":
             note(f"Decide with: remit approve {run.request_id}, or remit deny {run.request_id}")
-        elif run.status == "approved":
+        elif run.status == "approved" and not remote():
             note(f"Send it with: remit status {quote(run.key)}, or stop it: remit deny {run.request_id}")
         elif run.status == "running":
             note(f"Another process is working on it. Follow it with: remit status {quote(run.key)}")

@@ -25,7 +25,8 @@ from remit.apps.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from remit.actions import Desk, Run
+    from remit.actions import Run
+    from remit.actions.remote import AnyDesk
     from remit.protocol import Intent
     from remit.wallet import Verdict
 
@@ -74,7 +75,7 @@ def command_for(request: RequestType) -> Callable[..., None]:
         values = {name: " ".join(text) if isinstance(text, list) else text for name, text in given.items()}
         own_key = str(uuid4()) if key is None else key
 
-        def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+        def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
             return desk.request(
                 request.name, values, key=own_key, requester=_person(), wait_s=wait_s, **options
             )
@@ -127,7 +128,7 @@ def submit(
         update={"metadata": read.metadata.model_copy(update={"timestamp": int(time.time())})}
     )
 
-    def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+    def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
         return desk.run(intent, key=key, memo=memo, requester=_person(), wait_s=wait_s, **options)
 
     _carry_out(ask_for, key or intent.id, _decider(yes, unattended), home, as_json)
@@ -152,7 +153,7 @@ def retry(
     remit retry invoice-12
     """
 
-    def ask_for(desk: "Desk", **options: Any) -> Awaitable["Run"]:
+    def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
         return desk.retry(key, by=_person(), min_out=min_out, wait_s=wait_s, **options)
 
     _carry_out(ask_for, key, _decider(yes, unattended), home, as_json)
@@ -197,14 +198,13 @@ def balances(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     \b
     remit balances
     """
-    from remit.actions import Holdings, holdings
+    from remit.actions import Holdings
     from remit.apps.cli.terminal import Terminal
-    from remit.wallet import Wallet
 
     async def work() -> list[Holdings]:
-        with Terminal().waiting("Asking the nodes"):
-            async with Wallet.from_config(config_path(home)) as wallet:
-                return await holdings(wallet)
+        with (terminal := Terminal()).waiting("Asking the nodes"):
+            async with terminal.desk(home) as desk:
+                return await desk.holdings()
 
     found = run(work(), as_json)
     if as_json:

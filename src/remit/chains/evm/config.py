@@ -99,6 +99,10 @@ class EvmChain(Chain):
         return self
 
     @property
+    def most_costs(self) -> int:
+        return self.native.units(self.max_network_fee)
+
+    @property
     def number(self) -> int:
         """The chain id as transactions carry it."""
         return int(self.id.removeprefix("eip155:"))

@@ -61,6 +61,10 @@ class SolanaChain(Chain):
         return parse_amount(self.max_rent, 9)
 
     @property
+    def most_costs(self) -> int:
+        return self.max_fee_lamports + self.max_rent_lamports
+
+    @property
     def cluster(self) -> Literal["mainnet", "devnet"]:
         """The name that a response's metadata uses: "mainnet", or "devnet" for any other."""
         return "mainnet" if self.id == SOLANA_MAINNET else "devnet"

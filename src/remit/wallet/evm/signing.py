@@ -68,7 +68,9 @@ class Signing:
         if hanging(slots):
             return await self._outbid(receipt, hanging(slots))
         if ending(receipt, slots) and is_due(receipt):
-            return self._within_cap(receipt, await self._revoke(receipt, slots, others, self._cap))
+            return self._within_cap(
+                receipt, await self._revoke(receipt, slots, others, self._chain.most_costs)
+            )
         raise RemitError("no transaction of this payment is waiting for a block", code="nothing_to_speed_up")
 
     async def _sign_next(self, receipt: Receipt, slots: list[Slot], others: Neighbours) -> Receipt:
@@ -152,10 +154,10 @@ class Signing:
         """Raise the payment's fee ceiling by what the owner asked for, but never above the chain's cap."""
         coin, ceiling = self._chain.native, before.plan.network_fee
         old, new = _most_fee(slots_of(before)), _most_fee(slots_of(after))
-        if new > max(old, self._cap):
-            why = f"that could cost {coin.show(new)}, above max_network_fee, {coin.show(self._cap)}"
+        if new > max(old, cap := self._chain.most_costs):
+            why = f"that could cost {coin.show(new)}, above max_network_fee, {coin.show(cap)}"
             raise Refused(RefusalCode.NETWORK_FEE_TOO_HIGH, why)
-        return with_plan(after, network_fee=max(ceiling, min(ceiling + new - old, self._cap)))
+        return with_plan(after, network_fee=max(ceiling, min(ceiling + new - old, cap)))
 
     async def _sign(self, receipt: Receipt, role: str, unsigned: Unsigned, market: Market) -> Receipt:
         name, raw = await unsigned.sign(self._signer)
@@ -178,10 +180,6 @@ class Signing:
 
     async def _market(self, call: Call) -> Market:
         return Market.read(self._chain, await self._rpc.batch(*Market.requests(self._chain, call)))
-
-    @property
-    def _cap(self) -> int:
-        return self._chain.native.units(self._chain.max_network_fee)
 
 
 def _most_fee(slots: Sequence[Slot]) -> int:

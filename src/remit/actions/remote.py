@@ -1,0 +1,209 @@
+"""A desk in the owner's process, reached over HTTP with a token. This side has no key or settings."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Self, Unpack
+from uuid import uuid4
+
+from remit.actions.arguments import arguments_for
+from remit.actions.balances import Holdings
+from remit.actions.connection import Connection, ServiceUnavailable
+from remit.actions.desk import Desk, Filters, RunOptions
+from remit.actions.requests import Values
+from remit.actions.runs import OnUpdate, Run
+from remit.chains.config import Chain
+from remit.protocol import Intent, RemitError
+from remit.wallet.contacts import Contacts
+from remit.wallet.directory import Directory, Holder
+from remit.wallet.payments import Bid, Step
+from remit.wallet.policy import Policy
+
+_POLL_S, _WATCHED_POLL_S = 20, 1
+_LEAST_PAUSE_S = 0.25
+_LEAST_RUNNING_S = 120
+_PAGE = 200
+
+
+class RemoteWallet(Directory):
+    """The wallet's names as the service tells them, so that `send_intent(desk.wallet, ...)` works."""
+
+    def __init__(self, told: Mapping[str, Any], url: str) -> None:
+        names = ("id", "name", "native", "tokens")
+        self.chains = tuple(Chain(rpc=url, **{name: each[name] for name in names}) for each in told["chains"])
+        self.accounts = [
+            Holder(on, each["address"]) for on, each in zip(self.chains, told["chains"], strict=True)
+        ]
+        self.contacts = Contacts(told["contacts"], self.chains)
+        self.default_chain = told["defaultChain"]
+        self.policy = Policy(max_slippage=Decimal(told["maxSlippage"]))
+        self.wait_s: float = told["waitS"]
+
+
+class RemoteDesk:
+    """Has a Desk's methods. `confirm`, `by` and `requester` mean nothing here: the token says who asks."""
+
+    wallet: RemoteWallet
+
+    def __init__(self, url: str, token: str) -> None:
+        self._service = Connection(url, token)
+
+    async def __aenter__(self) -> Self:
+        try:
+            self.wallet = RemoteWallet(await self._service.get("wallet"), self._service.url)
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._service.close()
+
+    async def run(self, intent: Intent, *, memo: str | None = None, **options: Unpack[RunOptions]) -> Run:
+        return await self._ask("intents", {"intent": intent.to_dict(), "memo": memo}, intent.id, options)
+
+    async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
+        fields = arguments_for(name).read(values).model_dump()
+        return await self._ask(f"requests/{name}", fields, str(uuid4()), options)
+
+    async def resume(
+        self, key: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None
+    ) -> Run:
+        return await self._follow("run/resume", {"key": key}, wait_s, on_update, is_new=False)
+
+    async def retry(
+        self,
+        key: str,
+        *,
+        confirm: object = None,
+        min_out: str | None = None,
+        wait_s: float | None = None,
+        on_update: OnUpdate | None = None,
+        **_: object,
+    ) -> Run:
+        body = {"key": key, "min_out": min_out, "hold": confirm == "later"}
+        return await self._follow("run/retry", body, wait_s, on_update, is_new=False)
+
+    async def approve(
+        self, id: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None, **_: object
+    ) -> Run:
+        return await self._follow("approve", {"id": id}, wait_s, on_update, is_new=False)
+
+    async def deny(self, id: str, **_: object) -> Run:
+        return Run.model_validate(await self._service.post("deny", {"id": id}))
+
+    async def cancel(self, key: str, **_: object) -> Run:
+        return Run.model_validate(await self._service.post("run/cancel", {"key": key}))
+
+    async def speed_up(self, key: str) -> Run:
+        return Run.model_validate(await self._service.post("run/speed-up", {"key": key}, repeat=False))
+
+    async def resolve(self, key: str, *, happened: bool, **_: object) -> Run:
+        return Run.model_validate(await self._service.post("run/resolve", {"key": key, "happened": happened}))
+
+    async def settle(self) -> list[Run]:
+        """The service carries payments on by itself, so this only lists those that are under way."""
+        return [run for run in await self.pending() if run.status != "waiting"]
+
+    @asynccontextmanager
+    async def settling(self, every_s: float = 5) -> AsyncIterator[None]:
+        yield
+
+    async def get(self, key: str) -> Run | None:
+        try:
+            return Run.model_validate(await self._service.get("run", key=key))
+        except RemitError as error:
+            if error.code != "not_found":
+                raise
+            return None
+
+    async def pending(self) -> list[Run]:
+        return [*map(Run.model_validate, await self._service.get("pending"))]
+
+    async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
+        runs: list[Run] = []
+        while len(runs) < limit:
+            size = min(limit - len(runs), _PAGE)
+            page = await self._service.get("runs", limit=size, offset=offset + len(runs), **_query(filters))
+            runs += map(Run.model_validate, page["runs"])
+            if not page["more"]:
+                break
+        return runs
+
+    async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
+        async for line in self._service.lines("runs.jsonl", **_query(filters)):
+            yield Run.model_validate_json(line)
+
+    async def holdings(self) -> list[Holdings]:
+        return [*map(Holdings.model_validate, await self._service.get("holdings"))]
+
+    async def quotes(self, values: Values) -> list[Bid]:
+        return [*map(Bid.model_validate, await self._service.post("quotes", dict(values)))]
+
+    async def _ask(self, path: str, body: dict[str, Any], fresh_key: str, options: RunOptions) -> Run:
+        """Every request has a key, so that sending it again after a lost reply is safe."""
+        key = options.get("key")
+        body |= {"key": fresh_key if key is None else key, "hold": options.get("confirm") == "later"}
+        body["reopen"] = options.get("reopen", True)
+        return await self._follow(path, body, options.get("wait_s"), options.get("on_update"), is_new=True)
+
+    async def _follow(
+        self,
+        path: str,
+        body: dict[str, Any],
+        wait_s: float | None,
+        on_update: OnUpdate | None,
+        *,
+        is_new: bool,
+    ) -> Run:
+        """Ask, and then ask after it while it is running, or pending within the time to wait."""
+        began, told = time.monotonic(), set[Step]()
+        wait_s = self.wallet.wait_s if wait_s is None else wait_s
+        poll_s = _WATCHED_POLL_S if on_update else _POLL_S
+        if on_update and not is_new and "key" in body and (known := await self.get(body["key"])):
+            told.update(known.timeline)
+        try:
+            reply = await self._service.post(
+                path, body | {"wait": min(wait_s, poll_s)}, repeat=path != "run/retry"
+            )
+        except ServiceUnavailable as error:
+            hint = f"; it may have been taken, so ask again under the key {body['key']}" if is_new else ""
+            raise ServiceUnavailable(error.message + hint) from None
+        while True:
+            run, asked_at = Run.model_validate(reply), time.monotonic()
+            for count, step in enumerate(run.timeline, 1):
+                if on_update and step not in told:
+                    told.add(step)
+                    on_update(run.changed(timeline=run.timeline[:count]))
+            patience_s = {"running": max(wait_s, _LEAST_RUNNING_S), "pending": wait_s}.get(
+                run.status, -math.inf
+            )
+            if (left_s := began + patience_s - asked_at) <= 0:
+                return run
+            try:
+                wait = max(min(began + wait_s - asked_at, poll_s), 0)
+                reply = await self._service.post("run/resume", {"key": run.key, "wait": wait})
+            except RemitError:
+                return run  # It is the service's to finish, and what it last said is still true.
+            if reply["status"] == run.status:
+                await asyncio.sleep(min(max(asked_at + _LEAST_PAUSE_S - time.monotonic(), 0), left_s))
+
+
+def _query(filters: Filters) -> dict[str, Any]:
+    query: dict[str, Any] = {name: value for name, value in filters.items() if value}
+    for name, value in query.items():
+        if isinstance(value, datetime):
+            query[name] = value.timestamp()
+        elif name == "status" and not isinstance(value, str):
+            query[name] = ",".join(value)
+    return query
+
+
+AnyDesk = Desk | RemoteDesk

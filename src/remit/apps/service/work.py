@@ -1,0 +1,73 @@
+"""Runs that outlive the HTTP request that began them."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from remit.actions import Run
+from remit.actions.runs import OnUpdate
+from remit.apps.service.server import Caller
+from remit.protocol import RemitError
+from remit.support.tasks import Tasks, wake
+
+MAX_RUNNING = 64
+"""For each caller."""
+_FOLLOW_S = 20
+"""A payment is followed closely for this long, and then by the rounds of settling."""
+_PAUSE_S = 0.1
+
+
+class Work:
+    def __init__(self) -> None:
+        self._tasks = Tasks()
+        self._running = Counter[str]()
+
+    async def stop(self) -> None:
+        await self._tasks.stop()
+
+    async def answer(self, caller: Caller, wait_s: float, begin: Callable[[OnUpdate], Awaitable[Run]]) -> Run:
+        """Start a run that does not wait for the chain, follow it, and say where it stands after `wait_s`.
+
+        The answer never comes before the run's key is claimed, so a conflict is always raised.
+        """
+        if self._running[caller.name] >= MAX_RUNNING:
+            raise RemitError(f"{MAX_RUNNING} requests are running already", code="too_many_requests")
+        loop, deadline = asyncio.get_running_loop(), time.monotonic() + wait_s
+        claimed: asyncio.Future[Run] = loop.create_future()
+        ended: asyncio.Future[Exception | None] = loop.create_future()
+
+        async def see_through() -> None:
+            try:
+                run = await begin(lambda run: wake(claimed, run))
+                wake(claimed, run)
+                if run.status == "pending" and run.timeline and run.timeline[-1].at >= began:
+                    await caller.desk.resume(run.key, wait_s=max(wait_s, _FOLLOW_S))
+            except Exception as error:
+                wake(ended, error)
+                if not isinstance(error, RemitError):
+                    raise
+            finally:
+                wake(ended)
+                self._running[caller.name] -= 1
+
+        began = time.time()
+        self._running[caller.name] += 1
+        self._tasks.start(see_through())
+        either: list[asyncio.Future[Any]] = [claimed, ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not claimed.done():
+            raise ended.result() or RemitError("the service is stopping", code="interrupted")
+        await asyncio.wait([ended], timeout=max(deadline - time.monotonic(), 0))
+        return await _watch(caller, claimed.result().key, deadline)
+
+
+async def _watch(caller: Caller, key: str, deadline: float) -> Run:
+    """The run once it is no longer under way, or when time is up. Someone else may be working on it."""
+    while True:
+        run = await caller.desk.get(key)
+        assert run
+        if run.status not in ("running", "pending") or (left_s := deadline - time.monotonic()) <= 0:
+            return run
+        await asyncio.sleep(min(_PAUSE_S, left_s))
