@@ -116,7 +116,10 @@ def test_mistakes_in_steering_it_are_named(devnet):
 @pytest.mark.parametrize(
     ("package", "name", "output"),
     [
-        *(("remit.devnet.evm", f"contracts/{name}", "bytecode") for name in ("token", "wrapped", "router")),
+        *(
+            ("remit.devnet.evm", f"contracts/{name}", "bytecode")
+            for name in ("token", "usdc", "wrapped", "router")
+        ),
         ("remit.chains.evm", "probe", "bytecode_runtime"),
     ],
 )

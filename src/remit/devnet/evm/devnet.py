@@ -26,7 +26,8 @@ _SEED = Function("seed", "address", "address", "uint256", "uint256")
 class EvmDevnet:
     """An embedded Ethereum chain for tests and demos.
 
-    USDC, WETH, and two routers with Uniswap V2's ABI: `alpha` at 2,000 USDC a WETH, `beta` at 2,020.
+    USDC with EIP-3009, WETH, and two routers with Uniswap V2's ABI: `alpha` at 2,000 USDC a WETH,
+    `beta` at 2,020.
 
     The contracts have the same addresses on every start. Each transaction is mined at once.
     """
@@ -138,7 +139,7 @@ def _holder(address: str) -> bytes:
 
 
 def _seed(machine: Machine) -> tuple[str, str, dict[str, str]]:
-    usdc = _deploy(machine, "token", encode(["string", "string", "uint8"], ["USD Coin", "USDC", 6]))
+    usdc = _deploy(machine, "usdc", b"")
     weth = _deploy(machine, "wrapped", b"")
     routers = {}
     for name, price in _USDC_PER_WETH.items():
