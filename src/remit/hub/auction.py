@@ -34,7 +34,7 @@ class Auction:
             self.waiting[agent_id] = name
         return agent_id in self.waiting
 
-    def bid(self, agent_id: str, token: str, now: float) -> Bid | None:
+    def bid(self, agent_id: str, token: str, now: float, *, wants_outcome: bool = False) -> Bid | None:
         """Take an agent's one quote. A forgery is refused without using up its turn."""
         if agent_id not in self.waiting:
             return None
@@ -52,7 +52,7 @@ class Auction:
         self._answered.add(agent_id)
         if len(self.bids) > 2 * MAX_BIDS:
             self.bids = best(self.job, self.bids)
-        self.bids.append(Bid(quote, self.waiting.pop(agent_id)))
+        self.bids.append(Bid(quote, self.waiting.pop(agent_id), wants_outcome))
         return self.bids[-1]
 
     def decline(self, agent_id: str, reason: str | None) -> None:

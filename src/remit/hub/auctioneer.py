@@ -89,7 +89,9 @@ class Auctioneer:
             try:
                 if "quote" not in offer:
                     auction.decline(agent_id, offer.get("reason"))
-                elif bid := auction.bid(agent_id, offer["quote"], time.time()):
+                elif bid := auction.bid(
+                    agent_id, offer["quote"], time.time(), wants_outcome=offer.get("wantsOutcome", False)
+                ):
                     for watcher in listing.watchers:
                         watcher(bid)
             except ProtocolError as error:

@@ -20,6 +20,7 @@ from remit.protocol.frames import (
     Error,
     Finish,
     FromHub,
+    Heard,
     ListAgents,
     Outbox,
     Report,
@@ -40,7 +41,7 @@ _UNHURRIED_S = 0.02
 _MAX_FRAMES_PER_TURN = 16
 """Short turns let the next party start on the first frames of a burst, and let other peers in."""
 _GOODBYE = 1000
-_AGENT_FRAMES = ("offer", "respond", "fail")
+_AGENT_FRAMES = ("offer", "respond", "fail", "heard")
 
 
 class _Closed(Exception):
@@ -182,7 +183,7 @@ class Connection:
             self.send(self._refusal(error, raw.get("id")))
 
     async def _answer(
-        self, frame: Submit | Accept | Report | ListAgents | Finish, done: Callable[[], None]
+        self, frame: Submit | Accept | Report | ListAgents | Finish | Heard, done: Callable[[], None]
     ) -> None:
         exchange, sender = self._exchange, self.identity
         result: Result = {"type": "result", "id": frame["id"]}
@@ -202,6 +203,8 @@ class Connection:
                 await exchange.report(sender, frame["outcome"])
             elif frame["type"] == "agents":
                 result["agents"] = [agent.to_dict() for agent in exchange.directory.connected()]
+            elif frame["type"] == "heard":
+                await exchange.records.outcomes.heard(sender, frame["intentId"])
             else:
                 await exchange.finish(
                     sender, frame["intentId"], frame["token"], failed=frame["type"] == "fail"

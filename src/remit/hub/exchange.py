@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from remit.hub import outcomes
 from remit.hub.access import Access
 from remit.hub.auction import Auction
 from remit.hub.auctioneer import Auctioneer
@@ -133,11 +134,13 @@ class Exchange:
     # What agents say.
 
     async def arrive(self, agent: AgentInfo, line: AgentConnection) -> None:
-        """List an agent, and send it the calls and the jobs that it has missed."""
+        """List an agent, and send it the calls, jobs and outcomes that it has missed."""
         self.directory.arrive(agent, line)
         self.auctioneer.arrived(agent)
         for job in await self.records.won_by(agent.id):
             self._dispatch(job)
+        if await self.records.outcomes.hasten(agent.id):
+            await self._repeat_outcomes_to(agent.id)
 
     async def depart(self, agent_id: str, *, for_good: bool) -> None:
         self.directory.depart(agent_id, for_good=for_good)
@@ -189,6 +192,15 @@ class Exchange:
                 if job.state == "quoting":
                     self.auctioneer.hold(job, resumed=True)
 
+    async def repeat_outcomes(self) -> None:
+        """Send again what this replica's agents have not heard."""
+        for agent_id in self.directory.lines.keys() & await self.records.outcomes.waiting():
+            await self._repeat_outcomes_to(agent_id)
+
+    async def _repeat_outcomes_to(self, agent_id: str) -> None:
+        for frame in await self.records.outcomes.take_due(agent_id):
+            self.directory.send([agent_id], frame)
+
     async def _review(self, intent_id: str) -> JobRecord:
         """Load the job, and fire its timer if that is due."""
         if (job := await self.records.job(intent_id)) is None:
@@ -222,6 +234,8 @@ class Exchange:
         return self._announce(*await self.records.change(intent_id, checked))
 
     def _announce(self, old: JobRecord | None, job: JobRecord) -> JobRecord:
+        for agent_id, frame in outcomes.news(old, job):
+            self.directory.send([agent_id], frame)
         if old is None or old.state != job.state:
             self.telemetry.moved(old, job)
             if job.state == "quoting":

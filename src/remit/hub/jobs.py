@@ -13,6 +13,7 @@ M = TypeVar("M", bound=WireModel)
 class Bid(NamedTuple):
     quote: Signed[Quote]
     agent_name: str
+    wants_outcome: bool = False
 
     @property
     def agent_id(self) -> str:
@@ -98,10 +99,16 @@ class JobRecord(NamedTuple):
 
     def to_record(self) -> dict[str, Any]:
         times = {"createdAt": self.created_at, "updatedAt": self.updated_at, "dueAt": self.due_at}
-        return {**self.view(), **times, "intent": self.intent.token, "onlyAgents": self.only_agents}
+        bids = (*self.bids, *(attempt.bid for attempt in self.attempts))
+        wishes = {
+            "onlyAgents": self.only_agents,
+            "wantOutcome": [bid.agent_id for bid in bids if bid.wants_outcome],
+        }
+        return {**self.view(), **times, **wishes, "intent": self.intent.token}
 
     @staticmethod
     def from_record(record: dict[str, Any], version: int) -> "JobRecord":
+        listeners = frozenset(record.get("wantOutcome", ()))
         return JobRecord(
             recall(record["intent"], Intent),
             record["state"],
@@ -109,21 +116,22 @@ class JobRecord(NamedTuple):
             record["updatedAt"],
             record["dueAt"],
             None if record["onlyAgents"] is None else tuple(record["onlyAgents"]),
-            tuple(map(_bid, record["quotes"])),
-            tuple(map(_attempt, record["attempts"])),
+            tuple(_bid(view, listeners) for view in record["quotes"]),
+            tuple(_attempt(view, listeners) for view in record["attempts"]),
             record.get("code"),
             record.get("message", ""),
             version,
         )
 
 
-def _bid(view: BidView) -> Bid:
-    return Bid(recall(view["quote"], Quote), view["agentName"])
+def _bid(view: BidView, listeners: frozenset[str]) -> Bid:
+    quote = recall(view["quote"], Quote)
+    return Bid(quote, view["agentName"], quote.signer in listeners)
 
 
-def _attempt(view: AttemptView) -> Attempt:
+def _attempt(view: AttemptView, listeners: frozenset[str]) -> Attempt:
     return Attempt(
-        _bid(view),
+        _bid(view, listeners),
         recall(view["acceptance"], Acceptance),
         _recall(view.get("response"), BaseResponse),
         _recall(view.get("failure"), Failure),

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from remit.hub import outcomes
 from remit.hub.jobs import Attempt, JobRecord
 from remit.protocol import NO_FAULT_CODES, RemitError
 from remit.protocol.amounts import add_fees
@@ -74,12 +75,13 @@ class Records:
 
     def __init__(self, db: Database) -> None:
         self.db = db
+        self.outcomes = outcomes.Outcomes(db)
         # Saves parsing an open job again. An entry is used only while its version is the stored one.
         self._open_jobs: Recent[str, JobRecord] = Recent(_CACHE_CHARS)
 
     async def open(self, replica: str) -> str:
         """Make or upgrade the tables. Returns the cluster's name: the id of the first replica that it had."""
-        await self.db.migrate(SCHEMA)
+        await self.db.migrate(SCHEMA, outcomes.SCHEMA)
         await self._run("UPDATE hub_meta SET cluster = ? WHERE cluster IS NULL", replica)
         return str((await self._rows("SELECT cluster FROM hub_meta"))[0][0])
 
@@ -257,6 +259,7 @@ def _store(tx: Tx, old: JobRecord | None, job: JobRecord) -> int:
         "record = ? WHERE id = ?",
         *values,
     )
+    outcomes.enqueue(tx, old, job)
     for before, after in zip(old.attempts, job.attempts, strict=False):
         for kind in _ledger_entries(before, after):
             bid, quote = after.bid, after.bid.quote.message

@@ -146,6 +146,7 @@ class Hub:
             await web.listening.wait()
             upkeep.start(_every(1, lambda: self._keep_directory(exchange)))
             upkeep.start(_every(1, exchange.sweep))
+            upkeep.start(_every(1, exchange.repeat_outcomes))
             upkeep.start(_every(1, self._fold_ledger))
             upkeep.start(_every(60, lambda: self._forget(replica)))
             self._stack = stack.pop_all()
@@ -202,6 +203,7 @@ class Hub:
     async def _forget(self, replica: str) -> None:
         await self._records.heartbeat(replica, time.time())
         await self._records.forget_replicas(time.time() - _FORGET_REPLICA_S)
+        await self._records.outcomes.forget_old()
         if self._retention_s is not None:
             await self.prune(older_than_s=self._retention_s)
 

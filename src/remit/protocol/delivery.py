@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from remit.protocol.deals import Acceptance, Quote
+from remit.protocol.deals import Acceptance, Outcome, Quote
 from remit.protocol.errors import ProtocolError
 from remit.protocol.intents import ChainIntent, Intent, SwapIntent, TextIntent
 from remit.protocol.responses import BaseResponse, Response
@@ -61,6 +61,14 @@ def check_response(
     _require(response.answers == acceptance.digest, "response", "answers another acceptance")
     _require(answer.quote == quote.message, "quote", "differs from the quote that was accepted")
     _require(answer.type == response_type(intent), "type", f"should be {response_type(intent)}")
+
+
+def check_outcome(acceptance: Signed[Acceptance], outcome: Signed[Outcome]) -> None:
+    """Raise unless the client who signed this acceptance says how it ended."""
+    said, choice = outcome.message, acceptance.message
+    _require(outcome.signer == acceptance.signer, "outcome", "is not signed by the intent's owner")
+    named = (said.intent_id, said.quote_id) == (choice.intent_id, choice.quote_id)
+    _require(named and outcome.answers == acceptance.digest, "outcome", "answers another acceptance")
 
 
 @dataclass(frozen=True, slots=True)

@@ -147,12 +147,13 @@ class ListAgents(TypedDict):
 
 
 class Offer(TypedDict):
-    """An agent's answer to a call. Without a quote, it declines."""
+    """An agent's answer to a call. Without a quote, it declines. `wantsOutcome` asks for `ended`."""
 
     type: Literal["offer"]
     intentId: Uuid
     quote: NotRequired[Annotated[str, Field(max_length=MAX_QUOTE_CHARS)]]
     reason: NotRequired[Annotated[str, Field(max_length=2000)]]
+    wantsOutcome: NotRequired[bool]
 
 
 class Finish(TypedDict):
@@ -162,6 +163,14 @@ class Finish(TypedDict):
     id: RequestId
     intentId: Uuid
     token: str
+
+
+class Heard(TypedDict):
+    """The agent has dealt with an `ended`, and need not be sent it again."""
+
+    type: Literal["heard"]
+    id: RequestId
+    intentId: Uuid
 
 
 class Challenge(TypedDict):
@@ -187,6 +196,16 @@ class Execute(TypedDict):
     quote: str
     acceptance: str
     withinSeconds: float
+
+
+class Ended(TypedDict):
+    """The client's outcome, for the agent that it accepted. It comes again until it is `heard`."""
+
+    type: Literal["ended"]
+    intent: str
+    quote: str
+    acceptance: str
+    outcome: str
 
 
 class Progress(TypedDict):
@@ -222,8 +241,8 @@ class Error(Problem):
     fatal: NotRequired[bool]
 
 
-ToHub = Register | Submit | Accept | Report | ListAgents | Offer | Finish
-FromHub = Challenge | Welcome | Call | Execute | Progress | Result | Error
+ToHub = Register | Submit | Accept | Report | ListAgents | Offer | Finish | Heard
+FromHub = Challenge | Welcome | Call | Execute | Ended | Progress | Result | Error
 
 
 @cache

@@ -6,9 +6,9 @@ from remit.protocol.deals import Quote
 from remit.protocol.intents import Intent, SwapIntent
 
 
-def rank(intent: Intent, quote: Quote) -> tuple[int, Decimal]:
-    """A sort key, best first: swaps by output and then by fee, the rest by fee."""
-    return -(quote.amount_out or 0) if isinstance(intent, SwapIntent) else 0, quote.total_fee
+def rank(intent: Intent, quote: Quote, fee_value: int = 0) -> tuple[int, Decimal]:
+    """A sort key, best first: swaps by output less `fee_value` and then by fee, the rest by fee."""
+    return fee_value - (quote.amount_out or 0) if isinstance(intent, SwapIntent) else 0, quote.total_fee
 
 
 def falls_back(intent: Intent) -> bool:

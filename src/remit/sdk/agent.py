@@ -17,11 +17,12 @@ from remit.protocol import (
 )
 from remit.protocol.delivery import check_acceptance
 from remit.protocol.formats import printable
-from remit.protocol.frames import AgentProfile, Call, Execute
+from remit.protocol.frames import AgentProfile, Call, Ended, Execute
 from remit.sdk.bidder import Bidder
 from remit.sdk.handlers import Handler, call
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import Link
+from remit.sdk.listener import Listener
 from remit.sdk.worker import LATE_S, SCHEMA, Work, Worker
 from remit.storage import MEMORY, Store, open_database
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("remit.sdk")
 
 H = TypeVar("H", bound=Handler)
-EventName = Literal["intent-quote", "execute", "close"]
+EventName = Literal["intent-quote", "execute", "outcome", "close"]
 
 _DRAIN_S = 5
 
@@ -65,7 +66,7 @@ class Agent:
         self._closers: list[Handler] = []
         self._running = False
         self._taking_work = False
-        self._halves: tuple[Bidder, Worker] | None = None
+        self._parts: tuple[Bidder, Worker, Listener] | None = None
 
     @property
     def name(self) -> str:
@@ -81,9 +82,11 @@ class Agent:
     @overload
     def on(self, event: EventName, handler: H) -> H: ...
     def on(self, event: EventName, handler: H | None = None) -> H | Callable[[H], H]:
-        """Set the handler for `intent-quote` (intent) or `execute` (job), or add one for `close` ()."""
-        if event not in ("intent-quote", "execute", "close"):
-            raise ConfigError(f"an agent's events are intent-quote, execute and close, not {event!r}")
+        """Handle `intent-quote` (intent), `execute` (job), `outcome` (job, outcome) or `close` ()."""
+        if event not in ("intent-quote", "execute", "outcome", "close"):
+            raise ConfigError(
+                f"an agent's events are intent-quote, execute, outcome and close, not {event!r}"
+            )
 
         def add(handler: H) -> H:
             if event == "close":
@@ -113,10 +116,10 @@ class Agent:
         """Answer from inside the `execute` handler, in place of returning the response."""
         await self._at_work()[1].respond(response)
 
-    def _at_work(self) -> tuple[Bidder, Worker]:
-        if self._halves is None:
+    def _at_work(self) -> tuple[Bidder, Worker, Listener]:
+        if self._parts is None:
             raise ConfigError(f"the agent {self.name} has not been started")
-        return self._halves
+        return self._parts
 
     @asynccontextmanager
     async def _serving(self, url: str, *, keep_trying: bool) -> AsyncIterator[Link]:
@@ -134,9 +137,12 @@ class Agent:
             await self._db.migrate(SCHEMA)
             identity, profile = self._own.identity, self._profile
             link = Link(url, identity, ssl=self._ssl, patience_s=LATE_S, profile=profile, on_work=self._take)
-            bidder = Bidder(link, identity, profile, self._quote_ttl_s)
+            bidder = Bidder(
+                link, identity, profile, self._quote_ttl_s, wants_outcomes="outcome" in self._handlers
+            )
             worker = Worker(link, identity, self.name, self._db)
-            self._halves, self._taking_work = (bidder, worker), True
+            listener = Listener(link, bidder)
+            self._parts, self._taking_work = (bidder, worker, listener), True
             stack.push_async_callback(link.close)
             try:
                 await link.open(keep_trying=keep_trying)
@@ -144,14 +150,18 @@ class Agent:
             finally:
                 self._taking_work = False
                 stack.push_async_callback(worker.tasks.stop, wait_s=_DRAIN_S if link.connected else 0)
+                stack.push_async_callback(listener.tasks.stop, wait_s=_DRAIN_S)
                 stack.push_async_callback(bidder.tasks.stop)
 
-    def _take(self, frame: Call | Execute) -> None:
-        bidder, worker = self._at_work()
+    def _take(self, frame: Call | Execute | Ended) -> None:
+        bidder, worker, listener = self._at_work()
         try:
             if frame["type"] == "call":
                 busy = not self._taking_work or len(bidder.tasks) + len(worker.tasks) >= self._max_jobs
                 bidder.take(frame, self._handlers["intent-quote"], busy=busy)
+            elif frame["type"] == "ended":
+                if self._taking_work:
+                    listener.take(frame, self._handlers.get("outcome"))
             elif self._taking_work:
                 intent, acceptance = verify(frame["intent"], Intent), verify(frame["acceptance"], Acceptance)
                 quote = bidder.own_quote(intent, frame["quote"])

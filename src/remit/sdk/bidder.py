@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from remit.protocol import Identity, Intent, ProtocolError, Quote, RemitError, Signed, verify
 from remit.protocol.delivery import check_quote
-from remit.protocol.frames import MAX_QUOTE_CHARS, AgentProfile, Call
+from remit.protocol.frames import MAX_QUOTE_CHARS, AgentProfile, Call, Offer
 from remit.protocol.signing import recall
 from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.link import Link
@@ -27,12 +27,15 @@ class _Bidding:
 
 
 class Bidder:
-    def __init__(self, link: Link, identity: Identity, profile: AgentProfile, ttl_s: float) -> None:
+    def __init__(
+        self, link: Link, identity: Identity, profile: AgentProfile, ttl_s: float, *, wants_outcomes: bool
+    ) -> None:
         self.tasks = Tasks()
         self._link = link
         self._identity = identity
         self._profile = profile
         self._ttl_s = ttl_s
+        self._wants_outcomes = wants_outcomes
         self._open: dict[str, _Bidding] = {}
         self._quoted: Recent[str, Signed[Quote]] = Recent(_RECENT_QUOTES_CHARS)
 
@@ -41,7 +44,7 @@ class Bidder:
         intent = recall(frame["intent"], Intent)
         intent_id, earlier = intent.message.id, self._quoted.get(intent.digest)
         if earlier and not earlier.message.expired(time.time()):
-            self._link.send({"type": "offer", "intentId": intent_id, "quote": earlier.token})
+            self._offer(earlier)
         elif busy:
             self._link.send({"type": "offer", "intentId": intent_id, "reason": "busy"})
         elif intent_id not in self._open and self._profile.serves(intent.message):
@@ -65,7 +68,11 @@ class Bidder:
             raise ProtocolError(f"a signed quote has at most {MAX_QUOTE_CHARS} characters", code="too_large")
         bidding.answered = True
         self._quoted.put(digest, signed, len(signed.token))
-        self._link.send({"type": "offer", "intentId": quote.intent_id, "quote": signed.token})
+        self._offer(signed)
+
+    def _offer(self, quote: Signed[Quote]) -> None:
+        offer: Offer = {"type": "offer", "intentId": quote.message.intent_id, "quote": quote.token}
+        self._link.send({**offer, "wantsOutcome": True} if self._wants_outcomes else offer)
 
     def own_quote(self, intent: Signed[Intent], token: str) -> Signed[Quote]:
         """Read a quote that the hub says this agent made."""

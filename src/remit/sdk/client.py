@@ -12,7 +12,7 @@ from remit.sdk.events import IntentFailed
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
-from remit.sdk.round import Check, OnEvent, Round, RoundContext
+from remit.sdk.round import Check, FeeValue, OnEvent, Round, RoundContext, Screen
 from remit.storage import MEMORY, Store, open_database
 from remit.support.recent import Recent
 
@@ -87,16 +87,25 @@ class Client:
         key: str | None = None,
         check: Check | None = None,
         on_event: OnEvent | None = None,
+        screen: Screen | None = None,
+        fee_value: FeeValue | None = None,
     ) -> Delivery:
         """Take the best quote and return its response, or raise IntentFailed.
 
         A `key` names the request's purpose: the same key resumes the same intent, after any crash.
         `check` refuses a delivery by raising a RemitError, and then the next quote is taken.
+        `screen` rules a quote out in the same way, before it is accepted.
+        `fee_value` gives a quote's fee in base units of a swap's output, which the ranking subtracts.
         """
-        return await self._place(intent, key, on_event, lambda round: round.run(check))
+        return await self._place(intent, key, on_event, fee_value, lambda round: round.run(check, screen))
 
     async def quotes(
-        self, intent: Intent, *, key: str | None = None, on_event: OnEvent | None = None
+        self,
+        intent: Intent,
+        *,
+        key: str | None = None,
+        on_event: OnEvent | None = None,
+        fee_value: FeeValue | None = None,
     ) -> list[Quote]:
         """The quotes that can be accepted, best first. If one stands accepted already, it comes first."""
 
@@ -109,7 +118,7 @@ class Client:
             return standing + [offer.quote.message for offer in round.usable() if offer.is_genuine()]
 
         try:
-            return await self._place(intent, key, on_event, gather)
+            return await self._place(intent, key, on_event, fee_value, gather)
         except IntentFailed as error:
             if error.code in ("no_agents", "no_quotes"):
                 return []
@@ -170,7 +179,12 @@ class Client:
         ]
 
     async def _place(
-        self, intent: Intent, key: str | None, on_event: OnEvent | None, work: Callable[[Round], Awaitable[T]]
+        self,
+        intent: Intent,
+        key: str | None,
+        on_event: OnEvent | None,
+        fee_value: FeeValue | None,
+        work: Callable[[Round], Awaitable[T]],
     ) -> T:
         if not isinstance(intent, Intent):
             raise ProtocolError(
@@ -180,7 +194,7 @@ class Client:
         while True:
             order = await shared.orders.place(intent, key)
             try:
-                return await work(Round(shared, order, on_event))
+                return await work(Round(shared, order, on_event, fee_value))
             except IntentFailed:
                 # An intent from before a crash may simply have run out. Then the caller's is the one to try.
                 if not (await shared.orders.release(order) and order.resumed):

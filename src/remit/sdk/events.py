@@ -6,7 +6,7 @@ from typing import Literal
 
 from remit.protocol import Quote, RemitError
 
-EventKind = Literal["submitted", "quote", "accepted", "delivered", "failed", "refused"]
+EventKind = Literal["submitted", "quote", "skipped", "accepted", "delivered", "failed", "refused"]
 
 
 @dataclass(frozen=True, slots=True)

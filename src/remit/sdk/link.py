@@ -17,6 +17,7 @@ from remit.protocol.frames import (
     SOCKET_PATH,
     AgentProfile,
     Call,
+    Ended,
     Error,
     Execute,
     FromHub,
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("remit.sdk")
 
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
-_KNOWN_FRAMES = ("challenge", "welcome", "call", "execute", "progress", "result", "error")
+_KNOWN_FRAMES = ("challenge", "welcome", "call", "execute", "ended", "progress", "result", "error")
 _OPEN_TIMEOUT_S = 10
 _MAX_BACKOFF_S = 2.0
 _MAX_MESSAGE_BYTES = 16 * 2**20
@@ -84,7 +85,7 @@ class Link:
         ssl: "SSLContext | None",
         patience_s: float,
         profile: AgentProfile | None = None,
-        on_work: Callable[[Call | Execute], None] | None = None,
+        on_work: Callable[[Call | Execute | Ended], None] | None = None,
     ) -> None:
         self._url = socket_url(url)
         self._host = str(urlsplit(url).hostname)
@@ -265,8 +266,8 @@ class Link:
                     await socket.send(outbox.take(), text=True)
                 self._unsent.clear()
 
-    def _deliver(self, frame: Call | Execute | Progress | Result | Error) -> None:
-        if frame["type"] == "call" or frame["type"] == "execute":
+    def _deliver(self, frame: Call | Execute | Ended | Progress | Result | Error) -> None:
+        if frame["type"] == "call" or frame["type"] == "execute" or frame["type"] == "ended":
             if self._on_work:
                 self._on_work(frame)
         elif frame["type"] == "error" and "id" not in frame:

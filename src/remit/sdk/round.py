@@ -9,7 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Literal, TypeVar
 
 from remit.protocol import (
     Acceptance,
@@ -36,7 +37,10 @@ from remit.storage import StorageError
 
 log = logging.getLogger("remit.sdk")
 
+T = TypeVar("T")
 Check = Callable[[Delivery], Awaitable[object] | None]
+Screen = Callable[[Quote], Awaitable[object] | None]
+FeeValue = Callable[[Quote], int]
 OnEvent = Callable[[Event], object]
 
 _MAX_WATCHED_BIDS = 1000
@@ -74,12 +78,15 @@ class Round:
     shared: RoundContext
     order: Order
     on_event: OnEvent | None
+    fee_value: FeeValue | None = None
     offers: list[ReceivedQuote] = field(default_factory=list)
     """The last quotes that the hub gave, best first."""
     _seen: dict[str, ReceivedQuote | None] = field(default_factory=dict)
+    _skipped: dict[str, str] = field(default_factory=dict)
+    """Why the caller ruled a quote out, by its digest."""
     _submitted: bool = False
 
-    async def run(self, check: Check | None) -> Delivery:
+    async def run(self, check: Check | None, screen: Screen | None) -> Delivery:
         """Take the best quote, and then the next, until a response passes its checks."""
         order = self.order
         while True:
@@ -92,13 +99,23 @@ class Round:
                 await self.gather()
                 if len(order.attempts) > tried:
                     continue
-                if not (best := next((offer for offer in self.usable() if offer.is_genuine()), None)):
-                    raise self.failed(
-                        "no_quotes", "each quote is expired by this machine's clock, or not allowed"
-                    )
-                await self.accept(best)
+                await self.accept(await self._choose(screen))
             elif delivery := await self.collect(check):
                 return delivery
+
+    async def _choose(self, screen: Screen | None) -> ReceivedQuote:
+        for offer in self.usable():
+            if offer.quote.digest not in self._skipped and offer.is_genuine():
+                if not (refusal := await _refusal(screen, offer.quote.message)):
+                    return offer
+                self._skipped[offer.quote.digest] = f"{offer.agent_name}: {refusal.message}"
+                self._emit("skipped", offer, refusal.code, refusal.message)
+        why = "; ".join([*self._skipped.values()][:5])
+        raise self.failed("no_quotes", why or "each quote is expired by this machine's clock, or not allowed")
+
+    def _rank(self, offer: ReceivedQuote) -> tuple[int, Decimal]:
+        quote = offer.quote.message
+        return rank(self.order.intent.message, quote, self.fee_value(quote) if self.fee_value else 0)
 
     async def gather(self) -> None:
         """Send the intent, or send it again, and learn where it stands. Raises if it has failed."""
@@ -120,7 +137,7 @@ class Round:
             raise HubError("the hub's answer has no job", code="invalid_message")
         self._acknowledged()
         offers = filter(None, map(self._read_bid, job["quotes"]))
-        self.offers = sorted(offers, key=lambda offer: rank(order.intent.message, offer.quote.message))
+        self.offers = sorted(offers, key=self._rank)
         for view in job["attempts"]:
             await self._adopt(view)
         if job["state"] == "failed" and not order.standing:
@@ -156,13 +173,8 @@ class Round:
         self._emit("accepted", attempt)
         if not (delivery := await self._response(attempt)):
             return None
-        try:
-            if check and inspect.isawaitable(checking := check(delivery)):
-                await checking
-        except RemitError as error:
-            if isinstance(error, StorageError) or error.code.startswith("rpc_"):
-                raise
-            await self._end(attempt, "refused", error.code, error.message)
+        if refusal := await _refusal(check, delivery):
+            await self._end(attempt, "refused", refusal.code, refusal.message)
             return None
         if not await self.shared.orders.hand_over(order, delivery):
             await self.shared.orders.reload(order)
@@ -293,3 +305,15 @@ class Round:
                 self.on_event(event)
             except Exception:
                 log.exception("on_event raised")
+
+
+async def _refusal(judge: Callable[[T], Awaitable[object] | None] | None, subject: T) -> RemitError | None:
+    """Run a caller's check, and return its refusal. Trouble with a store or a node is raised."""
+    try:
+        if judge and inspect.isawaitable(judging := judge(subject)):
+            await judging
+    except RemitError as error:
+        if isinstance(error, StorageError) or error.code.startswith("rpc_"):
+            raise
+        return error
+    return None
