@@ -154,18 +154,16 @@ ODD_REPLIES = {
 }
 
 
-@pytest.mark.parametrize("oddity", ODD_REPLIES)
-async def test_an_odd_reply_after_the_broadcast_leaves_it_pending(owner, desk, oddity):
-    method, odd = ODD_REPLIES[oddity]
-
+async def test_an_odd_reply_after_the_broadcast_leaves_it_pending(owner, desk):
     def rewrite(call, reply):
-        if call["method"] == method and any("eth_sendRawTransaction" in s.methods for s in owner.proxy.steps):
-            return reply | {"result": odd(reply["result"])}
-        return None
+        is_sent = any("eth_sendRawTransaction" in step.methods for step in owner.proxy.steps)
+        return reply | {"result": odd(reply["result"])} if is_sent and call["method"] == method else None
 
     owner.proxy.rewrite = rewrite
-    done = await owner.cli("send", "5", "USDC", owner.friend, "--yes", "--key", "k", "--wait", "0", code=4)
-    assert "remit status k" in done.stderr
+    for name in ODD_REPLIES:
+        method, odd = ODD_REPLIES[name]
+        done = await owner.cli("send", "5", "USDC", owner.friend, "--yes", "--key", "k", "--wait", 0, code=4)
+        assert "remit status k" in done.stderr, name
     owner.proxy.rewrite = None
     assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 5)
 

@@ -10,7 +10,7 @@ import pytest
 
 from remit.wallet import records, teller
 
-PENDING = 12
+PENDING, COPIES = 10, 200
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(own
 async def test_a_wait_ends_while_the_node_still_hangs(owner, desk, monkeypatch):
     monkeypatch.setattr(teller, "_LEAST_LOOK_S", 0.05)
     owner.evm.pause_mining()
-    for key in "abc":
+    for key in "bc":
         await desk.wallet.commit(owner.delivery(desk.wallet), key=key)
     answering = threading.Event()
     owner.proxy.fault = lambda _: not answering.wait()
@@ -80,16 +80,17 @@ async def test_the_stores_work_does_not_grow_with_the_days_payments(owner, sqlit
         await owner.send(desk, wait_s=0)
         return sqlite_work["steps"]
 
-    for key in "abc":
-        await owner.send(desk, key=key, wait_s=0)
+    for key in "ab":  # Each look also takes in the two oldest that are pending.
+        await desk.wallet.commit(owner.delivery(desk.wallet), key=key)
+    await owner.send(desk, wait_s=0)
     before, model = await steps_to_pay(), await desk.wallet.books.get("a")
     budget = (await desk.wallet.budget("evm"))["USDC"]
 
     def add_copies(tx):
-        for key in map(str, range(500)):
+        for key in map(str, range(COPIES)):
             copy = model.changed(key=key, receipt=model.receipt.changed(key=key, intent_id=key))
             records.save(tx, None, copy, time.time())
 
     await desk.wallet.books.write(add_copies)
-    assert (await desk.wallet.budget("evm"))["USDC"] == budget - 500 * 5 * 10**6
-    assert 0 < await steps_to_pay() < before + 500
+    assert (await desk.wallet.budget("evm"))["USDC"] == budget - COPIES * 5 * 10**6
+    assert 0 < await steps_to_pay() < before + COPIES

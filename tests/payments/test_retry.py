@@ -7,6 +7,7 @@ import pytest
 from remit import RemitError
 from remit.chains.evm.transactions import Unsigned
 from remit.chains.solana import SolanaKey
+from remit.wallet import RefusalCode, Refused
 from tests.payments.kit import yes
 
 
@@ -116,7 +117,35 @@ async def test_only_the_owner_retries_what_the_owner_cancelled(owner, desk, sign
     assert owner.usdc(owner.friend) == 5
 
 
-async def test_a_model_retries_a_solana_payment_once_it_has_expired(owner, desk):
+async def test_a_no_at_the_prompt_stands_until_a_person_is_asked_again(owner, desk):
+    async def no(verdict):
+        raise Refused(RefusalCode.DENIED, "you said no")
+
+    await owner.send(desk, key="mcp:k", confirm="later")
+    await desk.cancel("mcp:k", by="ann")
+    assert (await desk.retry("mcp:k", by="ann", confirm=no)).problem.code == "denied"
+    async with owner.mcp() as client:
+        assert (await client.call_tool("retry", {"key": "k"})).is_error
+        send = {"amount": "5", "token": "USDC", "to": owner.friend, "key": "k"}
+        assert (await client.call_tool("send", send)).structured_content["code"] == "denied"
+    assert owner.usdc(owner.friend) == 0
+    assert (await owner.send(desk, key="mcp:k", confirm=yes)).status == "confirmed"
+
+
+async def test_a_swap_that_the_price_overtook_is_retried_and_both_attempts_are_counted(
+    owner, desk, move_price
+):
+    budget = await desk.wallet.budget("evm")
+    await owner.swap_as_far_as_its_approval(desk)
+    await move_price()
+    assert ((await desk.resume("k")).status, owner.allowance()) == ("expired", 0)
+    run = await desk.retry("k", by="ann")
+    left, fees = await desk.wallet.budget("evm"), 10**19 - owner.evm.balance(owner.address, "ETH")
+    assert (run.status, owner.usdc(), run.receipt.fee + run.earlier[0].fee) == ("confirmed", 950, fees)
+    assert (budget["USDC"] - left["USDC"], budget["ETH"] - left["ETH"]) == (50 * 10**6, fees)
+
+
+async def test_a_model_retries_a_solana_payment_once_it_has_expired(owner):
     solana, friend = owner.market.solana, SolanaKey.generate().address
     solana.fund(owner.solana_address, SOL="2")
     owner.configure(policy={"recipients": [friend]})

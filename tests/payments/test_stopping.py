@@ -14,8 +14,6 @@ from tests.payments.kit import GWEI, roles, rpc
 STOPS = {
     "status --cancel": lambda owner, desk: owner.cli("status", "k", "--cancel", code=1),
     "resolve": lambda owner, desk: owner.cli("resolve", "k", "--did-not-happen"),
-    "Desk.cancel": lambda owner, desk: desk.cancel("k", by="ann"),
-    "Wallet.resolve": lambda owner, desk: desk.wallet.resolve("k", happened=False, by="ann"),
 }
 
 

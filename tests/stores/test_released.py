@@ -38,7 +38,7 @@ async def test_conversations_and_the_journal(old):
 async def test_the_wallet_the_client_and_the_history(old, monkeypatch):
     with closing(sqlite3.connect(old)) as db:
         (written_at,) = db.execute("SELECT max(updated_at) FROM hub_jobs").fetchone()
-    monkeypatch.setattr(time, "time", lambda: written_at + 60)  # A day later, its request has lapsed.
+    monkeypatch.setattr(time, "time", lambda: written_at + 60)
     with EvmDevnet() as evm:
         wallet = Wallet([evm.chain], KEYS, store=old)
         async with Desk(
@@ -63,6 +63,9 @@ async def test_the_wallet_the_client_and_the_history(old, monkeypatch):
             (stored,) = (await wallet.receipt("pending")).transactions
             (receipt,) = await wallet.settle()
             assert (receipt.transactions, "waiting behind" in receipt.detail) == ((stored,), True)
+
+            monkeypatch.setattr(time, "time", lambda: written_at + 25 * 3600)
+            assert (await desk.get("waiting")).status == "expired"
 
 
 async def test_the_hub(old):
