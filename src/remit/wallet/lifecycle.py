@@ -119,8 +119,14 @@ def _ask_unsigned(payment: Payment, event: on.Asked, now: float) -> Payment:
 
 def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
     payment = _check_key(payment, event, now)
-    was_interrupted = payment.problem is not None and payment.problem.code == INTERRUPTED.code
-    return _reopened(payment, event.runner, event.intent) if event.reopens or was_interrupted else payment
+    if _ended_as(payment, RefusalCode.DENIED) and not event.decides:
+        return payment  # A no at a prompt is not the policy's to overrule.
+    reopens = event.reopens or _ended_as(payment, INTERRUPTED.code)
+    return _reopened(payment, event.runner, event.intent) if reopens else payment
+
+
+def _ended_as(payment: Payment, code: str) -> bool:
+    return payment.problem is not None and payment.problem.code == code
 
 
 def _ask_signed(payment: Payment, event: on.Asked, now: float) -> Payment:
@@ -139,8 +145,8 @@ def _resume(payment: Payment, event: on.Resumed, now: float) -> Payment:
 
 
 def _retry(payment: Payment, event: on.Retried, now: float) -> Payment:
-    if payment.cancelled_by_owner and not event.by_owner:
-        raise RemitError("the owner cancelled this, so only the owner can retry it", code="cannot_retry")
+    if (payment.cancelled_by_owner or _ended_as(payment, RefusalCode.DENIED)) and not event.by_owner:
+        raise RemitError("the owner stopped this, so only the owner can retry it", code="cannot_retry")
     if len(payment.earlier) >= MAX_RETRIES:
         raise RemitError(f"a payment is retried at most {MAX_RETRIES} times", code="cannot_retry")
     if payment.receipt:
