@@ -51,8 +51,8 @@ async def test_a_request_whose_console_is_killed_is_interrupted(owner, desk):
         )
         try:
             async with console_client(json.loads(await child.stdout.readline())["console"]) as console:
-                form = {"kind": "send", "key": "k", "amount": "5", "token": "USDC", "to": owner.friend}
-                await console.post("/api/run", json=form)
+                form = {"wait": 0, "key": "k", "amount": "5", "token": "USDC", "to": owner.friend}
+                (await console.post("/v1/requests/send", json=form)).raise_for_status()
             await asked.wait()
             assert (await desk.get("k")).status == "running"
         finally:

@@ -1,7 +1,5 @@
 """The commands, the console, MCP and chat take the same requests, and share one inbox."""
 
-import asyncio
-
 import pytest
 import typer
 
@@ -30,10 +28,7 @@ async def by_command(owner, name, values):
 
 async def by_console(owner, name, values):
     async with owner.console() as console:
-        reply = await console.post("/api/run", json={"kind": name, "key": "k"} | values)
-        while reply.is_success and reply.json()["status"] == "running":
-            await asyncio.sleep(0.02)
-            reply = await console.get("/api/run", params={"key": "k"})
+        reply = await console.post(f"/v1/requests/{name}", json={"key": "k"} | values)
     return None if reply.is_success else reply.text
 
 
