@@ -37,8 +37,16 @@ async def new_owner(market, tmp_path):
 
 
 @pytest.fixture
-def owner(new_owner):
-    return new_owner()
+def owner(new_owner, request):
+    owner = new_owner()
+    if "proxied" in request.fixturenames:
+        owner.use_proxy()
+    return owner
+
+
+@pytest.fixture
+def proxied():
+    """Gives `owner` a proxy before its node, which costs too much for the tests that need none."""
 
 
 @pytest.fixture

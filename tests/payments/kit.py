@@ -56,17 +56,13 @@ def rpc(url, method, *params):
 
 
 class Owner:
-    """The policy covers swaps, and sends to `friend`. A send to `stranger` needs a person.
-
-    The wallet reaches its EVM node through `proxy`.
-    """
+    """The policy covers swaps, and sends to `friend`. A send to `stranger` needs a person."""
 
     def __init__(self, market, home, stack):
         self.market, self.evm, self.home, self._stack = market, market.evm, home, stack
         self.secret = secrets.token_bytes(32)
         self.address, self.solana_address = EvmKey(self.secret).address, SolanaKey(self.secret).address
         self.friend, self.stranger = new_address(), new_address()
-        self.proxy = stack.enter_context(FaultyProxy(market.evm.url))
         self.evm.fund(self.address, ETH="10", USDC="1000")
         self.config_path = home / "remit.toml"
         self.settings = tomllib.loads(market.config_path.read_text()) | {"data": "."}
@@ -78,7 +74,7 @@ class Owner:
                 "signer_options": {"secret": self.secret.hex()},
             }
         home.mkdir()
-        self.configure(evm={"rpc": self.proxy.url}, policy={"recipients": [self.friend]})
+        self.configure(policy={"recipients": [self.friend]})
 
     def configure(self, *, evm=(), policy=(), limits=(), **settings):
         """Change remit.toml, for the desks that are opened from now on."""
@@ -87,6 +83,11 @@ class Owner:
         self.settings["policy"].update(policy)
         self.settings["policy"]["limits"].update(limits)
         self.config_path.write_text(tomli_w.dumps(self.settings))
+
+    def use_proxy(self):
+        """Reach the EVM node through `proxy`, in the desks that are opened from now on."""
+        self.proxy = self._stack.enter_context(FaultyProxy(self.evm.url))
+        self.configure(evm={"rpc": self.proxy.url})
 
     def before_signing(self, hook):
         signers.HOOKS[self.secret.hex()] = hook

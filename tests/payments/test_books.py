@@ -127,7 +127,7 @@ async def test_the_history_is_searched_and_filtered(owner, desk, skip_ahead):
     assert "is not a status" in (await owner.cli("history", "--csv", "--status", "paid", code=2)).stderr
 
 
-async def test_a_disk_that_fills_after_the_broadcast_leaves_it_pending(owner, monkeypatch):
+async def test_a_disk_that_fills_after_the_broadcast_leaves_it_pending(owner, proxied, monkeypatch):
     async def full(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
@@ -154,7 +154,7 @@ ODD_REPLIES = {
 }
 
 
-async def test_an_odd_reply_after_the_broadcast_leaves_it_pending(owner, desk):
+async def test_an_odd_reply_after_the_broadcast_leaves_it_pending(owner, proxied, desk):
     def rewrite(call, reply):
         is_sent = any("eth_sendRawTransaction" in step.methods for step in owner.proxy.steps)
         return reply | {"result": odd(reply["result"])} if is_sent and call["method"] == method else None
@@ -168,7 +168,7 @@ async def test_an_odd_reply_after_the_broadcast_leaves_it_pending(owner, desk):
     assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 5)
 
 
-async def test_a_nonce_reply_that_is_a_block_old_does_not_cost_a_payment(owner, desk):
+async def test_a_nonce_reply_that_is_a_block_old_does_not_cost_a_payment(owner, proxied, desk):
     await owner.send(desk, "1")
     owner.proxy.rewrite = lambda call, reply: (
         reply | {"result": "0x0"} if call["method"] == "eth_getTransactionCount" else None

@@ -36,7 +36,7 @@ async def node_cost(owner, work):
     return len(sent), sum(map(len, sent))
 
 
-async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(owner):
+async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(owner, proxied):
     owner.configure(evm={"finality": 100})
     desk, costs = await owner.desk(), []
     wallet = desk.wallet
@@ -56,7 +56,7 @@ async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(own
     assert {run.status for run in await desk.history()} == {"confirmed"}
 
 
-async def test_a_wait_ends_while_the_node_still_hangs(owner, desk, monkeypatch):
+async def test_a_wait_ends_while_the_node_still_hangs(owner, proxied, desk, monkeypatch):
     monkeypatch.setattr(teller, "_LEAST_LOOK_S", 0.05)
     owner.evm.pause_mining()
     for key in "bc":

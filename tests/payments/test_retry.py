@@ -69,7 +69,7 @@ async def test_a_lost_nonce_is_no_proof_until_it_is_final(owner):
     assert owner.usdc(owner.friend) == 5
 
 
-async def test_a_persons_word_is_no_proof_but_the_empty_transaction_on_its_nonce_is(owner, desk):
+async def test_a_persons_word_is_no_proof_but_the_empty_transaction_on_its_nonce_is(owner, proxied, desk):
     owner.reject_broadcasts()
     await owner.send(desk, key="k", wait_s=0)
     assert not (await desk.resolve("k", happened=False, by="ann")).can_retry

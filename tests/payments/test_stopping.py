@@ -51,7 +51,7 @@ async def test_a_transaction_in_the_nodes_pool_cannot_be_resolved(owner):
     assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 60)
 
 
-async def test_the_account_goes_on_after_a_rejected_transaction_is_resolved(owner, desk):
+async def test_the_account_goes_on_after_a_rejected_transaction_is_resolved(owner, proxied, desk):
     owner.reject_broadcasts()
     assert (await owner.send(desk, "1", key="k", wait_s=0)).status == "pending"
     assert (await desk.resolve("k", happened=False, by="ann")).status == "cancelled"
@@ -60,7 +60,7 @@ async def test_the_account_goes_on_after_a_rejected_transaction_is_resolved(owne
     assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("cancelled", 110)
 
 
-async def test_a_resolved_payment_that_lands_after_all_is_shown_and_counted_as_paid(owner, desk):
+async def test_a_resolved_payment_that_lands_after_all_is_shown_and_counted_as_paid(owner, proxied, desk):
     budget = (await desk.wallet.budget("evm"))["USDC"]
     owner.reject_broadcasts()
     (signed,) = (await owner.send(desk, key="k", wait_s=0)).receipt.transactions
