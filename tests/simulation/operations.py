@@ -29,6 +29,15 @@ def draw(scene, payment):
     return scene.rng.choices(list(OPERATIONS), weights)[0]
 
 
+def follow_up(scene, payment):
+    """An operation that tests something only in a state too brief for chance to find often, or None."""
+    run, log = scene.log.latest.get(payment), scene.log
+    if _kept_approval_is_spent(log, payment) and not log.calls_of(payment, "reuse_approval"):
+        return reuse_approval
+    swap_waits = payment.kind == "swap" and not payment.one_intent and run and run.status == "waiting"
+    return raise_minimum if swap_waits and scene.rng.random() < 0.3 else None
+
+
 @operation(4, new=60, failed=12, refused=8, expired=12)
 async def run(scene, desk, call):
     call.key, bounds = call.payment.key, call.payment.draw_bounds(scene)
@@ -38,6 +47,18 @@ async def run(scene, desk, call):
     if intent not in call.payment.intents:
         call.payment.intents.append(intent)
     return result
+
+
+async def raise_minimum(scene, desk, call):
+    """Ask for more than the quote that waits would guarantee, and say yes to whatever is shown."""
+
+    async def yes(verdict):
+        return _noted(scene, verdict)
+
+    least = scene.log.latest[call.payment].verdict.plan.least_out * 1002 // 1000
+    call.name, call.options["min_amount_out"] = "run", least
+    intent = call.payment.intent(scene, min_amount_out=least)
+    return await desk.run(intent, key=call.key, confirm=yes, wait_s=_wait_s(scene))
 
 
 @operation(2, new=4)
@@ -82,9 +103,8 @@ async def hold(scene, desk, call):
 @operation(0, pending=2, confirmed=4)
 async def reuse_approval(scene, desk, call):
     """Offer an Approval that has allowed one signing for a second payment just like the first."""
-    payment, log = call.payment, scene.log
-    spent = any(s.call.options.get("approval") and s.call.payment is payment for s in log.actions(payment))
-    if not spent or log.calls_of(payment, "approve") or sum(y.payment is payment for y in log.yeses) > 1:
+    payment = call.payment
+    if not _kept_approval_is_spent(scene.log, payment):
         call.name = "get"
         return await get(scene, desk, call)
     delivery = await desk.client.submit(payment.new_intent(scene, user=desk.wallet.accounts[0].user))
@@ -159,6 +179,11 @@ async def get(scene, desk, call):
 async def history(scene, desk, call):
     call.payment = call.key = None
     return await desk.history()
+
+
+def _kept_approval_is_spent(log, payment):
+    spent = any(s.call.options.get("approval") and s.call.payment is payment for s in log.actions(payment))
+    return spent and sum(yes.payment is payment for yes in log.yeses) == 1
 
 
 def _wait_s(scene):

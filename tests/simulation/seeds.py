@@ -70,6 +70,9 @@ class Play:
                 payment = payment.rival
             self._change_the_world()
             await self._step(payment)
+            if operation := operations.follow_up(scene, payment):
+                await self._perform((await scene.process("2"), operation, payment, 0))
+                await self._look()
         await self._calm_down()
         reached = {shown.status for shown in log.shown} | {f"sent {signed.role}" for signed in log.left()}
         reached |= {call.name for call in log.calls if call.returned}
