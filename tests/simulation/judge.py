@@ -20,7 +20,7 @@ class Judge:
     def __init__(self, scene):
         self.scene, self.log, self.chain = scene, scene.log, scene.chain
         self.breaches = {}
-        self._named, self._node_had = {}, {}
+        self._named, self._node_had, self._found_unsigned = {}, {}, set()
         self.log.on_sent = self._tried_again_on_proof
 
     def breach(self, rule, what):
@@ -29,6 +29,8 @@ class Judge:
             self.log.tell(line)
 
     def before(self, call):
+        if (run := self.log.latest.get(call.payment)) is None or run.receipt is None:
+            self._found_unsigned.add(call)
         if call.name == "resolve":
             self._node_had[call] = [
                 s for s in self.log.left() if s.role == "action" and self.chain.node_has(s)
@@ -100,11 +102,8 @@ class Judge:
         """Where a call brought a minimum before anything was signed, and no later call changed it."""
         for signed in self._attempts(payment):
             latest = [call for call in self.log.calls_of(payment, *DECIDING) if call.start < signed.at][-1]
-            begun = any(
-                each.payment is payment and each.at < latest.start for each in self.log.left()
-            ) or any(s.payment is payment and s.receipt and s.call.end < latest.start for s in self.log.shown)
             least = latest.options.get("min_amount_out", 0) if latest.alone and latest.returned else 0
-            if not begun and signed.least_out is not None and signed.least_out < least:
+            if latest in self._found_unsigned and signed.least_out is not None and signed.least_out < least:
                 self.breach("rule 1", f"{payment.name} was signed below the latest minimum")
 
     def _paid_once(self, payment):

@@ -35,7 +35,7 @@ def follow_up(scene, payment):
     if _kept_approval_is_spent(log, payment) and not log.calls_of(payment, "reuse_approval"):
         return reuse_approval
     swap_waits = payment.kind == "swap" and not payment.one_intent and run and run.status == "waiting"
-    return raise_minimum if swap_waits and scene.rng.random() < 0.3 else None
+    return raise_minimum if swap_waits and scene.rng.random() < 0.8 else None
 
 
 @operation(4, new=60, failed=12, refused=8, expired=12)
