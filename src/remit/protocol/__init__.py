@@ -5,6 +5,7 @@ from remit.protocol.blame import NO_FAULT_CODES
 from remit.protocol.deals import Acceptance, Failure, Outcome, Quote, QuoteMetadata, parse_quote
 from remit.protocol.delivery import Delivery
 from remit.protocol.errors import ConfigError, ProtocolError, RemitError
+from remit.protocol.fees import FeeAsset, FeeAuthorization, FeePayees
 from remit.protocol.formats import NATIVE
 from remit.protocol.intents import (
     ChainIntent,
@@ -50,6 +51,9 @@ __all__ = [
     "EthTx",
     "EthTxResponse",
     "Failure",
+    "FeeAsset",
+    "FeeAuthorization",
+    "FeePayees",
     "Identity",
     "Intent",
     "IntentMetadata",

@@ -1,11 +1,12 @@
 """The messages that make a deal around an intent: quote, acceptance, failure and outcome."""
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, StrictStr
 
 from remit.protocol.amounts import BaseUnits, Fee, Number, UnixSeconds, add_fees
+from remit.protocol.fees import FeeAsset, FeeAuthorization, FeeName, FeePayees
 from remit.protocol.formats import PublicKey, Uuid
 from remit.protocol.intents import TextContext
 from remit.protocol.wire import Omittable, WireModel
@@ -14,6 +15,14 @@ MAX_REASON_CHARS = 2000
 
 _Code = Annotated[StrictStr, Field(pattern=r"^[a-z0-9_]{1,64}$")]
 _Reason = Annotated[StrictStr, Field(max_length=MAX_REASON_CHARS)]
+
+
+class FeeDue(NamedTuple):
+    """One of a quote's fees, in base units of the fee asset."""
+
+    fee: FeeName
+    payee: str
+    units: int
 
 
 class QuoteMetadata(WireModel):
@@ -31,10 +40,21 @@ class Quote(WireModel):
     amount_out: Omittable[BaseUnits] = None
     expires_at: Omittable[UnixSeconds] = None
     metadata: Omittable[QuoteMetadata] = None
+    fee_payees: Omittable[FeePayees] = None
 
     @property
     def total_fee(self) -> Decimal:
         return add_fees(self.agent_fee, self.dev_fee)
+
+    def fees_due(self, asset: FeeAsset | None) -> list[FeeDue]:
+        """The fees that a client who pays in this asset owes: those that are above zero and have a payee."""
+        if asset is None or (to := self.fee_payees) is None:
+            return []
+        fees = (
+            FeeDue("agentFee", to.agent_fee or "", asset.units(self.agent_fee)),
+            FeeDue("devFee", to.dev_fee or "", asset.units(self.dev_fee)),
+        )
+        return [each for each in fees if each.payee and each.units]
 
     def expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at
@@ -68,6 +88,7 @@ class Outcome(WireModel):
     code: Omittable[_Code] = None
     message: Omittable[_Reason] = None
     transactions: Omittable[Annotated[tuple[StrictStr, ...], Field(max_length=32)]] = None
+    fee_authorizations: Omittable[Annotated[tuple[FeeAuthorization, ...], Field(max_length=2)]] = None
 
 
 def parse_quote(text: str | bytes) -> Quote:

@@ -10,6 +10,7 @@ from pydantic import Field, StrictStr, model_validator
 
 from remit.protocol.amounts import BaseUnits, Fee, Percent, UnixSeconds
 from remit.protocol.errors import ProtocolError
+from remit.protocol.fees import FeeAsset
 from remit.protocol.formats import NATIVE, Capability, ChainId, Uuid, check_address, same_address
 from remit.protocol.wire import Omittable, WireModel, load_json
 
@@ -41,6 +42,7 @@ class IntentMetadata(WireModel):
     priority: Priority
     max_fee: Fee
     deadline: Omittable[UnixSeconds] = None
+    fee_asset: Omittable[FeeAsset] = None
 
 
 class IntentOptions(TypedDict, total=False):
@@ -77,6 +79,10 @@ class Intent(WireModel):
         named = value.get("capabilities") if isinstance(value, dict) else None
         kind: Any = _class_for(named) if cls is Intent and isinstance(named, list) else cls
         return cast(Self, super(Intent, kind).from_dict(value))
+
+    def paying_in(self, asset: FeeAsset | None) -> Self:
+        """The same intent, naming the asset in which its fees are paid, or none."""
+        return self.model_copy(update={"metadata": self.metadata.model_copy(update={"fee_asset": asset})})
 
     @staticmethod
     def custom(capability: str, data: dict[str, Any], **options: Unpack[IntentOptions]) -> "Intent":
