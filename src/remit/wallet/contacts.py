@@ -15,6 +15,7 @@ WrittenContacts = Mapping[str, str | Mapping[str, str]]
 
 # At most 31 characters and no leading 0x, so that no name can be taken for an address.
 _NAME = re.compile(r"(?!0[xX])\w(?:[\w .@'-]{0,29}[\w.])?")
+NAME_RULE = "a name is 1 to 31 letters, digits, spaces or any of . @ ' - _, and does not begin with 0x"
 
 
 def is_contact_name(text: str) -> bool:
@@ -51,19 +52,25 @@ class Contacts:
     def __init__(self, written: WrittenContacts, chains: Sequence[Chain]) -> None:
         self._names: dict[str, str] = {}
         self._addresses: dict[str, dict[str, str]] = {chain.id: {} for chain in chains}
-        for typed, entry in written.items():
-            name = visible(typed).strip()
-            where = f"contacts.{printable(name, 60)}"
-            if not is_contact_name(name):
-                raise ConfigError(
-                    f"{where}: a name is 1 to 31 letters, digits, spaces or any of . @ ' - _, "
-                    "and does not begin with 0x"
-                )
-            if name in self:
-                raise ConfigError(f"{where}: is named twice")
-            self._names[name.casefold()] = name
-            for chain, address in _by_chain(entry, chains, where):
-                self._addresses[chain.id][name] = address
+        self._chains = chains
+        for name, entry in written.items():
+            self.add(name, entry)
+
+    def add(self, typed: str, entry: str | Mapping[str, str]) -> None:
+        name = visible(typed).strip()
+        where = f"contacts.{printable(name, 60)}"
+        if not is_contact_name(name):
+            raise ConfigError(f"{where}: {NAME_RULE}")
+        if name in self:
+            raise ConfigError(f"{where}: is named twice")
+        for chain, address in list(_by_chain(entry, self._chains, where)):
+            self._addresses[chain.id][name] = address
+        self._names[name.casefold()] = name
+
+    def remove(self, name: str) -> None:
+        known = self._names.pop(name.casefold(), "")
+        for addresses in self._addresses.values():
+            addresses.pop(known, None)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names.values())

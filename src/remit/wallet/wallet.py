@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self, cast
 
 from remit.chains.config import Chain
@@ -45,6 +46,8 @@ class Wallet(Directory):
     """
 
     accounts: tuple[Account, ...]
+    config_path: Path | None = None
+    """The remit.toml that it was made from."""
 
     def __init__(
         self,
@@ -92,6 +95,7 @@ class Wallet(Directory):
             default_chain=config.default_chain,
             contacts=config.contacts,
         )
+        wallet.config_path = config.path_to(Path(path).name)
         wallet.books.marker = config.path_to(config.data) / "wallet.used"
         wallet.adopt_history(config.store_for("history"))
         return wallet

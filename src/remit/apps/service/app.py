@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 from remit.actions import Desk
 from remit.actions.arguments import first_problem
 from remit.actions.granted import GrantDesk, for_a_grant
-from remit.apps.service import first_console, owner, routes
+from remit.apps.service import contacts, first_console, owner, routes
 from remit.apps.service.server import Address, Authenticate, Caller, refusal, serve
 from remit.apps.service.work import Work
 from remit.protocol import ConfigError, ProtocolError, RemitError
@@ -80,7 +80,7 @@ def _app(desk: Desk) -> FastAPI:
     about = "A wallet's service. Send a grant's token, or the owner's, as a bearer token."
     app = FastAPI(title="Remit", description=about, version=version("remit"), docs_url=None, redoc_url=None)
     app.state.work = Work()
-    for router in (routes.router, owner.router, first_console.router):
+    for router in (routes.router, owner.router, contacts.router, first_console.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer())])
 
     @app.get("/healthz")
