@@ -73,7 +73,7 @@ class Bounds(Record):
         if plan.least_out < self.least_out:
             yield f"as little as {bought(plan.least_out)} may arrive, not {bought(self.least_out)}"
         if plan.network_fee > self.network_fee:
-            yield f"the network fee may be {coin(plan.network_fee)}, not {coin(self.network_fee)}"
+            yield f"the network fee may be {coin(new.network_fee)}, not {coin(self.network_fee)}"
         if plan.rent > self.rent:
             yield f"the account rent is {coin(plan.rent)}, not {coin(self.rent)}"
         if self.agent_fee is not None and (new.agent_fee or 0) > self.agent_fee:

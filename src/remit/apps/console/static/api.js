@@ -1,43 +1,115 @@
-// The launch token arrives once, in the link's fragment, and stays in this tab.
+// Calls to the wallet's service, and the hooks that keep their answers fresh.
 
-export function takeToken() {
-  const offered = location.hash.match(/^#token=([\w-]+)/);
-  if (!offered) return false;
-  sessionStorage.setItem("token", offered[1]);
+import { useEffect, useRef, useState } from "./preact.js";
+
+const READ_TIMEOUT_MS = 5000;
+const SLOW_TIMEOUT_MS = 40000; // For whatever asks a node or the hub.
+const SLOW_READS = ["holdings", "agents", "runs.csv"];
+
+// Announces "changed" after each write, so that every view reads again.
+const writes = new EventTarget();
+
+// The token arrives in the link's fragment. Once the service has accepted it, it moves to where every tab
+// finds it. So a wrong link locks only its own tab.
+export const offeredToken = () => location.hash.match(/^#token=([\w-]+)/)?.[1];
+
+function keep(token) {
+  localStorage.setItem("token", token);
   history.replaceState(null, "", "#/");
-  return true;
 }
 
-export async function api(method, path, query = {}, body = undefined) {
-  const banner = document.getElementById("offline");
-  let reply;
+export function forgetToken() {
+  localStorage.removeItem("token");
+  location.reload();
+}
+
+const failure = (code, message, field) => Object.assign(new Error(message), { code, field });
+
+async function call(url, options, timeoutMs) {
+  const token = offeredToken() ?? localStorage.getItem("token");
+  if (!token) throw failure("unauthorized", "the console is locked");
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  let reply, body;
   try {
-    reply = await fetch(`/api/${path}?${new URLSearchParams(query)}`, {
-      method,
-      headers: { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" },
-      body: body && JSON.stringify(body),
-    });
+    reply = await fetch(`v1/${url}`, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) });
+    body = await reply.blob();
   } catch {
-    banner.textContent = "The console has stopped, so this page may be out of date. Start it again with: remit console";
-    banner.hidden = false;
-    throw Object.assign(new Error("the console does not answer"), { code: "offline" });
+    const doubt = options.method === "POST" ? ", so this may or may not have reached it" : "";
+    throw failure("offline", `the wallet does not answer${doubt}`);
   }
-  banner.hidden = true;
-  const value = await reply.json().catch(() => ({ error: { message: `the console answered ${reply.status}` } }));
-  if (reply.status === 401) dispatchEvent(new Event("locked"));
-  if (!reply.ok) throw Object.assign(new Error(value.error.message), { code: value.error.code });
-  return value;
+  if (reply.ok) {
+    if (token === offeredToken()) keep(token);
+    return body;
+  }
+  if (!body.type.includes("json")) throw failure("offline", `the wallet's address answers HTTP ${reply.status}`);
+  const { code, message, field } = JSON.parse(await body.text()).error;
+  throw failure(code, message, field);
 }
 
-// Repeats `work` while the tab is shown, until `signal` aborts. Returns a function that runs it at once.
-export function poll(signal, work, pauseMs) {
-  let timer;
-  async function round(forced) {
-    if (signal.aborted) return;
-    if (forced || !document.hidden) await work().catch(() => {}); // `api` has put up its banner.
-    clearTimeout(timer);
-    timer = setTimeout(round, pauseMs());
+export const withoutBlanks = (values) =>
+  Object.fromEntries(Object.entries(values).filter(([, value]) => (value ?? "") !== ""));
+
+export function download(path, query = {}) {
+  const timeoutMs = SLOW_READS.includes(path) ? SLOW_TIMEOUT_MS : READ_TIMEOUT_MS;
+  return call(`${path}?${new URLSearchParams(withoutBlanks(query))}`, {}, timeoutMs);
+}
+
+export const get = async (path, query) => JSON.parse(await (await download(path, query)).text());
+
+export async function post(path, values = {}) {
+  try {
+    const body = await call(path, { method: "POST", body: JSON.stringify(values) }, SLOW_TIMEOUT_MS);
+    return JSON.parse(await body.text());
+  } finally {
+    writes.dispatchEvent(new Event("changed"));
   }
-  round(true);
-  return () => round(true);
+}
+
+// Calls `load` now, after each write, and again `pauseMs(data)` after each answer. Gives {data, error}.
+// The last data outlives an error, and an answer that a newer question has overtaken is dropped.
+export function usePolling(load, inputs, { pauseMs = () => 3000, whileHidden = false } = {}) {
+  const [state, setState] = useState({});
+  useEffect(() => {
+    let timer, data;
+    let newest = 0;
+    async function round() {
+      clearTimeout(timer);
+      const mine = ++newest;
+      if (document.hidden && !whileHidden && data) return;
+      const result = await load(data).then((data) => ({ data }), (error) => ({ error }));
+      if (mine !== newest) return;
+      data = result.data ?? data;
+      setState((old) => ({ data: old.data, ...result }));
+      if (result.error?.code !== "unauthorized") timer = setTimeout(round, result.error ? 2000 : pauseMs(data));
+    }
+    const listening = new AbortController();
+    writes.addEventListener("changed", round, { signal: listening.signal });
+    document.addEventListener("visibilitychange", round, { signal: listening.signal });
+    round();
+    return () => {
+      newest++;
+      clearTimeout(timer);
+      listening.abort();
+    };
+  }, inputs);
+  return state;
+}
+
+// Polls one route. It is read at once when `alsoWhen` changes.
+export const useGet = (path, query = {}, { alsoWhen, ...options } = {}) =>
+  usePolling(() => get(path, query), [path, JSON.stringify(query), alsoWhen], options);
+
+// For something that a person sets off. `act(work)` runs one piece of work at a time, and keeps its error.
+export function useAction() {
+  const [state, setState] = useState({ busy: false });
+  const running = useRef(false);
+  async function act(work) {
+    if (running.current) return;
+    running.current = true;
+    setState({ busy: true });
+    const error = await work().then(() => undefined, (error) => error);
+    running.current = false;
+    setState({ busy: false, error });
+  }
+  return { ...state, act };
 }

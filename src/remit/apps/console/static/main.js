@@ -1,93 +1,110 @@
-// Chooses the page by the URL's fragment, and keeps what is shown up to date.
+// The frame around every page: the bar, the notices, the side and the footer.
 
-import { api, poll, takeToken } from "./api.js";
-import { empty, h, painter, sentence } from "./dom.js";
-import { formView } from "./form.js";
-import { agentsView, historyView, holdingsView, waitingView } from "./lists.js";
-import { runView } from "./run.js";
+import { forgetToken, useGet } from "./api.js";
+import { Empty, Loading } from "./parts/layout.js";
+import { h, html, render, useEffect, useErrorBoundary, useLayoutEffect, useRef } from "./preact.js";
+import { useRoute } from "./route.js";
+import { AuditView } from "./views/audit.js";
+import { ContactsView } from "./views/contacts.js";
+import { FreezeSwitch, FrozenNotice } from "./views/freeze.js";
+import { GrantsView } from "./views/grants.js";
+import { HistoryView } from "./views/history.js";
+import { NewView } from "./views/new.js";
+import { RunView } from "./views/run.js";
+import { Agents, Balances } from "./views/side.js";
+import { SpendingView } from "./views/spending.js";
+import { WaitingView } from "./views/waiting.js";
+import { Wallet } from "./wallet.js";
 
-const byId = (id) => document.getElementById(id);
-const session = new AbortController();
-let visit = new AbortController();
+const PAGES = new Map([
+  ["", { label: "New", View: NewView }],
+  ["waiting", { label: "Waiting", View: WaitingView }],
+  ["history", { label: "History", View: HistoryView }],
+  ["spending", { label: "Spending", View: SpendingView }],
+  ["grants", { label: "Grants", View: GrantsView }],
+  ["contacts", { label: "Contacts", View: ContactsView }],
+  ["log", { label: "Log", View: AuditView }],
+  ["run", { View: RunView }],
+]);
 
-function watch(path, paint, pauseMs) {
-  return poll(session.signal, async () => paint(await api("GET", path)), () => pauseMs);
-}
-
-// Shows a page's data, and asks again after `pauseMs(data)`.
-function show(path, query, view, pauseMs) {
-  const signal = AbortSignal.any([visit.signal, session.signal]);
-  const problemView = (problem) => empty("This cannot be shown", sentence(problem));
-  const paint = painter(byId("page"), ({ data, problem }) => (problem ? problemView(problem) : view(data, refresh)));
-  let data;
-  async function load() {
-    try {
-      data = await api("GET", path, query);
-      if (!signal.aborted) paint({ data });
-    } catch (error) {
-      if (!signal.aborted && !data) paint({ problem: error.message });
-    }
+function Console() {
+  const route = useRoute();
+  const { data, error } = useGet("wallet", {}, { pauseMs: () => 2000 });
+  if (error?.code === "unauthorized") {
+    return html`
+      <${Closed}>
+        <${Empty} title="This console is locked">
+          Open the link that was printed when the wallet last started. It has <code>#token=</code> in it.
+        <//>
+      <//>`;
   }
-  const refresh = poll(signal, load, () => (data ? pauseMs(data) : 2000));
+  if (!data) return html`<${Closed}><${Loading} error=${error} /><//>`;
+  return html`<${Open} route=${route} wallet=${data} isOffline=${Boolean(error)} />`;
 }
 
-function followRun(run, refresh) {
-  if (byId("announcer").textContent !== run.outcome) {
-    byId("announcer").textContent = run.outcome;
-    refreshWaiting();
-    if (run.receipt) refreshHoldings();
-  }
-  return runView(run, refresh);
+const Brand = () => html`<a class="brand" href="#/"><img src="icon.svg" alt="" width="26" height="26" />Remit</a>`;
+
+const Closed = ({ children }) => html`
+  <header class="bar"><${Brand} /></header>
+  <div class="layout"><main>${children}</main></div>`;
+
+function Open({ route, wallet, isOffline }) {
+  const pending = useGet("pending", {}, { pauseMs: () => 2000, whileHidden: true }).data ?? [];
+  const waiting = pending.filter(({ status }) => status === "waiting").length;
+  const holdings = useGet("holdings", {}, { pauseMs: () => 10000, alsoWhen: pending.length });
+
+  useEffect(() => {
+    const state = isOffline ? "No answer · " : wallet.frozen ? "Frozen · " : "";
+    document.title = `${waiting > 0 ? `(${waiting}) ` : ""}${state}Remit`;
+    document.querySelector("link[rel=icon]").href = waiting > 0 ? "icon-waiting.svg" : "icon.svg";
+  }, [waiting, isOffline, Boolean(wallet.frozen)]);
+
+  const tab = ([page, { label }]) =>
+    label && html`
+      <a href="#/${page}" aria-current=${page === route.page ? "page" : null}>
+        ${label}${page === "waiting" && html`<span class="count ${waiting ? "" : "none"}">${waiting}</span>`}
+      </a>`;
+  return html`
+    <${Wallet.Provider} value=${{ ...wallet, holdings: holdings.data, isOffline }}>
+      <header class="bar"><${Brand} /><nav aria-label="Pages">${[...PAGES].map(tab)}</nav><${FreezeSwitch} /></header>
+      ${wallet.frozen && html`<${FrozenNotice} frozen=${wallet.frozen} />`}
+      ${isOffline && html`
+        <p class="banner bad notice offline" role="alert">
+          <strong>The wallet does not answer, so this page may be out of date.</strong> It has been stopped or suspended,
+          ${" "}or cannot be reached. If you start it again, open the link that it prints.
+        </p>`}
+      <div class="layout">
+        <${Page} key="${route.page}/${route.key}" route=${route} />
+        <aside><${Balances} holdings=${holdings} /><${Agents} /></aside>
+      </div>
+      <footer>
+        <label class="tick"><input id="every-digit" type="checkbox" />Every digit</label>
+        <button class="quiet" type="button" onClick=${switchTheme}>Light or dark</button>
+        <button class="quiet" type="button" onClick=${forgetToken}>Lock this browser</button>
+      </footer>
+    <//>`;
 }
 
-function route() {
-  if (takeToken()) return location.reload();
-  visit.abort();
-  visit = new AbortController();
-  const [, page = "", detail = ""] = location.hash.split("/");
-  for (const link of document.querySelectorAll("nav a")) {
-    link.setAttribute("aria-current", link.dataset.page === page && "page");
-  }
-  if (page === "run") {
-    const key = new URLSearchParams(`key=${detail}`).get("key");
-    show("run", { key }, followRun, ({ status }) => ({ running: 150, pending: 500 })[status] ?? 2000);
-  } else if (page === "waiting") {
-    show("waiting", {}, waitingView, () => 2000);
-  } else if (page === "history") {
-    show("history", { page: Number(detail) }, (data) => historyView(data, Number(detail)), () => 2000);
-  } else {
-    show("chains", {}, formView, () => 60000);
-  }
-}
-
-function countWaiting(requests) {
-  Object.assign(byId("waiting-count"), { textContent: requests.length, hidden: requests.length === 0 });
-}
-
-function lock() {
-  session.abort();
-  byId("side").hidden = true;
-  const how = ["Open the link that ", h("code", "remit console"), " printed. Each start has a link of its own."];
-  byId("page").replaceChildren(empty("This console is locked", how));
+// A page that fails to draw says so, and leaves the bar and its freeze switch working.
+function Page({ route }) {
+  const [error] = useErrorBoundary((error) => reportError(error));
+  const main = useRef();
+  useLayoutEffect(() => {
+    if (document.activeElement.closest("main .field")) return; // A filter has gone back to the first page.
+    main.current.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [route.query.page]);
+  const { View } = PAGES.get(route.page) ?? PAGES.get("");
+  return html`<main ref=${main} tabindex="-1">${error ? html`<${Loading} error=${error} />` : h(View, { route })}</main>`;
 }
 
 function switchTheme() {
+  const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const next = (document.documentElement.dataset.theme ?? system) === "dark" ? "light" : "dark";
-  localStorage.setItem("theme", (document.documentElement.dataset.theme = next));
+  dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
+  localStorage.setItem("theme", dataset.theme);
 }
 
 if (localStorage.getItem("theme")) document.documentElement.dataset.theme = localStorage.getItem("theme");
-byId("theme").addEventListener("click", switchTheme);
-addEventListener("locked", lock);
-addEventListener("hashchange", () => {
-  route();
-  byId("page").focus({ preventScroll: true });
-  scrollTo(0, 0);
-});
-
-takeToken();
-const refreshHoldings = watch("holdings", painter(byId("holdings"), holdingsView), 10000);
-const refreshWaiting = watch("waiting", countWaiting, 2000);
-watch("agents", painter(byId("agents"), agentsView), 4000);
-route();
+addEventListener("storage", ({ key }) => key === "token" && location.reload()); // Another tab has locked or unlocked.
+render(h(Console), document.getElementById("console"));

@@ -1,0 +1,120 @@
+// The form on which a swap, a transfer or a question is started.
+
+import { post, withoutBlanks } from "../api.js";
+import { Field, Form, options, useForm } from "../parts/fields.js";
+import { Empty } from "../parts/layout.js";
+import { Amount } from "../parts/text.js";
+import { html } from "../preact.js";
+import { runLink } from "../route.js";
+import { useWallet } from "../wallet.js";
+
+const KINDS = {
+  swap: { label: "Swap", fields: ["chain", "amount", "sell", "buy", "slippage", "memo"], View: SwapFields },
+  send: { label: "Send", fields: ["chain", "amount", "token", "to", "memo"], View: SendFields },
+  ask: { label: "Ask", fields: ["question"], View: AskFields },
+};
+const BLANK = { kind: "swap", amount: "", to: "", slippage: "", memo: "", question: "", askChain: "" };
+
+export const isFromForm = (key) => sessionStorage.getItem("asked") === key;
+
+// Sending the same values again, after a lost reply, names the same request.
+let unanswered = {};
+
+async function start(kind, values) {
+  const text = JSON.stringify([kind, values]);
+  if (unanswered.text !== text) unanswered = { text, key: `console-${crypto.randomUUID().slice(-12)}` };
+  const run = await post(`requests/${kind}`, { ...values, key: unanswered.key, hold: true, wait: 0 });
+  unanswered = {};
+  sessionStorage.setItem("asked", run.key);
+  location.hash = runLink(run.key);
+}
+
+// What is typed, with defaults. A chosen token that this chain lacks is left open, and never becomes another.
+function filledIn(typed, { chains, defaultChain }) {
+  const named = (wanted) => chains.find(({ name }) => name === wanted);
+  const chain = named(typed.chain) ?? named(defaultChain) ?? chains[0];
+  const symbols = [...chain.tokens, chain.native].map(({ symbol }) => symbol);
+  const token = (name, usual) => (typed[name] ? (symbols.includes(typed[name]) ? typed[name] : "") : usual);
+  const sell = token("sell", symbols[0]);
+  const buy = token("buy", symbols.find((symbol) => symbol !== sell) ?? "");
+  return { symbols, values: { ...typed, chain: chain.name, sell, buy, token: token("token", symbols[0]) } };
+}
+
+export function NewView() {
+  const wallet = useWallet();
+  const typed = useForm("request", BLANK);
+  if (wallet.chains.length === 0) return html`<${Empty} title="No chain is set up">Add one to remit.toml.<//>`;
+
+  const { symbols, values } = filledIn(typed.values, wallet);
+  const form = { ...typed, values };
+  const { kind } = values;
+  const { fields, View } = KINDS[kind];
+  const isQuestion = kind === "ask";
+  const asked = { chain: values.askChain, ...Object.fromEntries(fields.map((name) => [name, values[name]])) };
+  const tab = ([name, { label }]) => html`
+    <label>
+      <input class="unseen" type="radio" name="kind" checked=${name === kind} onChange=${() => form.set({ kind: name })} />
+      ${label}
+    </label>`;
+  return html`
+    <h1>New request</h1>
+    <div class="card">
+      <${Form} form=${form} fields=${fields} label="New request" button=${isQuestion ? "Ask the agents" : "Get quotes"}
+        onSubmit=${() => start(kind, withoutBlanks(asked))}>
+        <div class="pair">
+          <fieldset class="tabs"><legend class="unseen">What to do</legend>${Object.entries(KINDS).map(tab)}</fieldset>
+          <${Field} form=${form} name=${isQuestion ? "askChain" : "chain"} label="Chain" as="select">
+            ${isQuestion && html`<option value="">As the question says</option>`}
+            ${options(wallet.chains.map(({ name }) => name))}
+          <//>
+        </div>
+        <${View} form=${form} symbols=${symbols} />
+        ${!isQuestion && html`<${Field} form=${form} name="memo" label="Memo" placeholder="What it is for (optional)" maxlength="280" />`}
+      <//>
+      ${!isQuestion && html`<p class="muted">Nothing is signed until you have read the preview and approved it.</p>`}
+    </div>`;
+}
+
+const TokenField = ({ form, name, label, symbols }) => html`
+  <${Field} form=${form} name=${name} label=${label} as="select" required>
+    ${form.values[name] === "" && html`<option value="">Choose…</option>`}${options(symbols)}
+  <//>`;
+
+function AmountField({ form, symbol }) {
+  const held = useWallet().holdings?.find(({ chain }) => chain === form.values.chain);
+  const balance = held?.tokens.find((token) => token.symbol === symbol)?.balance;
+  const hint = balance ? html`You hold <${Amount} value=${balance} /> ${symbol}.` : "In whole tokens.";
+  return html`<${Field} form=${form} name="amount" label="Amount" hint=${hint} class="big" inputmode="decimal" placeholder="0.00" required />`;
+}
+
+function SwapFields({ form, symbols }) {
+  const { maxSlippage } = useWallet();
+  return html`
+    <div class="pair">
+      <${AmountField} form=${form} symbol=${form.values.sell} />
+      <${TokenField} form=${form} name="sell" label="Sell" symbols=${symbols} />
+    </div>
+    <div class="pair">
+      <${Field} form=${form} name="slippage" label="Slippage, in percent" inputmode="decimal"
+        placeholder=${Math.min(0.5, maxSlippage)} hint="Your policy allows up to ${maxSlippage}%." />
+      <${TokenField} form=${form} name="buy" label="Buy" symbols=${symbols} />
+    </div>`;
+}
+
+function SendFields({ form, symbols }) {
+  const { contacts } = useWallet();
+  const names = Object.keys(contacts).filter((name) => contacts[name][form.values.chain]);
+  return html`
+    <div class="pair">
+      <${AmountField} form=${form} symbol=${form.values.token} />
+      <${TokenField} form=${form} name="token" label="Token" symbols=${symbols} />
+    </div>
+    <${Field} form=${form} name="to" label="Recipient" class="mono" list="contacts" placeholder="A contact or an address" required />
+    <datalist id="contacts">${options(names)}</datalist>`;
+}
+
+function AskFields({ form }) {
+  return html`
+    <${Field} form=${form} name="question" label="Question" as="textarea" rows="3" maxlength="8000" required
+      placeholder="What is my balance?" hint="The agents that bid see the question, and your address on one chain." />`;
+}

@@ -1,0 +1,98 @@
+// One request: where it stands, its quotes, its preview, its receipt and its timeline.
+
+import { useGet } from "../api.js";
+import { Decision, Outcome } from "../parts/decision.js";
+import { Card, Loading, useFocusKeeper } from "../parts/layout.js";
+import { Memo, Origin, Preview, Reasons, useEarlierLines } from "../parts/preview.js";
+import { Costs, Transactions } from "../parts/receipt.js";
+import { Badge, Figures, sentence, statusOf, Summary, Time, toneOf } from "../parts/text.js";
+import { html, useLayoutEffect, useRef } from "../preact.js";
+import { isFromForm } from "./new.js";
+
+const BID_STATES = { quoted: "Quoted", accepted: "Working", delivered: "Chosen", failed: "Failed", refused: "Refused" };
+const PAUSES_MS = { running: 400, pending: 1000 };
+
+export function RunView({ route }) {
+  const { data, error } = useGet("run", { key: route.key }, { pauseMs: (run) => PAUSES_MS[run.status] ?? 2000 });
+  return data ? html`<${Run} run=${data} />` : html`<h1>Request</h1><${Loading} error=${error} />`;
+}
+
+function Run({ run }) {
+  const earlier = useEarlierLines(run);
+  const box = useFocusKeeper();
+  const isWaiting = run.status === "waiting";
+  return html`
+    <div class="stack" ref=${box} tabindex="-1">
+      <div class="row"><h1><${Summary} run=${run} /></h1><${Badge} status=${statusOf(run)} /></div>
+      ${!isWaiting && html`<${Result} run=${run} />`}
+      ${run.bids.length > 0 && html`
+        <${Card} title="Quotes">
+          <ul class="bids">${run.bids.map((bid) => html`<${Bid} key=${bid.agentId} bid=${bid} chain=${run.chain} />`)}</ul>
+        <//>`}
+      ${run.verdict?.lines.length > 0 && html`
+        <${Card} title="Preview">
+          <${Preview} lines=${run.verdict.lines} earlier=${isWaiting && earlier} chain=${run.chain} />
+          ${isWaiting && html`
+            <${Reasons} run=${run} hasNewTerms=${Boolean(earlier)} />
+            <${Origin} run=${run} />
+            <${Memo} run=${run} />
+            <${Decision} run=${run} />
+            <p class="muted">If the quote has expired by now, a new one is taken only within these bounds.</p>`}
+        <//>`}
+      <${Card} title="Timeline">
+        ${!isWaiting && html`<${Origin} run=${run} /><${Memo} run=${run} />`}
+        <ol class="timeline">${run.timeline.map(step)}</ol>
+      <//>
+    </div>`;
+}
+
+function titleOf(run) {
+  if (run.receipt) return "Receipt";
+  const status = statusOf(run);
+  return { answered: "Answer", running: "Under way" }[status] ?? status[0].toUpperCase() + status.slice(1);
+}
+
+// It takes the place of the decision, which may be far down a small screen, so it brings itself into view.
+function Result({ run }) {
+  const top = useRef();
+  useLayoutEffect(() => top.current.scrollIntoView({ block: "nearest" }), []);
+  const author = run.bids.find(({ state }) => state === "delivered")?.agentName;
+  return html`
+    <div ref=${top} class="result">
+      <${Card} title=${titleOf(run)}>
+        ${run.status === "answered"
+          ? html`
+            <figure class="quote">
+              <figcaption>From the agent <bdi>${author}</bdi>, not checked</figcaption>
+              <blockquote dir="auto">${run.response.content}</blockquote>
+            </figure>`
+          : html`<${Outcome} run=${run} />`}
+        ${run.receipt && html`<${Costs} run=${run} /><${Transactions} run=${run} />`}
+        <${Decision} run=${run}>
+          ${run.problem && isFromForm(run.key) && html`<a class="button" href="#/">Change the request</a>`}
+        <//>
+      <//>
+    </div>`;
+}
+
+function Bid({ bid, chain }) {
+  const fee = Number(bid.fee) === 0 ? "No fee" : `Asks ${bid.fee} in the hub's fee unit`;
+  return html`
+    <li class="bid ${toneOf(bid.state)}">
+      <div class="row">
+        <bdi class="name" title="${bid.agentName} (${bid.agentId})">${bid.agentName}</bdi>
+        <${Badge} status=${bid.state}>${BID_STATES[bid.state]}<//>
+      </div>
+      ${bid.output && html`<p class="offer"><${Figures} text=${bid.output} /></p>`}
+      <small class="muted">${fee}</small>
+      ${bid.problem && html`
+        <p class="why">
+          ${bid.state === "failed"
+            ? html`Failed: <q dir="auto">${bid.problem.message}</q>`
+            : html`<${Figures} text=${sentence(bid.problem.message)} chain=${chain} />`}
+        </p>`}
+    </li>`;
+}
+
+const step = ({ at, kind, text }) => html`
+  <li class=${toneOf(kind)}><${Time} at=${at} style=${{ timeStyle: "medium" }} /><bdi><${Figures} text=${text} /></bdi></li>`;
