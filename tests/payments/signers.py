@@ -16,3 +16,8 @@ class Steered:
         if hook := HOOKS.get(self._secret):
             await hook()
         return await self._key.sign(payload)
+
+    async def sign_typed_data(self, data):
+        if hook := HOOKS.get(self._secret):
+            await hook()
+        return await self._key.sign_typed_data(data)

@@ -125,6 +125,8 @@ class Desk:
         draft = terms.draft(
             intent, self.wallet.chains, now, key=key, memo=memo, requester=requester, grant=grant
         )
+        if draft.moves_funds and draft.kind not in REQUESTS:
+            raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
             await claim.ask(
                 draft, on.Asked(claim.runner, intent, callable(confirm), reopen, grant), join_s(wait_s)

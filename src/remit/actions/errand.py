@@ -11,6 +11,7 @@ from remit.storage import StorageError
 from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
 from remit.wallet import events as on
 from remit.wallet.books import Claim
+from remit.wallet.kinds import AuthorizedKind, kind_named
 from remit.wallet.lifecycle import Caller, Next, next_step
 
 MAX_AUCTIONS = 3
@@ -75,6 +76,13 @@ class Errand:
             raise Refused(
                 RefusalCode.QUOTE_EXPIRED, "each quote expired, or was overtaken, before it was signed"
             )
+        if isinstance(kind := kind_named(self._claim.payment.kind), AuthorizedKind):
+            self._auctions += 1
+            self._claim.note(
+                on.Delivered(self._claim.runner, kind.charge(self._claim.payment.intent, time.time()))
+            )
+            await self._judge_stored()
+            return
         self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
         if self._verdict.needs_approval:
             self.caller.approval = None  # The new quote is outside it, so the person is asked again.

@@ -24,12 +24,21 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
 
+class Eip712Domain(Settings):
+    """The name and version under which a token's contract checks signatures."""
+
+    name: Annotated[str, Field(max_length=200)]
+    version: Annotated[str, Field(max_length=200, coerce_numbers_to_str=True)]
+
+
 class Token(Settings):
     symbol: Annotated[str, Field(pattern=r"^[\w.$-]{1,24}$")]
     address: str
     decimals: Annotated[int, Field(ge=0, le=77)]
     rounding: Annotated[int, Field(ge=0, le=100, exclude_if=lambda units: not units)] = 0
     """By how many base units an EVM token's transfer may miss its amount: 2 for stETH."""
+    eip3009: Annotated[Eip712Domain | None, Field(exclude_if=lambda domain: not domain)] = None
+    """Set for an EVM token that moves on signed authorizations, as USDC does."""
 
     def units(self, amount: str) -> int:
         """`USDC.units("2.5")` is 2500000."""

@@ -1,6 +1,8 @@
-"""The one thing that Remit asks of a key."""
+"""What Remit asks of a key."""
 
-from typing import Protocol
+from typing import Any, Protocol
+
+from remit.protocol import ConfigError
 
 
 class Signer(Protocol):
@@ -17,3 +19,18 @@ class Signer(Protocol):
         hash, and return r, s and the recovery id (0 or 1, or 27 or 28) as 65 bytes.
         Solana: the payload is the serialised message. Return its 64-byte Ed25519 signature.
         """
+
+
+class TypedDataSigner(Signer, Protocol):
+    """An EVM Signer that can also sign authorizations. Without this method, it pays no fee and no seller."""
+
+    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
+        """Sign EIP-712 data, given as `eth_signTypedData_v4` takes it. Return 65 bytes, as `sign` does."""
+
+
+async def sign_typed_data(signer: Signer, data: dict[str, Any]) -> bytes:
+    if (method := getattr(signer, "sign_typed_data", None)) is None:
+        why = f"the signer of {signer.address} has no `sign_typed_data`, so it cannot sign an authorization"
+        raise ConfigError(why, code="unsupported")
+    signature: bytes = await method(data)
+    return signature

@@ -177,4 +177,5 @@ def _settings(chain: "Chain", **files: str) -> dict[str, Any]:
     plain = chain.model_dump(
         mode="json", exclude_defaults=True, exclude_none=True, exclude={"name", "native"}
     )
-    return plain | files | {"tokens": _tokens(chain)}
+    tokens = {each.symbol: each.model_dump(exclude={"symbol"}) for each in chain.tokens}
+    return plain | files | {"tokens": tokens}

@@ -1,15 +1,17 @@
 """Which key signs on which chain, and the driver for each such pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from remit.chains.config import Chain
-from remit.chains.signer import Signer
+from remit.chains.signer import Signer, sign_typed_data
 from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import printable
+from remit.wallet.authorizer import Authorizer
 from remit.wallet.directory import Holder
 from remit.wallet.driver import Driver
+from remit.wallet.plans import Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
 if TYPE_CHECKING:
@@ -22,6 +24,10 @@ Signers = Sequence[Signer] | Mapping[str, Signer]
 @dataclass(frozen=True)
 class Account(Holder):
     driver: Driver
+
+    def carrier(self, plan: Plan) -> Driver | Authorizer:
+        """What signs and follows a payment with this plan."""
+        return self.driver.authorizer if plan.is_authorization else self.driver
 
 
 class SignerFailed(RemitError):
@@ -41,8 +47,14 @@ class _Guarded:
         return self.signer.address
 
     async def sign(self, payload: bytes) -> bytes:
+        return await self._guarded(lambda: self.signer.sign(payload))
+
+    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
+        return await self._guarded(lambda: sign_typed_data(self.signer, data))
+
+    async def _guarded(self, sign: Callable[[], Awaitable[bytes]]) -> bytes:
         try:
-            return await self.signer.sign(payload)
+            return await sign()
         except RemitError:
             raise
         except Exception as error:

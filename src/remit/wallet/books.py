@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from remit.protocol import ConfigError, Delivery, RemitError
+from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import printable
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.storage.base import T
 from remit.wallet import audit, lifecycle, records
 from remit.wallet import events as on
+from remit.wallet.charges import Offer
+from remit.wallet.kinds import kind_named
 from remit.wallet.payments import UNSIGNED, Payment
 from remit.wallet.schema import SCHEMA
 
@@ -214,19 +216,19 @@ class Claim:
         """Whether this call created the record."""
         self._books = books
         self._notes: list[_Timed] = []
-        self._delivery: tuple[str, Delivery] | None = None
+        self._delivery: tuple[str, Offer] | None = None
 
     @property
     def may_be_runner(self) -> bool:
         return hasattr(self, "payment") and self.payment.runner == self.runner
 
     @property
-    def delivery(self) -> Delivery:
-        """The payment's candidate, with its signatures verified."""
+    def delivery(self) -> Offer:
+        """The payment's candidate, with any signatures verified."""
         assert self.payment.candidate
         text = self.payment.candidate.delivery
         if self._delivery is None or self._delivery[0] != text:
-            self._delivery = text, Delivery.from_json(text)
+            self._delivery = text, kind_named(self.payment.kind).read_offer(text)
         return self._delivery[1]
 
     async def ask(self, draft: Payment, asked: on.Asked, patience_s: float) -> None:

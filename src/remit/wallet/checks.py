@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from remit.chains.config import Chain
-from remit.protocol import ChainIntent, Intent, Quote, Response, less_slippage
+from remit.protocol import NATIVE, ChainIntent, Intent, Quote, Response, less_slippage
 from remit.wallet.accounts import Account, account_for
 from remit.wallet.binding import check_bound
+from remit.wallet.charges import MAX_LIFE_S, Charge, Offer
 from remit.wallet.contacts import Contacts
 from remit.wallet.driver import reading_replies
-from remit.wallet.kinds import kind_named, kind_of
+from remit.wallet.kinds import AuthorizedKind, kind_named, kind_of
 from remit.wallet.payees import warn_of_recipient
 from remit.wallet.plans import Order, Plan
 from remit.wallet.policy import Policy, Spent
@@ -34,15 +36,44 @@ class Checks:
     ) -> tuple[Account, Order]:
         """Refuse what the owner's limits rule out whatever the transaction is. This needs no node."""
         account, order = self.order_of(intent, quote)
-        kind = kind_named(order.kind)
+        self._screen(account, order, kind_named(order.kind).slippage(intent), agent_id, spent)
+        return account, order
+
+    def _screen(
+        self, account: Account, order: Order, slippage: Decimal, agent_id: str | None, spent: Spent
+    ) -> None:
         account.driver.check_recipient(order.recipient)
         reasons = [
-            *self.policy.forbidden(account.chain, order, kind.slippage(intent), agent_id),
+            *self.policy.forbidden(account.chain, order, slippage, agent_id),
             *self.policy.over_limits(self.chains, account.chain, order.spending(0), spent),
         ]
         if reasons:
             raise Refused.of(reasons)
-        return account, order
+
+    async def examine_offer(self, offer: Offer, spent: Spent, now: float) -> Verdict:
+        if not isinstance(offer, Charge):
+            return await self.examine(offer.intent, offer.response, spent, now)
+        try:
+            return await self._examine_charge(offer, spent)
+        except Refused as refusal:
+            return Verdict(reasons=refusal.reasons)
+
+    async def _examine_charge(self, charge: Charge, spent: Spent) -> Verdict:
+        kind, account = (
+            kind_of(charge.intent),
+            account_for(self.accounts, charge.user.chain, charge.user.address),
+        )
+        assert isinstance(kind, AuthorizedKind)
+        chain, order = account.chain, kind.order_for(charge, account.chain, account.address)
+        self._screen(account, order, Decimal(0), None, spent)
+        with reading_replies(chain.name):
+            capped = charge.changed(life_s=max(1, min(charge.life_s, MAX_LIFE_S)))
+            plan = await account.driver.authorizer.examine(order, capped)
+        bounds = Bounds.around(chain, order, plan)
+        lines = describe(
+            chain, order, plan, bounds, Decimal(0), self.contacts.name_of(order.recipient, chain)
+        )
+        return Verdict(order=order, plan=plan, bounds=bounds, lines=lines, coin=chain.native)
 
     async def examine(self, intent: Intent, response: Response, spent: Spent, now: float) -> Verdict:
         """Every check but whether a person must be asked."""
@@ -84,9 +115,10 @@ class Checks:
         chain = account_for(self.accounts, bounds.chain, order.account).chain
         lacking: list[Reason] = []
         if approval is None or self.policy.ask == "never":
-            lacking += self.policy.uncovered(
-                chain, order, order.spending(plan.network_fee + plan.rent), self.contacts
-            )
+            spending = order.spending(plan.network_fee + plan.rent)
+            if plan.is_authorization:
+                del spending[NATIVE]  # Its payee pays the network.
+            lacking += self.policy.uncovered(chain, order, spending, self.contacts)
         if approval and (why := _fault_of(approval, verdict, now, used)):
             lacking.append(Reason(RefusalCode.OUTSIDE_APPROVAL, why))
         return verdict.changed(

@@ -6,12 +6,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from remit.protocol import NATIVE, ChainIntent, Delivery, RemitError
+from remit.protocol import NATIVE, ChainIntent, RemitError
 from remit.storage import StorageError, Tx
 from remit.wallet import events as on
 from remit.wallet import permission, records, spending
 from remit.wallet.accounts import Account, account_for
 from remit.wallet.books import Books, Claim
+from remit.wallet.charges import Charge, Offer
 from remit.wallet.checks import Checks
 from remit.wallet.driver import reading_replies
 from remit.wallet.payments import Payment, Stage
@@ -33,7 +34,7 @@ class Committer:
     checks: Checks
 
     async def judge(
-        self, delivery: Delivery, payment: Payment | None, approval: Approval | None
+        self, delivery: Offer, payment: Payment | None, approval: Approval | None
     ) -> tuple[Verdict, Approval | None]:
         """All four checks. Without an approval of the caller's, the one that the record holds is used."""
         request = payment and payment.request
@@ -48,7 +49,7 @@ class Committer:
             return spending.spent(tx, now), used, permission.read(tx, grant, now)
 
         spent, used, allowed = await self.books.read(read)
-        verdict = await self.checks.examine(delivery.intent, delivery.response, spent, time.time())
+        verdict = await self.checks.examine_offer(delivery, spent, time.time())
         if not (verdict.ok and (order := verdict.order) and verdict.plan and verdict.bounds):
             return verdict, approval
         chain = account_for(self.checks.accounts, verdict.bounds.chain, order.account).chain
@@ -104,7 +105,7 @@ class Committer:
     async def _try_commit(
         self, claim: Claim, teller: Teller, approval: Approval | None, *, look_first: bool
     ) -> None:
-        delivery, driver = claim.delivery, teller.account.driver
+        delivery = claim.delivery
         turn = await self.books.read(teller.turn)
         verdict, approval = await self.judge(delivery, claim.payment, approval)
         if not verdict.ok:
@@ -118,8 +119,14 @@ class Committer:
         if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):
             await teller.watcher.observe(unsure)  # They may have left the lane since anyone last looked.
             raise Raced
-        with reading_replies(teller.account.chain.name):
-            receipt = await driver.proceed(receipt, others)
+        driver = teller.account.carrier(receipt.plan)
+        try:
+            with reading_replies(teller.account.chain.name):
+                receipt = await driver.proceed(receipt, others)
+        except Refused as refusal:
+            if refusal.code == RefusalCode.INSUFFICIENT_FUNDS and await teller.frees_funds():
+                raise Raced from None
+            raise
 
         def admit(tx: Tx, old: Payment, new: Payment) -> None:
             """Check again whatever allowed this, since the signer may have taken any time."""
@@ -158,7 +165,7 @@ class Committer:
 
 
 def _receipt(
-    key: str, delivery: Delivery, teller: Teller, verdict: Verdict, approval: Approval | None
+    key: str, delivery: Offer, teller: Teller, verdict: Verdict, approval: Approval | None
 ) -> Receipt:
     assert verdict.order and verdict.plan
     now, chain = time.time(), teller.account.chain
@@ -170,7 +177,7 @@ def _receipt(
     return Receipt(
         key=key,
         intent_id=delivery.intent.id,
-        agent_id=delivery.response.agent_id,
+        agent_id="" if isinstance(delivery, Charge) else delivery.response.agent_id,
         chain=chain.id,
         coin=chain.native,
         order=verdict.order,
@@ -178,7 +185,7 @@ def _receipt(
         created_at=now,
         sign_by=min(limit for limit in limits if limit is not None),
         approved_by=approval and approval.by,
-        lane=teller.account.driver.lane(verdict.order, verdict.plan),
+        lane=teller.account.carrier(verdict.plan).lane(verdict.order, verdict.plan),
     )
 
 

@@ -1,15 +1,19 @@
 """The seam between the wallet and a family of chains. A driver stores nothing."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from remit.chains.rpc import RpcUnavailable
 from remit.protocol import RemitError, Response
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
+
+if TYPE_CHECKING:
+    from remit.wallet.authorizer import Authorizer
 
 
 class Finding(Enum):
@@ -64,6 +68,8 @@ class Neighbours:
     unmined: Sequence[Unmined] = ()
     in_lane: Sequence[Receipt] = ()
     """The other pending payments in this one's lane."""
+    authorized: Counter[str] = field(default_factory=Counter)
+    """What open authorizations may yet take, by token address."""
 
 
 class Driver(Protocol):
@@ -71,6 +77,8 @@ class Driver(Protocol):
 
     confirms_at_once: bool
     """Whether a look straight after sending is likely to find the transaction."""
+    authorizer: "Authorizer"
+    """For the same account's payments that their payee submits."""
 
     def check_recipient(self, address: str) -> None:
         """Raise Refused if funds sent there are known to be lost."""

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from remit.protocol import Delivery, Intent, RemitError
+from remit.protocol import Intent, RemitError
+from remit.wallet.charges import Offer
 from remit.wallet.driver import Finding
 from remit.wallet.receipts import Receipt
 from remit.wallet.verdicts import Verdict
@@ -65,7 +66,7 @@ class Narrated(RunnerEvent):
 
 @dataclass(frozen=True)
 class Delivered(RunnerEvent):
-    delivery: Delivery
+    delivery: Offer
     to_report: bool = False
 
 

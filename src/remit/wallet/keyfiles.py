@@ -12,11 +12,12 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from remit.chains.evm import EvmKey
 from remit.chains.evm.key import read_keystore
 from remit.chains.keystore import Encrypted, read_key_file
-from remit.chains.signer import Signer
+from remit.chains.signer import Signer, sign_typed_data
 from remit.chains.solana import SolanaKey
 from remit.protocol import ConfigError, Identity
 from remit.protocol.formats import check_key, same_address
@@ -92,12 +93,18 @@ class Keystore:
         return self._key
 
     async def sign(self, payload: bytes) -> bytes:
+        return await (await self._unlocked()).sign(payload)
+
+    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
+        return await sign_typed_data(await self._unlocked(), data)
+
+    async def _unlocked(self) -> Signer:
         if (key := self._key) is None:
             # Signings that wait share one question, and one that gives up leaves it open for the next.
             if self._unlocking is None or self._unlocking.done():
                 self._unlocking = start_thread(self.unlock)
             key = await asyncio.wrap_future(self._unlocking)
-        return await key.sign(payload)
+        return key
 
     def _learn_address(self, notes: Path | None) -> str:
         if notes is None:

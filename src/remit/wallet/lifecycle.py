@@ -19,6 +19,7 @@ from typing import Any, Literal
 from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
 from remit.wallet import events as on
+from remit.wallet.charges import Charge, expiry_of
 from remit.wallet.driver import Finding
 from remit.wallet.payments import (
     UNSIGNED,
@@ -189,7 +190,8 @@ def _deliver(payment: Payment, event: on.Delivered, now: float) -> Payment:
         return _overtaken(payment, event)
     if payment.candidate and payment.candidate.delivery == candidate.delivery:
         return payment
-    story = payment.story.changed(response=event.delivery.response.to_dict())
+    offer = event.delivery
+    story = payment.story.changed(response=None if isinstance(offer, Charge) else offer.response.to_dict())
     return owing_report(payment, "refused", "superseded").changed(candidate=candidate, story=story)
 
 
@@ -202,9 +204,7 @@ def _overtaken(payment: Payment, event: on.RunnerEvent) -> Payment:
 
 def _candidate(event: on.Delivered) -> Candidate:
     delivery = event.delivery
-    return Candidate(
-        delivery=delivery.to_json(), expires_at=delivery.quote.expires_at, to_report=event.to_report
-    )
+    return Candidate(delivery=delivery.to_json(), expires_at=expiry_of(delivery), to_report=event.to_report)
 
 
 def _drop_stale(payment: Payment, event: on.WentStale, now: float) -> Payment:

@@ -4,6 +4,7 @@ No lock is held while a signer works. Instead an account has a turn, which goes 
 stored or a lane changes hands. A signature is stored only in the turn that it was prepared in.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from remit.storage import Tx
@@ -27,7 +28,11 @@ def read(tx: Tx, account: str, in_lane: Sequence[Receipt]) -> Neighbours:
     unmined = [
         Unmined(nonce, token, int(units), int(fee)) for nonce, token, units, fee in tx.all(sql, account)
     ]
-    return Neighbours(0 if highest is None else highest + 1, _last_final(tx, account), unmined, in_lane)
+    authorized = Counter[str]()
+    for token, units in tx.all("SELECT token, units FROM wallet_authorizations WHERE account = ?", account):
+        authorized[token] += int(units)
+    next_nonce = 0 if highest is None else highest + 1
+    return Neighbours(next_nonce, _last_final(tx, account), unmined, in_lane, authorized)
 
 
 def update(tx: Tx, old: Payment | None, new: Payment) -> None:
@@ -53,6 +58,12 @@ def update(tx: Tx, old: Payment | None, new: Payment) -> None:
                 str(fee),
             )
             tx.run("INSERT INTO wallet_nonces VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+    if _is_open_authorization(new) != _is_open_authorization(old):
+        if _is_open_authorization(new):
+            owes = new.key, account, receipt.order.token_in.address, str(receipt.order.amount)
+            tx.run("INSERT INTO wallet_authorizations VALUES (?, ?, ?, ?)", *owes)
+        else:
+            tx.run("DELETE FROM wallet_authorizations WHERE key = ?", new.key)
     final = [
         LastFinal(t.mined_at, t.nonce, t.hash)
         for t in receipt.transactions
@@ -67,6 +78,12 @@ def _claims(payment: Payment | None) -> tuple[int, str | None] | None:
     if payment is None or payment.receipt is None:
         return None
     return len(payment.receipt.transactions), payment.receipt.lane if payment.stage in WATCHED else None
+
+
+def _is_open_authorization(payment: Payment | None) -> bool:
+    """Whether it may yet take funds that the account's balance still shows."""
+    signed = payment.receipt.transactions if payment and payment.receipt and payment.stage in WATCHED else ()
+    return any(each.authorization and each.block is None for each in signed)
 
 
 def _open_nonces(payment: Payment | None) -> dict[int, tuple[bool, int, int]]:

@@ -77,10 +77,10 @@ class Story(Record):
 
 
 class Candidate(Record):
-    """The delivery that would be signed, or was."""
+    """The delivery or charge that would be signed, or was."""
 
     delivery: str
-    """As `Delivery.to_json` wrote it."""
+    """As its `to_json` wrote it."""
     expires_at: float
     to_report: bool = False
     """Whether a desk fetched it, and so owes the hub a word on how it ended."""

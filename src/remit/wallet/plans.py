@@ -8,9 +8,12 @@ from pydantic.alias_generators import to_camel
 from remit.chains.config import Token
 from remit.protocol import NATIVE
 from remit.protocol.formats import same_address
+from remit.protocol.wire import Omittable
 
 Units = Annotated[int, PlainSerializer(str, when_used="json")]
 """Base units. JSON carries them as strings, since most of its readers round large numbers."""
+ANYONE = "whoever the seller names"
+"""The recipient of an order that is put before a person before its seller has been asked."""
 
 
 class Record(BaseModel):
@@ -102,3 +105,9 @@ class Plan(Record):
     """What else a person should know, such as a mint's permanent delegate."""
     call: dict[str, Any] = Field(default_factory=dict)
     """What the driver needs to sign it later, as JSON. The driver alone reads it."""
+    life_s: Omittable[int] = None
+    """For an authorization, which its payee submits: how long it can be used."""
+
+    @property
+    def is_authorization(self) -> bool:
+        return self.life_s is not None

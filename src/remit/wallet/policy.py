@@ -170,9 +170,11 @@ class Policy(Settings):
                     f"the policy asks a person above {limit.ask_above:f} {token.symbol}",
                 )
         recipients = contacts.resolve(self.recipients, chain) if contacts else self.recipients
-        if not any(same_address(order.recipient, listed) for listed in (order.account, *recipients)):
+        kind = kind_named(order.kind)
+        is_listed = any(same_address(order.recipient, listed) for listed in (order.account, *recipients))
+        if kind.needs_listed_recipient and not is_listed:
             yield Reason(RefusalCode.RECIPIENT_NOT_LISTED, f"{order.recipient} is not a listed recipient")
-        if kind_named(order.kind).needs_price_floor and self.price_floor(chain, order) is None:
+        if kind.needs_price_floor and self.price_floor(chain, order) is None:
             pair = f"{order.token_in.symbol}/{order.token_out.symbol}"
             yield Reason(RefusalCode.NO_PRICE_FLOOR, f"the policy has no price floor for {pair}")
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from remit.chains.config import Token
 from remit.protocol import NATIVE
+from remit.protocol.wire import Omittable
 from remit.wallet.plans import Order, Plan, Record, Units
 
 Status = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced"]
@@ -18,7 +19,7 @@ class Transaction(Record):
     role: Literal["approve", "action", "revoke", "cancel"]
     hash: str
     raw: str = Field("", repr=False)
-    """As the node takes it: hex on EVM, base64 on Solana. It never leaves the owner's process."""
+    """As the node takes it: hex on EVM, base64 on Solana. An authorization is JSON, for its payee."""
     max_fee: Units
     status: Status = "pending"
     fee: Units | None = None
@@ -30,6 +31,10 @@ class Transaction(Record):
     """Its block's own time, once that block is final."""
     nonce: int | None = None
     last_valid_height: int | None = None
+    authorization: Omittable[str] = None
+    """An authorization's id. `hash` repeats it, until it is that of the transaction that used it."""
+    lapses_at: Omittable[float] = None
+    """When an authorization can no longer be used. On Solana that is an estimate."""
 
     @property
     def undoes(self) -> bool:
@@ -42,6 +47,7 @@ class Receipt(Record):
     key: str
     intent_id: str
     agent_id: str
+    """Empty for an authorization, which the wallet writes itself."""
     chain: str
     coin: Token
     """What its fees are paid in."""

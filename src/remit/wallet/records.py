@@ -55,6 +55,10 @@ def in_lane(tx: Tx, account: str, lane: str | None) -> list[Payment]:
     return where(tx, "lane = ? AND account = ? AND lane IS NOT NULL", lane, account) if lane else []
 
 
+def open_authorizations(tx: Tx, account: str) -> list[Payment]:
+    return where(tx, "key IN (SELECT key FROM wallet_authorizations WHERE account = ?)", account)
+
+
 def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
     """Store a payment, with all that follows from it: its names, its nonces and its charge to the budget."""
     receipt, stage = new.receipt, new.stage

@@ -24,6 +24,7 @@ class RefusalCode(StrEnum):
     UNDECODABLE = "undecodable"
     FORBIDDEN_CALL = "forbidden_call"
     WRONG_TOKEN = "wrong_token"
+    WRONG_DOMAIN = "wrong_domain"
     WRONG_AMOUNT = "wrong_amount"
     WRONG_RECIPIENT = "wrong_recipient"
     WRONG_VALUE = "wrong_value"

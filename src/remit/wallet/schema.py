@@ -48,6 +48,8 @@ SCHEMA = Schema(
             token TEXT NOT NULL, units TEXT NOT NULL, fee TEXT NOT NULL, PRIMARY KEY (key, nonce));
         CREATE INDEX wallet_nonces_account ON wallet_nonces (account, nonce);
         CREATE INDEX wallet_nonces_unmined ON wallet_nonces (account) WHERE mined = 0;
+        CREATE TABLE wallet_authorizations (
+            key TEXT PRIMARY KEY, account TEXT NOT NULL, token TEXT NOT NULL, units TEXT NOT NULL);
         CREATE TABLE wallet_charges (
             key TEXT NOT NULL, attempt INTEGER NOT NULL, scope TEXT NOT NULL, chain TEXT NOT NULL,
             token TEXT NOT NULL, units TEXT NOT NULL, counts_until DOUBLE PRECISION NOT NULL,

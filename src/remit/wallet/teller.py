@@ -72,6 +72,15 @@ class Teller:
         others = [each for each in records.in_lane(tx, account, receipt.lane) if each.key != receipt.key]
         return neighbours.read(tx, account, [each.receipt for each in others if each.receipt]), others
 
+    async def frees_funds(self) -> bool:
+        """Look open authorizations up. True if some have been used or have ended since anyone last looked."""
+
+        def read(tx: Tx) -> list[Payment]:
+            return records.open_authorizations(tx, self.watcher.account_id)
+
+        await self.watcher.observe(before := await self._books.read(read))
+        return bool({each.key for each in before} - {each.key for each in await self._books.read(read)})
+
     # Following
 
     async def refresh(self, key: str) -> tuple[Payment, RemitError | None]:
@@ -130,8 +139,8 @@ class Teller:
 
     async def speed_up(self, key: str, guard: Guard) -> Payment:
         (seen,) = (await self.watcher.observe([await self._books.get(key)], resend=False)).values()
-        if seen.payment.stage in WATCHED:
-            await self._take_step(key, self.account.driver.speed_up, guard)
+        if seen.payment.receipt and seen.payment.stage in WATCHED:
+            await self._take_step(key, self.account.carrier(seen.payment.receipt.plan).speed_up, guard)
         return await self._books.get(key)
 
     # Signing
@@ -141,7 +150,7 @@ class Teller:
             (receipt.created_at, each.payment)
             for each in seen
             if (receipt := each.payment.receipt) and each.payment.stage in WATCHED
-            if each.finding is not Finding.NO_ANSWER and self.account.driver.is_due(receipt)
+            if each.finding is not Finding.NO_ANSWER and self.account.carrier(receipt.plan).is_due(receipt)
         ]
         return [payment for _, payment in sorted(due, key=lambda pair: pair[0])]
 
@@ -158,9 +167,10 @@ class Teller:
         return self._signing[name]
 
     async def _proceed(self, key: str) -> RemitError | None:
-        driver, problems = self.account.driver, list[RemitError]()
+        problems = list[RemitError]()
 
         async def step(receipt: Receipt, others: Neighbours) -> Receipt:
+            driver = self.account.carrier(receipt.plan)
             try:
                 with reading_replies(self.account.chain.name):
                     return await driver.proceed(receipt, others) if driver.is_due(receipt) else receipt

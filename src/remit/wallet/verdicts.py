@@ -11,6 +11,7 @@ from pydantic import Field, computed_field
 from remit.chains.config import Chain, Token
 from remit.protocol import RemitError
 from remit.protocol.formats import same_address
+from remit.protocol.wire import Omittable
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Change, Order, Plan, Record, Units
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -38,6 +39,7 @@ class Bounds(Record):
     spenders: tuple[str, ...] | None = None
     agent_fee: Decimal | None = None
     warnings: tuple[str, ...] | None = None
+    life_s: Omittable[int] = None
 
     @classmethod
     def around(cls, chain: Chain, order: Order, plan: Plan, agent_fee: Decimal | None = None) -> Self:
@@ -56,6 +58,7 @@ class Bounds(Record):
             spenders=[allowance.spender.lower() for allowance in plan.allowances],
             agent_fee=agent_fee,
             warnings=plan.warnings,
+            life_s=plan.life_s,
         )
 
     def admit(self, verdict: "Verdict") -> bool:
@@ -82,6 +85,8 @@ class Bounds(Record):
             yield f"it goes through {plan.via or 'no contract'}, not {self.via or 'directly'}"
         elif self.spenders is not None and not set(new.spenders or ()) <= set(self.spenders):
             yield "it needs an allowance that was not shown"
+        if (plan.life_s or 0) > (self.life_s or 0):
+            yield f"it is an authorization for {plan.life_s} s, not for {self.life_s or 0} s"
         if self.decoded and not plan.decoded:
             yield "it is not decoded"
         if self.warnings is not None:
@@ -217,7 +222,10 @@ def describe(
         lines.append(
             ("Approval", f"{allowance.spender} may take exactly {allowance.token.show(allowance.amount)}")
         )
-    lines.append(("Network fee", f"at most {chain.native.show(bounds.network_fee)}"))
+    if plan.is_authorization:
+        lines.append(("Authorization", f"usable once, for {plan.life_s} s; the payee pays the network"))
+    else:
+        lines.append(("Network fee", f"at most {chain.native.show(bounds.network_fee)}"))
     if plan.rent:
         lines.append(("Account rent", chain.native.show(plan.rent)))
     if agent_fee:

@@ -17,6 +17,7 @@ from remit.wallet import events as on
 from remit.wallet import history, permission, records, spending, terms, upgrade
 from remit.wallet.accounts import Account, SignerFailed, Signers, account_for, open_accounts
 from remit.wallet.books import Books, Claim
+from remit.wallet.charges import Charge
 from remit.wallet.checks import Checks
 from remit.wallet.committing import Committer
 from remit.wallet.contacts import Contacts, WrittenContacts
@@ -176,7 +177,8 @@ class Wallet(Directory):
 
     async def commit_claimed(self, claim: Claim, approval: Approval | None) -> None:
         """The same for a caller that holds the payment's claim, as a Desk does."""
-        user = claim.delivery.intent.user
+        offer = claim.delivery
+        user = offer.user if isinstance(offer, Charge) else offer.intent.user
         assert user
         await self.committer.commit(claim, self._teller(user.chain, user.address), approval)
 
@@ -258,7 +260,7 @@ class Wallet(Directory):
 
         def decide(seen: Seen) -> on.Event:
             if seen.payment.receipt and seen.payment.stage is Stage.SIGNED:
-                teller.account.driver.check_cancel(seen.payment.receipt)
+                teller.account.carrier(seen.payment.receipt.plan).check_cancel(seen.payment.receipt)
             return cancelled
 
         return await teller.stop(payment.key, decide)
@@ -333,7 +335,8 @@ class Wallet(Directory):
         """The signed messages that led to a receipt."""
         payment = await self.books.get(receipt.key)
         past = (each.delivery for each in payment.earlier if each.receipt.created_at == receipt.created_at)
-        if (text := next(past, payment.candidate.delivery if payment.candidate else None)) is None:
+        text = next(past, payment.candidate.delivery if payment.candidate else None)
+        if text is None or receipt.plan.is_authorization:
             raise RemitError(f"the delivery of {receipt.key} is not stored", code="not_found")
         return Delivery.from_json(text)
 

@@ -7,6 +7,7 @@ takes a bounded number of round trips.
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import NamedTuple
 
 from remit.protocol import RemitError
@@ -64,13 +65,9 @@ class Watcher:
         receipts = [each.receipt for each in payments if each.receipt and each.stage in WATCHED]
         if not receipts:
             return seen
-        try:
-            with reading_replies(self._account.chain.name):
-                observed = await self._account.driver.observe(receipts)
-        except RemitError as error:
-            observed = [
-                Observation(each.changed(detail=error.message), Finding.NO_ANSWER) for each in receipts
-            ]
+        receipts.sort(key=lambda each: each.plan.is_authorization)
+        sorts = groupby(receipts, key=lambda each: each.plan.is_authorization)
+        observed = [found for _, alike in sorts for found in await self._ask_node([*alike])]
         refusals = await self._broadcast([t for each in observed for t in each.unsent] if resend else [])
         events = {}
         for before, found in zip(receipts, observed, strict=True):
@@ -93,8 +90,16 @@ class Watcher:
             payment = await self._books.apply(payment.key, event)
         return payment, False
 
+    async def _ask_node(self, alike: Sequence[Receipt]) -> list[Observation]:
+        try:
+            with reading_replies(self._account.chain.name):
+                return await self._account.carrier(alike[0].plan).observe(alike)
+        except RemitError as error:
+            return [Observation(each.changed(detail=error.message), Finding.NO_ANSWER) for each in alike]
+
     async def _broadcast(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
         """Returns why some were not taken. That ends nothing, since another node may hold the bytes."""
+        transactions = [each for each in transactions if not each.authorization]  # Those go to their payees.
         if transactions and (freeze := await self._books.read(permission.frozen)):
             held = {each.hash: freeze.reason.message for each in transactions if not each.undoes}
             return held | dict(await self._send([each for each in transactions if each.undoes]))

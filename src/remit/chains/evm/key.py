@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from typing import Self
+from typing import Any, Self
 
 from remit.chains.keystore import Encrypted, read_key_file, write_key_file
 from remit.protocol import ConfigError
@@ -49,6 +49,11 @@ class EvmKey:
 
     async def sign(self, payload: bytes) -> bytes:
         return self._key.sign_msg(payload).to_bytes()
+
+    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
+        from remit.chains.evm.typed_data import signing_bytes
+
+        return self._key.sign_msg(signing_bytes(data)).to_bytes()
 
     def __repr__(self) -> str:
         return f"EvmKey({self._address})"

@@ -18,12 +18,15 @@ def _preset(
     v3: str,
     quoter: str,
     universal: dict[str, str],
+    usdc_name: str = "USD Coin",
     **settings: object,
 ) -> dict[str, Any]:
+    listed: dict[str, Any] = {s: {"address": at, "decimals": _DECIMALS[s]} for s, at in tokens.items()}
+    listed["USDC"]["eip3009"] = {"name": usdc_name, "version": "2"}
     return {
         "id": f"eip155:{number}",
         "name": name,
-        "tokens": {symbol: {"address": at, "decimals": _DECIMALS[symbol]} for symbol, at in tokens.items()},
+        "tokens": listed,
         "wrapped_native": tokens["WETH"],
         "routers": {
             UNISWAP_V2: {"kind": UNISWAP_V2, "address": v2},
@@ -117,6 +120,7 @@ _CHAINS = (
             "v2_factory": "0xF62c03E08ada871A0bEb309762E260a7a6a880E6",
             "v4_quoter": "0x68aFa8b853cAa7a2D40B0F6AEE5C4DbC147C8244",
         },
+        usdc_name="USDC",
         finality=3,
         block_time_s=12,
         finality_time_s=36,

@@ -27,6 +27,7 @@ _NO_SUCH_METHOD = -32601
 class RemoteSigner:
     """A Signer on `eth_signTransaction`, or on Clef's `account_signTransaction` where that is missing.
 
+    Authorizations go to `eth_signTypedData_v4`, or to Clef's `account_signTypedData`.
     `timeout_s` leaves time for a person to confirm on the other side.
     """
 
@@ -45,17 +46,16 @@ class RemoteSigner:
 
     async def sign(self, payload: bytes) -> bytes:
         asked = rlp.decode(payload.removeprefix(_TYPE))
-        request = self._request(asked)
-        try:
-            try:
-                reply = await self._call("eth_signTransaction", request)
-            except RpcError as error:
-                if error.number != _NO_SUCH_METHOD:
-                    raise
-                reply = await self._call("account_signTransaction", request)
-        except RpcError as error:
-            raise RemitError(f"the signer did not sign: {error.message}", code="signer_refused") from None
+        reply = await self._ask("eth_signTransaction", "account_signTransaction", [self._request(asked)])
         return _signature_in(reply, asked)
+
+    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
+        methods = "eth_signTypedData_v4", "account_signTypedData"
+        reply = await self._ask(*methods, [self.address, data])
+        try:
+            return bytes.fromhex(str(reply).removeprefix("0x"))
+        except ValueError:
+            raise RemitError("the signer did not return a signature", code="bad_signer") from None
 
     async def diagnose(self) -> list[str]:
         """What would keep it from signing. Nothing is signed to find out."""
@@ -76,6 +76,17 @@ class RemoteSigner:
         }
         # Clef turns down an address without its checksum.
         return request | {"type": "0x2", "from": self.address, "to": to_checksum_address(request["to"])}
+
+    async def _ask(self, method: str, clefs_method: str, params: list[object]) -> Any:
+        try:
+            try:
+                return await self._call(method, *params)
+            except RpcError as error:
+                if error.number != _NO_SUCH_METHOD:
+                    raise
+                return await self._call(clefs_method, *params)
+        except RpcError as error:
+            raise RemitError(f"the signer did not sign: {error.message}", code="signer_refused") from None
 
     async def _call(self, method: str, *params: object) -> Any:
         rpc = Rpc(self._url, timeout_s=self._timeout_s)

@@ -47,11 +47,13 @@ class Unsigned:
         fields = [self.chain_number, self.nonce, price.tip_wei, price.most_wei, self.gas]
         body = [*fields, unhex(call.to), call.value, call.data, []]
         payload = _TYPE + rlp.encode(body)
-        raw = _TYPE + rlp.encode([*body, *_checked(await signer.sign(payload), payload, call.sender)])
+        raw = _TYPE + rlp.encode(
+            [*body, *checked_signature(await signer.sign(payload), payload, call.sender)]
+        )
         return "0x" + keccak(raw).hex(), "0x" + raw.hex()
 
 
-def _checked(signed: bytes, payload: bytes, sender: str) -> tuple[int, int, int]:
+def checked_signature(signed: bytes, payload: bytes, sender: str) -> tuple[int, int, int]:
     """A signature as nodes take it. One by another key would be stored, and hold its nonce for ever."""
     try:
         # Ledger's libraries and many services add 27 to the recovery id.

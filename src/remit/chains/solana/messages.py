@@ -13,6 +13,7 @@ from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
 from remit.chains.solana.programs import readonly
+from remit.protocol import ConfigError
 
 AnyMessage = Message | MessageV0
 Tables = Sequence[AddressLookupTableAccount]
@@ -52,6 +53,17 @@ def parse_message(raw: bytes) -> AnyMessage:
     if to_bytes_versioned(message) != raw:
         raise ValueError("has bytes left over")
     return message
+
+
+def checked_signature(signed: object, payload: bytes, signer: Pubkey) -> Signature:
+    """What a Signer returned, if that is this key's signature of these bytes."""
+    if (
+        isinstance(signed, bytes)
+        and len(signed) == 64
+        and Signature.from_bytes(signed).verify(signer, payload)
+    ):
+        return Signature.from_bytes(signed)
+    raise ConfigError(f"the signer did not return a signature by {signer}", code="bad_signer")
 
 
 def signers(message: AnyMessage) -> list[Pubkey]:

@@ -52,7 +52,7 @@ class EvmDevnet:
                 "name": "evm",
                 "rpc": self.url,
                 "tokens": {
-                    "USDC": {"address": usdc, "decimals": 6},
+                    "USDC": {"address": usdc, "decimals": 6, "eip3009": {"name": "USD Coin", "version": "2"}},
                     "WETH": {"address": weth, "decimals": 18},
                 },
                 "wrapped_native": weth,

@@ -8,8 +8,10 @@ from remit.chains.evm.config import EvmChain
 from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
 from remit.protocol import RemitError, Response
+from remit.wallet.authorizer import Authorizer
 from remit.wallet.driver import Neighbours, Observation
 from remit.wallet.evm import slots
+from remit.wallet.evm.authorizer import EvmAuthorizer
 from remit.wallet.evm.decoding import Decoder
 from remit.wallet.evm.diagnosis import diagnose
 from remit.wallet.evm.examiner import Examiner, require_chain
@@ -39,6 +41,7 @@ class EvmDriver:
         self._decoders = {decoder.kind: decoder for decoder in every}
         self._examiner = Examiner(chain, self._rpc, self._decoders)
         self._signing = Signing(chain, self._rpc, signer, self._examiner)
+        self.authorizer: Authorizer = EvmAuthorizer(chain, self._rpc, signer)
 
     def check_recipient(self, address: str) -> None:
         check_recipient(self._chain, address)

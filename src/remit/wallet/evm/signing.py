@@ -89,7 +89,7 @@ class Signing:
         left = receipt.plan.network_fee - _most_fee(slots) - for_revoking
         price = pricing.viable_price(gas_limits, found.market, left, self._chain.native)
         for token, units in order.spending(pricing.most_fee(gas_limits, price, found.market)).items():
-            if (free := found.held[token] - owed(others.unmined, token, mined_count)) < units:
+            if (free := found.held[token] - owed(others, token, mined_count)) < units:
                 show = self._chain.token(token).show
                 why = f"it needs {show(units)}, and the wallet has {show(max(free, 0))} to spare"
                 raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)

@@ -7,7 +7,7 @@ from typing import Self
 
 from remit.chains.evm.abi import APPROVE, Call, unhex
 from remit.protocol import NATIVE
-from remit.wallet.driver import Unmined
+from remit.wallet.driver import Neighbours
 from remit.wallet.plans import Record
 from remit.wallet.receipts import Receipt, Status, Transaction
 
@@ -170,10 +170,10 @@ def is_behind(receipt: Receipt, other: Receipt) -> bool:
     return bool(other.transactions) or (not other.given_up and (not mine.queued or is_older))
 
 
-def owed(unmined: Sequence[Unmined], token: str, mined_count: int) -> int:
-    """How much of a token may yet leave by transactions that are signed and not mined."""
-    return sum(
+def owed(others: Neighbours, token: str, mined_count: int) -> int:
+    """How much of a token may yet leave, by transactions that are not mined and by open authorizations."""
+    return others.authorized[token] + sum(
         (each.units if each.token == token else 0) + (each.fee if token == NATIVE else 0)
-        for each in unmined
+        for each in others.unmined
         if each.nonce >= mined_count
     )

@@ -3,12 +3,13 @@
 from typing import Any
 
 from remit.protocol import Intent
+from remit.wallet.kinds.authorized import AuthorizedKind
 from remit.wallet.kinds.base import Kind, Show
 from remit.wallet.kinds.swap import SwapKind
 from remit.wallet.kinds.transfer import TransferKind
 from remit.wallet.refusals import RefusalCode, Refused
 
-__all__ = ["KINDS", "Kind", "Show", "kind_named", "kind_of"]
+__all__ = ["KINDS", "AuthorizedKind", "Kind", "Show", "kind_named", "kind_of"]
 
 KINDS: tuple[Kind[Any], ...] = (
     SwapKind(),
@@ -18,7 +19,7 @@ KINDS: tuple[Kind[Any], ...] = (
 
 def kind_of(intent: Intent) -> Kind[Any] | None:
     """The kind of payment that an intent asks for. None for a question or a task, which move no funds."""
-    return next((kind for kind in KINDS if isinstance(intent, kind.intent_type)), None)
+    return next((kind for kind in KINDS if kind.is_asked_by(intent)), None)
 
 
 def kind_named(name: str) -> Kind[Any]:

@@ -6,12 +6,13 @@ from decimal import Decimal
 from typing import Any, ClassVar, Generic, TypeVar
 
 from remit.chains.config import Chain, Token
-from remit.protocol import ChainIntent, Quote
+from remit.protocol import Delivery, Intent, Quote
+from remit.wallet.charges import Offer
 from remit.wallet.plans import Order
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
 
-Asked = TypeVar("Asked", bound=ChainIntent)
+Asked = TypeVar("Asked", bound=Intent)
 Show = Callable[[int, str], str]
 """Words for an amount in base units of the token at an address."""
 
@@ -26,6 +27,15 @@ class Kind(ABC, Generic[Asked]):
     """The fields of the intent's data that a repeated request may change under the same key."""
     needs_price_floor: ClassVar[bool] = False
     """Whether an agent names its price, so that the policy must have a figure of the owner's."""
+    needs_listed_recipient: ClassVar[bool] = True
+    """Whether a person is asked unless the policy's `recipients` list who is paid."""
+
+    def is_asked_by(self, intent: Intent) -> bool:
+        return isinstance(intent, self.intent_type)
+
+    def read_offer(self, text: str) -> Offer:
+        """Read what a payment of this kind is made from, as it was stored."""
+        return Delivery.from_json(text)
 
     # What may leave, and what must arrive
 

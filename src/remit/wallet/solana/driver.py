@@ -12,13 +12,16 @@ from solders.transaction import VersionedTransaction
 from remit.chains.rpc import RpcError, RpcUnavailable
 from remit.chains.signer import Signer
 from remit.chains.solana import SolanaChain
+from remit.chains.solana.messages import checked_signature
 from remit.chains.solana.node import CONFIRMED, Node, ask_accounts, read_account
 from remit.protocol import NATIVE, ConfigError, RemitError, Response, SolTxResponse
 from remit.protocol.formats import printable
+from remit.wallet.authorizer import Authorizer, require_funds
 from remit.wallet.driver import SLOW_SIGNER_S, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
+from remit.wallet.solana.authorizer import SolanaAuthorizer
 from remit.wallet.solana.examine import examine
 from remit.wallet.solana.observing import HISTORY, observe
 from remit.wallet.solana.recipients import check_recipient
@@ -35,6 +38,7 @@ class SolanaDriver:
         self._chain = chain
         self._signer = signer
         self._node = Node(chain)
+        self.authorizer: Authorizer = SolanaAuthorizer(chain, self._node, signer)
 
     def check_recipient(self, address: str) -> None:
         check_recipient(self._chain, address)
@@ -60,13 +64,12 @@ class SolanaDriver:
         if any(_would_blind_guard(receipt, other) for other in neighbours.in_lane):
             why = f"another swap for {receipt.order.token_out.symbol} has not landed yet"
             raise RemitError(f"{why}; commit this one again once it has", code="account_busy")
+        if authorized := neighbours.authorized[(token := receipt.order.token_in).address]:
+            require_funds(receipt.order, (await self.balances())[token.symbol] - authorized)
         transaction = VersionedTransaction.from_bytes(base64.b64decode(call["transaction"]))
         last_valid_height = await self._last_valid_height(transaction, receipt)
         message, began = to_bytes_versioned(transaction.message), time.time()
-        signed = await self._signer.sign(message)
-        is_signature = isinstance(signed, bytes) and len(signed) == 64
-        if not is_signature or not (signature := Signature.from_bytes(signed)).verify(self._user, message):
-            raise ConfigError(f"the signer did not return a signature by {self._user}", code="bad_signer")
+        signature = checked_signature(await self._signer.sign(message), message, self._user)
         if time.time() - began > SLOW_SIGNER_S:
             await self._last_valid_height(transaction, receipt)
         transaction.signatures = [signature, *transaction.signatures[1:]]

@@ -1,0 +1,34 @@
+"""EIP-712 typed data, as far as structs without arrays or other structs in them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from eth_abi.abi import encode
+from eth_utils.crypto import keccak
+
+TypedData = dict[str, Any]
+"""As `eth_signTypedData_v4` takes it: `types`, `primaryType`, `domain` and `message`."""
+
+
+def signing_bytes(data: TypedData) -> bytes:
+    """The bytes whose Keccak-256 hash is signed."""
+    parts = (("EIP712Domain", data["domain"]), (data["primaryType"], data["message"]))
+    return b"\x19\x01" + b"".join(struct_hash(name, data["types"][name], values) for name, values in parts)
+
+
+def struct_hash(name: str, fields: Sequence[Mapping[str, str]], values: Mapping[str, Any]) -> bytes:
+    members = ",".join(f"{field['type']} {field['name']}" for field in fields)
+    words = (_word(field["type"], values[field["name"]]) for field in fields)
+    return keccak(keccak(text=f"{name}({members})") + b"".join(words))
+
+
+def _word(form: str, value: Any) -> bytes:
+    if form == "string":
+        return keccak(text=value)
+    if form == "bytes32":
+        return encode([form], [bytes.fromhex(value[2:])])
+    if form == "uint256":
+        return encode([form], [int(value)])
+    if form == "address":
+        return encode([form], [value])
+    raise ValueError(f"typed data with a field of the type {form} is not supported")

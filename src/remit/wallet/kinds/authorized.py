@@ -1,0 +1,72 @@
+"""Kinds that are paid by an authorization, which the payee submits. No agent is asked for a transaction."""
+
+from typing import Any, ClassVar
+
+from remit.chains.config import Chain
+from remit.protocol import Intent, Quote, TransferIntent, User
+from remit.protocol.formats import printable
+from remit.wallet.charges import CHARGE_TTL_S, Charge, Offer
+from remit.wallet.kinds.base import Kind, Show, listed_token
+from remit.wallet.plans import ANYONE, Order
+from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import RefusalCode, Refused
+
+
+class AuthorizedKind(Kind[Intent]):
+    """As it stands, its intent fixes every term. A subclass gives `name` and `verb`, and joins KINDS."""
+
+    bounds: ClassVar[frozenset[str]] = frozenset({"lifeS"})
+
+    @property
+    def capability(self) -> str:
+        """What marks its intents, which never reach a hub."""
+        return f"remit:{self.name}"
+
+    def is_asked_by(self, intent: Intent) -> bool:
+        return intent.capabilities == (self.capability,)
+
+    def read_offer(self, text: str) -> Offer:
+        return Charge.model_validate_json(text)
+
+    def intent(self, user: User, token: str, amount: int, payee: str, life_s: int) -> Intent:
+        terms = TransferIntent.of(token, amount, payee, user=user).data.to_dict()
+        return Intent.custom(self.capability, terms | {"lifeS": life_s}, user=user)
+
+    def charge(self, intent: Intent, now: float) -> Charge:
+        terms: dict[str, Any] = intent.data
+        return Charge(
+            asked=intent.to_dict(),
+            user=intent.user,
+            token=terms["token"],
+            amount=terms["amount"],
+            payee=terms["to"],
+            life_s=terms["lifeS"],
+            expires_at=now + CHARGE_TTL_S,
+        )
+
+    def order(self, intent: Intent, quote: Quote | None, chain: Chain, account: str) -> Order:
+        raise Refused(RefusalCode.NOT_BOUND, f"no agent's response can answer `{self.verb}`")
+
+    def order_for(self, charge: Charge, chain: Chain, account: str) -> Order:
+        """Restate a charge with the owner's own token list, or refuse it as more than was asked for."""
+        token = listed_token(chain, charge.token)
+        return Order(
+            kind=self.name,
+            account=account,
+            token_in=token,
+            amount=charge.amount,
+            token_out=token,
+            least_out=charge.amount,
+            recipient=charge.payee or ANYONE,
+        )
+
+    def summary(self, intent: Intent, show: Show) -> str:
+        terms = intent.data
+        return f"Pay {show(int(terms['amount']), terms['token'])} to {printable(terms['to'], 100)}"
+
+    def arrives(self, order: Order, least_out: int) -> str:
+        return order.token_out.show(least_out)
+
+    def paid(self, receipt: Receipt) -> str:
+        order = receipt.order
+        return f"paid {order.token_in.show(order.amount)} to {order.recipient}"
