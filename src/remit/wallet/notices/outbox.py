@@ -1,0 +1,96 @@
+"""Stores notices in the transaction of the change that causes them, and reads them back in order."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Sequence
+
+from remit.chains.config import Chain
+from remit.storage import Tx
+from remit.wallet import spending
+from remit.wallet.books import Books
+from remit.wallet.lifecycle import DAY_S
+from remit.wallet.notices.notice import Notice, about_payment, crossings, newly_charged
+from remit.wallet.payments import Payment
+from remit.wallet.policy import Policy
+
+KEEP_S = 7 * DAY_S
+KEEP_EACH = 10_000
+"""For each grant and for the owner, so that a flood pushes out nobody else's notices."""
+PAGE = 200
+_PRUNE_EVERY = 200
+_POLL_S = 0.25
+
+
+class Outbox:
+    def __init__(self, books: Books, chains: Sequence[Chain], policy: Policy) -> None:
+        self.has_news = False
+        """Whether this process may have stored a notice."""
+        self._books = books
+        self._chains = chains
+        self._policy = policy
+
+    def record(self, tx: Tx, old: Payment, new: Payment, now: float) -> None:
+        """Store the notices that a change causes. Call it once the change and its charge are saved."""
+        for notice in filter(None, (about_payment(old, new, now), *self._low_budgets(tx, old, new, now))):
+            add(tx, notice)
+            self.has_news = True
+
+    async def notices(
+        self, *, after: int | None = None, follow: bool = True, grant: str | None = None
+    ) -> AsyncIterator[Notice]:
+        """Notices after a `seq`, or else from now on, oldest first. With `grant`, only those about it."""
+        seq = await self._books.read(last_seq) if after is None else after
+        while True:
+            notices = await self.page(seq, grant)
+            for notice in notices:
+                yield notice
+            if notices:
+                seq = notices[-1].seq
+            elif follow:
+                await asyncio.sleep(_POLL_S)
+            else:
+                return
+
+    async def page(self, after: int, grant: str | None = None) -> list[Notice]:
+        return await self._books.read(lambda tx: page(tx, after, grant))
+
+    def _low_budgets(self, tx: Tx, old: Payment, new: Payment, now: float) -> list[Notice]:
+        chain = next((each for each in self._chains if new.receipt and each.id == new.receipt.chain), None)
+        if chain is None or not (charged := newly_charged(old, new)):
+            return []
+        low = crossings(self._policy, self._chains, chain, charged, spending.spent(tx, now))
+        return [Notice(type="budget.low", at=now, chain=chain.name, budget=budget) for budget in low]
+
+
+def new_id() -> str:
+    return f"msg_{secrets.token_hex(16)}"
+
+
+def last_seq(tx: Tx) -> int:
+    return int(tx.all("SELECT seq FROM notice_counter")[0][0])
+
+
+def add(tx: Tx, notice: Notice) -> None:
+    tx.run("UPDATE notice_counter SET seq = seq + 1")
+    notice = notice.changed(seq=last_seq(tx), id=new_id())
+    sql = "INSERT INTO notices VALUES (?, ?, ?, ?)"
+    tx.run(sql, notice.seq, notice.grant or "", notice.at, notice.model_dump_json())
+    if notice.seq % _PRUNE_EVERY == 0:
+        _prune(tx, notice.at)
+
+
+def page(tx: Tx, after: int, grant: str | None = None) -> list[Notice]:
+    only, values = ("", ()) if grant is None else ("AND source = ?", (grant,))
+    rows = tx.all(
+        f"SELECT notice FROM notices WHERE seq > ? {only} ORDER BY seq LIMIT {PAGE}", after, *values
+    )
+    return [Notice.model_validate_json(text) for (text,) in rows]
+
+
+def _prune(tx: Tx, now: float) -> None:
+    """Deliveries are pruned here too, since a channel that has left the settings has no courier."""
+    for table in ("notices", "notice_deliveries"):
+        tx.run(f"DELETE FROM {table} WHERE at < ?", now - KEEP_S)
+    for (source,) in tx.all("SELECT source FROM notices GROUP BY source HAVING count(*) > ?", KEEP_EACH):
+        newest_gone = f"SELECT seq FROM notices WHERE source = ? ORDER BY seq DESC LIMIT 1 OFFSET {KEEP_EACH}"
+        tx.run(f"DELETE FROM notices WHERE source = ? AND seq <= ({newest_gone})", source, source)
