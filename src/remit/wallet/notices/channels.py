@@ -87,10 +87,10 @@ class Channel(Settings):
             return self.webhook is not None or notice.type in _FOR_PEOPLE
         return notice.type in self.events
 
-    def check(self) -> None:
-        """Raise NotDelivered for what is wrong before anything is sent."""
+    async def load(self) -> None:
+        """Import what sending needs, and raise NotDelivered for what is wrong before anything is sent."""
         if self.apprise:
-            _open_apprise(self.apprise)
+            await asyncio.wrap_future(start_thread(_open_apprise, self.apprise))
 
     async def send(self, notice: Notice) -> None:
         """Try once, or raise NotDelivered."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from remit.protocol import RemitError
@@ -32,16 +32,13 @@ class Courier:
             if not await db.read(partial(deliveries.is_known, name=name)):
                 await db.write(partial(deliveries.introduce, name=name))
 
-    async def deliver(self) -> None:
-        """Send what is due. A channel that fails is left for later."""
-        await asyncio.gather(*map(self._deliver_to, self.channels))
+    async def deliver(self, within_s: float | None = None) -> None:
+        """Send what is due. What a channel does not take, or not in time, stays stored for later."""
+        await asyncio.gather(*(self._deliver_to(name, within_s) for name in self.channels))
 
     async def try_briefly(self) -> None:
-        """For a process that is about to end. What it does not get through stays stored."""
-        try:
-            await asyncio.wait_for(self.deliver(), LAST_TRY_S)
-        except TimeoutError:
-            log.warning("a notice was not delivered within %s s, and will be tried again", LAST_TRY_S)
+        """For a process that is about to end."""
+        await self.deliver(LAST_TRY_S)
 
     @asynccontextmanager
     async def delivering(self) -> AsyncIterator[None]:
@@ -63,34 +60,42 @@ class Courier:
     async def diagnose(self, name: str, channel: Channel) -> list[str]:
         """What is wrong with a channel's settings, or why it is behind. Nothing is sent."""
         try:
-            channel.check()
+            await channel.load()
         except NotDelivered as error:
             return [error.message]
         trouble = await self._books.read(lambda tx: deliveries.trouble(tx, name, time.time()))
         return [f"{trouble}; test it with `remit notify`"] if trouble else []
 
-    async def _deliver_to(self, name: str) -> None:
+    async def _deliver_to(self, name: str, within_s: float | None = None) -> None:
         try:
-            while await self._send_next(name):
-                pass
-        except RemitError as error:
-            log.warning("notify.%s: a notice was not delivered, and will be tried again: %s", name, error)
+            if await self._is_owed(name):
+                with suppress(NotDelivered):  # Sending fails likewise, and is then put off.
+                    await self.channels[name].load()  # A slow machine must not use up the channel's time.
+                async with asyncio.timeout(within_s):
+                    while await self._send_next(name) and await self._is_owed(name):
+                        pass
+        except (RemitError, TimeoutError) as error:
+            why = str(error) or f"no answer came within {within_s} s"
+            log.warning("notify.%s: a notice was not delivered, and will be tried again: %s", name, why)
 
-    async def _send_next(self, name: str) -> bool:
-        """False if nothing is due. An idle channel only reads. A lost write repeats a notice at worst."""
+    async def _is_owed(self, name: str) -> bool:
+        """Whether a notice is due. An idle channel only reads."""
         books, channel = self._books, self.channels[name]
         while await books.read(lambda tx: deliveries.unseen(tx, name)):
             await books.write(lambda tx: deliveries.queue(tx, name, channel), sync=False)
-        if not await books.read(lambda tx: deliveries.next_due(tx, name, time.time())):
-            return False
-        if not (notice := await books.write(lambda tx: deliveries.take(tx, name, time.time()), sync=False)):
+        return await books.read(lambda tx: deliveries.next_due(tx, name, time.time())) is not None
+
+    async def _send_next(self, name: str) -> bool:
+        """False if another process was quicker. No write is synced: losing one repeats a notice at worst."""
+        notice = await self._books.write(lambda tx: deliveries.take(tx, name, time.time()), sync=False)
+        if notice is None:
             return False
         failure = None
         try:
-            await channel.send(notice)
+            await self.channels[name].send(notice)
         except NotDelivered as error:
             failure = error
-        await books.write(
+        await self._books.write(
             lambda tx: deliveries.finish(tx, name, notice.seq, failure, time.time()), sync=False
         )
         if failure:

@@ -37,18 +37,23 @@ def queue(tx: Tx, name: str, channel: Channel) -> None:
     """Queue a page of the notices that a channel has not seen. One notice stands for all past its cap."""
     seq, tally = tx.all("SELECT seq, tally FROM notice_channels WHERE name = ?", name)[0]
     hour, counted = json.loads(tally)
-    counts, notices = Counter[str](counted), outbox.page(tx, seq)
-    for notice in filter(channel.wants, notices):
+    counts, owed = Counter[str](counted), []
+    for notice in outbox.page(tx, seq):
+        seq = notice.seq
+        if not channel.wants(notice):
+            continue
         if notice.at // _HOUR_S > hour:
             hour, counts = notice.at // _HOUR_S, Counter()
         counts[subject := f"{notice.type} {notice.grant or ''}"] += 1
         if (over := counts[subject] - channel.most_per_hour) <= 1:
-            owed = _muting(notice, (hour + 1) * _HOUR_S) if over == 1 else notice
-            sql = "INSERT INTO notice_deliveries VALUES (?, ?, ?, 0, 0, ?)"
-            tx.run(sql, name, owed.seq, owed.at, owed.model_dump_json())
-    if notices:
-        sql = "UPDATE notice_channels SET seq = ?, tally = ? WHERE name = ?"
-        tx.run(sql, notices[-1].seq, json.dumps([hour, counts]), name)
+            owed.append(_muting(notice, (hour + 1) * _HOUR_S) if over == 1 else notice)
+    # This row goes first, so that PostgreSQL reports a rival as a conflict to retry, and not as a duplicate.
+    tx.run(
+        "UPDATE notice_channels SET seq = ?, tally = ? WHERE name = ?", seq, json.dumps([hour, counts]), name
+    )
+    for notice in owed:
+        sql = "INSERT INTO notice_deliveries VALUES (?, ?, ?, 0, 0, ?)"
+        tx.run(sql, name, notice.seq, notice.at, notice.model_dump_json())
 
 
 def _muting(notice: Notice, until: float) -> Notice:
