@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from remit import Client, Desk, Wallet
+from remit.apps.service import open_service
 from remit.storage import StorageError
 from remit.wallet import Notice, books, spending
 from remit.wallet.lifecycle import DAY_S
@@ -82,6 +83,23 @@ async def test_a_budget_is_told_once_for_each_crossing(desk_with, monkeypatch):
             patch.setattr(spending, "DAY_S", 0)  # This charge leaves the day's total as soon as it is final.
             assert await left_after("0.000001") == ["2"]
         assert await left_after("1", "0.5") == ["2", "1.000001"]
+
+
+async def test_a_grant_hears_only_of_its_own_payments_and_budgets(desk_with):
+    async with desk_with() as desk, open_service(desk, mcp=False) as service:
+        _, token = await desk.wallet.control.add_grant("bot", by="owner", per_day={"USDC": "9"})
+        _, others = await desk.wallet.control.add_grant("other", by="owner", per_day={"USDC": "9"})
+        await send(desk, "11", FRIEND, "the owner's")
+        async with Desk.connect(service.url, token) as bot, Desk.connect(service.url, others) as other:
+            await send(bot, "8", FRIEND, "rent")
+            told, untold = await kept(bot), await kept(other)
+        budgets = [(each.grant, each.budget.left) for each in await kept(desk) if each.budget]
+        assert (await kept(desk))[-1].key == "grant:bot:rent"
+    assert [(each.type, each.key, each.budget and each.budget.per_day) for each in told] == [
+        ("budget.low", None, "9"),
+        ("payment.confirmed", "rent", None),
+    ]
+    assert (untold, budgets) == ([], [(None, "2"), ("bot", "1")])
 
 
 async def test_a_change_and_its_notice_are_stored_together_or_not_at_all(desk_with, monkeypatch):

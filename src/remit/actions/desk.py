@@ -24,6 +24,8 @@ from remit.wallet import Wallet, history, records, terms
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import kind_of
+from remit.wallet.notices import outbox
+from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Payment, Stage
 
 if TYPE_CHECKING:
@@ -215,7 +217,7 @@ class Desk:
 
     @asynccontextmanager
     async def settling(self, every_s: float = 5) -> AsyncIterator[None]:
-        """For servers: `settle` now and then, so that no payment depends on someone asking after it."""
+        """For servers: `settle` now and then, so that no payment waits on a caller, and deliver notices."""
 
         async def repeat(part: Callable[[], Awaitable[object]]) -> None:
             while True:
@@ -232,7 +234,8 @@ class Desk:
         ):  # A hub that is down delays only the second.
             tasks.start(repeat(part))
         try:
-            yield
+            async with self.wallet.courier.delivering():
+                yield
         finally:
             await tasks.stop()
 
@@ -254,6 +257,16 @@ class Desk:
         """Every run that `history` would find, without holding them all in memory."""
         async for payment in history.stream(self._books, history.Query(**filters)):
             yield Run.of(payment)
+
+    def notices(self, *, after: int | None = None, follow: bool = True) -> AsyncIterator[Notice]:
+        """What happens to payments and budgets, in any process: from now on, or after a notice's `seq`.
+
+        Without `follow`, it ends at the newest.
+        """
+        return outbox.stream(self.notice_page, after, follow)
+
+    async def notice_page(self, after: int | None) -> outbox.NoticePage:
+        return await self.wallet.outbox.page(after)
 
     @asynccontextmanager
     async def _claiming(self, on_update: OnUpdate | None, since: float) -> AsyncIterator[Claim]:

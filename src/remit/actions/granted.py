@@ -13,6 +13,7 @@ from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
 from remit.wallet import Reason, Refused, Verdict, permission
 from remit.wallet.grants import key_within
+from remit.wallet.notices.outbox import NoticePage
 from remit.wallet.payments import Bid, Problem
 
 _WITHOUT_FIGURES = {
@@ -95,6 +96,10 @@ class GrantDesk:
         filters["grant"] = self.grant
         async for run in self._desk.export(**filters):
             yield self._shown(run)
+
+    async def notice_page(self, after: int | None) -> NoticePage:
+        page = await self.wallet.outbox.page(after, self.grant)
+        return page.changed(notices=tuple(each.changed(key=each.own_key) for each in page.notices))
 
     async def holdings(self) -> list[Holdings]:
         """The wallet's balances, which any node would tell, with the grant's budgets."""

@@ -20,6 +20,8 @@ from remit.chains.config import Chain
 from remit.protocol import Intent, RemitError
 from remit.wallet.contacts import Contacts
 from remit.wallet.directory import Directory, Holder
+from remit.wallet.notices import outbox
+from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Step
 from remit.wallet.policy import Policy
 
@@ -140,6 +142,13 @@ class RemoteDesk:
     async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
         async for line in self._service.lines("runs.jsonl", **_query(filters)):
             yield Run.model_validate_json(line)
+
+    def notices(self, *, after: int | None = None, follow: bool = True) -> AsyncIterator[Notice]:
+        return outbox.stream(self.notice_page, after, follow, _WATCHED_POLL_S)
+
+    async def notice_page(self, after: int | None) -> outbox.NoticePage:
+        query = {} if after is None else {"after": after}
+        return outbox.NoticePage.model_validate(await self._service.get("notices", **query))
 
     async def holdings(self) -> list[Holdings]:
         return [*map(Holdings.model_validate, await self._service.get("holdings"))]

@@ -40,8 +40,10 @@ async def examine(path: Path) -> dict[str, list[str]]:
             findings[key] = await _key(config, chain, signer)
             findings[node] = await _node(chain, signer)
     try:
-        async with Wallet([], [], store=config.store_for("wallet")):
+        async with Wallet([], [], store=config.store_for("wallet")) as wallet:
             findings["records"] = []
+            for name, channel in config.notify.items():
+                findings[f"notify.{name}"] = await wallet.courier.diagnose(name, channel)
     except RemitError as error:
         findings["records"] = [f"{error.message}; check `data` and `database` in {path.name}"]
     return findings | {"hub": await _hub(config)}

@@ -51,6 +51,10 @@ recipients = []
 [policy.price_floors]
 # "USDC/{coin}" = "..."  # your own figure for the least {coin} that one USDC must buy
 
+# Who is told when a payment waits or fails, or a budget runs low. `remit notify` sends a test.
+# [notify.phone]
+# apprise = "ntfys://ntfy.sh/a-topic-that-nobody-can-guess"  # needs the `notify` extra
+
 # For `remit chat` and `remit agent text`. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
 # [model]
 # provider = "openai"

@@ -3,6 +3,8 @@
 from remit.chains.signer import Signer
 from remit.wallet.accounts import Account
 from remit.wallet.grants import Grant
+from remit.wallet.notices.channels import Channel
+from remit.wallet.notices.notice import Notice
 from remit.wallet.plans import Allowance, Change, Order, Plan
 from remit.wallet.policy import Limit, Policy, PriceFloor
 from remit.wallet.receipts import Receipt, Transaction
@@ -17,8 +19,10 @@ __all__ = [
     "ApprovalRequired",
     "Bounds",
     "Change",
+    "Channel",
     "Grant",
     "Limit",
+    "Notice",
     "Order",
     "Plan",
     "Policy",

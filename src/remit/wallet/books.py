@@ -15,6 +15,7 @@ from remit.wallet import audit, lifecycle, records
 from remit.wallet import events as on
 from remit.wallet.charges import Offer
 from remit.wallet.kinds import kind_named
+from remit.wallet.notices.schema import SCHEMA as NOTICES
 from remit.wallet.payments import UNSIGNED, Payment
 from remit.wallet.schema import SCHEMA
 
@@ -36,6 +37,8 @@ class Books:
         self.marker: Path | None = None
         self.upgrades: list[Callable[[Database], Awaitable[None]]] = []
         """Run once each, before the store is next used."""
+        self.on_saved: Callable[[Tx, Payment, Payment, float], None] = lambda *_: None
+        """Sees a record before and after each change that events make, in that change's transaction."""
         self._db = db
         self._leases = Leases(db)
         self._opening = asyncio.Lock()
@@ -50,7 +53,7 @@ class Books:
             return
         async with self._opening:
             if not self._open:
-                await self._db.migrate(SCHEMA)
+                await self._db.migrate(SCHEMA, NOTICES)
             while self.upgrades:
                 await self.upgrades[0](self._db)
                 del self.upgrades[0]
@@ -134,6 +137,7 @@ class Books:
             guard(tx, old, new)
         if new is not old and new != old:
             records.save(tx, old, new, now)
+            self.on_saved(tx, old, new, now)
         return new
 
     @asynccontextmanager

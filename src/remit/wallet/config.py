@@ -29,6 +29,7 @@ from remit.protocol import ConfigError
 from remit.protocol.formats import printable, same_address
 from remit.protocol.wire import explain
 from remit.wallet.keyfiles import Keyring, Keystore, Password, is_encrypted
+from remit.wallet.notices.channels import Channel
 from remit.wallet.plugins import load_decoders, load_signer
 from remit.wallet.policy import Limit, Policy, PriceFloor
 
@@ -107,6 +108,7 @@ class Config(BaseSettings):
     decoders: tuple[str, ...] = ()
     """Each is "module:factory", and the factory returns a Decoder or a list of them."""
     policy: Policy = Policy()
+    notify: dict[str, Channel] = {}
     model: ModelSection | None = None
     _path: Path = PrivateAttr()
 
@@ -271,6 +273,7 @@ def _mistake(path: Path, error: ValidationError, table: str = "") -> ConfigError
     tables = (
         Config,
         ChainSection,
+        Channel,
         ModelSection,
         evm.EvmChain,
         solana.SolanaChain,

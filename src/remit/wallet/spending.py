@@ -52,6 +52,16 @@ def update(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
             _add(tx, name, units)
 
 
+def raised(old: Payment, new: Payment) -> dict[str, dict[str, int]]:
+    """By how much a change raises a payment's charges, by scope and token address."""
+    more: dict[str, dict[str, int]] = {}
+    if new.receipt and new.receipt is not old.receipt:
+        held = _Sums(_charges(old)[1] if old.receipt else {})
+        for (scope, _, token), units in (_Sums(_charges(new)[1]) - held).items():
+            more.setdefault(scope, {})[token] = units
+    return more
+
+
 def _charges(payment: Payment) -> tuple[bool, dict[tuple[str, str, str], int]]:
     is_open = payment.stage in WATCHED
     receipt = payment.receipt if is_open else payment.shown_receipt

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,9 @@ from remit.wallet.contacts import Contacts, WrittenContacts
 from remit.wallet.control import Control
 from remit.wallet.directory import Directory
 from remit.wallet.driver import reading_replies
+from remit.wallet.notices.channels import Channel
+from remit.wallet.notices.courier import Courier
+from remit.wallet.notices.outbox import Outbox
 from remit.wallet.payments import WATCHED, Payment, Stage
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
@@ -60,6 +63,7 @@ class Wallet(Directory):
         decoders: Sequence["Decoder"] = (),
         default_chain: str | None = None,
         contacts: WrittenContacts | None = None,
+        notify: Mapping[str, Channel] | None = None,
     ) -> None:
         self.chains = tuple(chains)
         self.contacts = Contacts(contacts or {}, self.chains)
@@ -71,6 +75,10 @@ class Wallet(Directory):
         self._checks = Checks(self.chains, self.accounts, self.policy, self.contacts)
         self.books = Books(open_database(store))
         self.books.upgrades.append(partial(upgrade.move_wallet, self.chains))
+        self.outbox = Outbox(self.books, self.chains, self.policy)
+        self.courier = Courier(self.books, notify or {})
+        self.books.on_saved = self.outbox.record
+        self.books.upgrades.append(self.courier.introduce)
         self.committer = Committer(self.books, self._checks)
         self.control = Control(self.books, self)
         self._tellers = [Teller(account, self.books) for account in self.accounts]
@@ -95,6 +103,7 @@ class Wallet(Directory):
             decoders=[*decoders, *config.open_decoders()],
             default_chain=config.default_chain,
             contacts=config.contacts,
+            notify=config.notify,
         )
         wallet.config_path = config.path_to(Path(path).name)
         wallet.books.marker = config.path_to(config.data) / "wallet.used"
@@ -111,7 +120,12 @@ class Wallet(Directory):
     async def close(self) -> None:
         for teller in self._tellers:
             await teller.close()
-        await self.books.close()
+        try:
+            if self.outbox.has_news:
+                self.outbox.has_news = False
+                await self.courier.try_briefly()
+        finally:
+            await self.books.close()
 
     def adopt_history(self, store: Store) -> None:
         """On first use, take over the history that a Desk of the first release kept in this store."""

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from remit.actions.requests import REQUESTS
-from remit.apps.cli import agent, grants, history, hub, keys, review, serve, setup, trade
+from remit.apps.cli import agent, grants, history, hub, keys, notify, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -64,7 +64,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *(history.history, review.status, review.pending, review.approve, review.deny, review.resolve),
     *(grants.freeze, grants.unfreeze, grants.audit),
     *(serve.serve, serve.chat, serve.console, serve.mcp),
-    *(setup.init, setup.doctor, keys.keys),
+    *(setup.init, setup.doctor, notify.notify, keys.keys),
     *(agent.agent, hub.hub, hub.fees),
 )
 for command in _COMMANDS:

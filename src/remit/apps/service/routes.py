@@ -19,6 +19,7 @@ from remit.apps.service.server import Caller
 from remit.apps.service.work import Work
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
+from remit.wallet.notices import outbox
 from remit.wallet.payments import Bid
 
 MAX_WAIT_S = 60
@@ -224,6 +225,18 @@ async def speed_up(caller: Who, body: Resuming) -> Any:
 async def pending(caller: Who) -> Any:
     """What waits for the owner, is approved and not sent, or is signed and not final. Oldest first."""
     return [each.to_dict() for each in await caller.desk.pending()]
+
+
+@router.get("/notices", **gives(outbox.NoticePage))
+async def notices(
+    caller: Who,
+    after: Annotated[
+        int | None,
+        Query(ge=0, le=2**53, description="From the last answer. Without it, from now."),
+    ] = None,
+) -> Any:
+    """What has happened to the caller's payments and budgets, oldest first."""
+    return (await caller.desk.notice_page(after)).to_dict()
 
 
 @router.get("/runs", **gives(Page))

@@ -7,6 +7,7 @@ from typing import Literal
 from remit.chains.config import Chain
 from remit.protocol import format_amount
 from remit.protocol.formats import printable
+from remit.wallet.grants import key_within
 from remit.wallet.payments import Payment, Stage, Status
 from remit.wallet.plans import Record
 from remit.wallet.policy import Policy, Spent
@@ -28,6 +29,8 @@ class LowBudget(Record):
     token: str
     per_day: str
     left: str
+    for_fees: bool = False
+    """Whether it is a grant's budget for network fees."""
 
 
 class Notice(Record):
@@ -57,6 +60,11 @@ class Notice(Record):
     muted: Topic | None = None
     """The type of which a channel gets no more from this grant until `expires_at`."""
 
+    @property
+    def own_key(self) -> str | None:
+        """The key as its requester wrote it. A grant's has a prefix in the owner's records."""
+        return self.key and self.key.removeprefix(key_within(self.grant, ""))
+
 
 def about_payment(old: Payment, new: Payment, now: float) -> Notice | None:
     """The notice that a change to a payment causes, if any."""
@@ -72,6 +80,7 @@ def about_payment(old: Payment, new: Payment, now: float) -> Notice | None:
     return Notice(
         type=topic,
         at=now,
+        grant=new.grant,
         key=new.key,
         status=new.status,
         summary=printable(new.summary, 300),
@@ -102,15 +111,6 @@ def _topic(payment: Payment) -> Topic | None:
 def _occasion(payment: Payment) -> str | None:
     """What tells two notices of one type apart: new terms wait under a new request."""
     return payment.request.id if payment.request and payment.stage is Stage.WAITING else None
-
-
-def newly_charged(old: Payment, new: Payment) -> dict[str, int]:
-    """By how much a change raises a payment's charge to the budgets, by token address."""
-    if new.receipt is None or new.receipt is old.receipt:
-        return {}
-    held = old.receipt.spending() if old.receipt else {}
-    more = {token: units - held.get(token, 0) for token, units in new.receipt.spending().items()}
-    return {token: units for token, units in more.items() if units > 0}
 
 
 def crossings(

@@ -2,15 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 
 from remit.chains.config import Chain
 from remit.storage import Tx
-from remit.wallet import spending
+from remit.wallet import permission, spending
 from remit.wallet.books import Books
 from remit.wallet.lifecycle import DAY_S
-from remit.wallet.notices.notice import Notice, about_payment, crossings, newly_charged
+from remit.wallet.notices.notice import Notice, about_payment, crossings
 from remit.wallet.payments import Payment
+from remit.wallet.plans import Record
 from remit.wallet.policy import Policy
 
 KEEP_S = 7 * DAY_S
@@ -18,7 +19,30 @@ KEEP_EACH = 10_000
 """For each grant and for the owner, so that a flood pushes out nobody else's notices."""
 PAGE = 200
 _PRUNE_EVERY = 200
-_POLL_S = 0.25
+
+
+class NoticePage(Record):
+    notices: tuple[Notice, ...]
+    after: int
+    """Where the next page starts."""
+
+
+async def stream(
+    next_page: Callable[[int | None], Awaitable[NoticePage]],
+    after: int | None,
+    follow: bool,
+    pause_s: float = 0.25,
+) -> AsyncIterator[Notice]:
+    """The notices of page after page. Without `follow`, it ends at the first that is empty."""
+    while True:
+        found = await next_page(after)
+        after = found.after
+        for notice in found.notices:
+            yield notice
+        if not found.notices:
+            if not follow:
+                return
+            await asyncio.sleep(pause_s)
 
 
 class Outbox:
@@ -35,31 +59,30 @@ class Outbox:
             add(tx, notice)
             self.has_news = True
 
-    async def notices(
-        self, *, after: int | None = None, follow: bool = True, grant: str | None = None
-    ) -> AsyncIterator[Notice]:
-        """Notices after a `seq`, or else from now on, oldest first. With `grant`, only those about it."""
-        seq = await self._books.read(last_seq) if after is None else after
-        while True:
-            notices = await self.page(seq, grant)
-            for notice in notices:
-                yield notice
-            if notices:
-                seq = notices[-1].seq
-            elif follow:
-                await asyncio.sleep(_POLL_S)
-            else:
-                return
+    async def page(self, after: int | None, grant: str | None = None) -> NoticePage:
+        """The next notices after a `seq`. With None there are none yet, and the page says where now is."""
 
-    async def page(self, after: int, grant: str | None = None) -> list[Notice]:
-        return await self._books.read(lambda tx: page(tx, after, grant))
+        def read(tx: Tx) -> NoticePage:
+            notices = [] if after is None else page(tx, after, grant)
+            return NoticePage(notices=tuple(notices), after=notices[-1].seq if notices else last_seq(tx))
 
-    def _low_budgets(self, tx: Tx, old: Payment, new: Payment, now: float) -> list[Notice]:
+        return await self._books.read(read)
+
+    def _low_budgets(self, tx: Tx, old: Payment, new: Payment, now: float) -> Iterator[Notice]:
+        """A notice about the owner's budget names no grant, so that none is shown the owner's figures."""
         chain = next((each for each in self._chains if new.receipt and each.id == new.receipt.chain), None)
-        if chain is None or not (charged := newly_charged(old, new)):
-            return []
-        low = crossings(self._policy, self._chains, chain, charged, spending.spent(tx, now))
-        return [Notice(type="budget.low", at=now, chain=chain.name, budget=budget) for budget in low]
+        if chain is None or not (raised := spending.raised(old, new)):
+            return
+        budgets: list[tuple[str, Policy, str | None, bool]] = [(spending.OWNER, self._policy, None, False)]
+        for grant in permission.grants(tx, "name = ?", new.grant) if new.grant else ():
+            amounts, fees = spending.scopes_of(grant.name)
+            budgets.append((amounts, grant.budgets(), grant.name, False))
+            budgets.append((fees, grant.fee_budgets(chain), grant.name, True))
+        for scope, policy, whose, for_fees in budgets:
+            spent = spending.spent(tx, now, scope)
+            for low in crossings(policy, self._chains, chain, raised.get(scope, {}), spent):
+                budget = low.changed(for_fees=for_fees)
+                yield Notice(type="budget.low", at=now, grant=whose, chain=chain.name, budget=budget)
 
 
 def new_id() -> str:

@@ -54,6 +54,7 @@ def _lines(notice: Notice) -> list[str | None]:
         ]
     if budget := notice.budget:
         token, whose = inert(budget.token), f"The budget of {who}" if who else "Your budget"
+        whose += " for network fees" if budget.for_fees else ""
         return [f"{whose} is {budget.per_day} {token} a day, and {budget.left} {token} of it is left."]
     reasons = ", ".join(inert(code.replace("_", " ")) for code in notice.codes)
     requester = notice.requester and inert(notice.requester)
@@ -61,7 +62,7 @@ def _lines(notice: Notice) -> list[str | None]:
         inert(f"{notice.summary}{f' on {notice.chain}' if notice.chain else ''}"),
         f"Status: {notice.status}{f' ({reasons})' if reasons else ''}",
         f"Asked by: {who or requester}" if who or requester else None,
-        f'Their key: "{inert(notice.key or "")}"',
+        f'Their key: "{inert(notice.own_key or "")}"',
         notice.memo and f'Their memo, which proves nothing: "{inert(notice.memo)}"',
         notice.request_id and f"Request {notice.request_id} lapses at {until}. See it with: remit pending",
     ]
