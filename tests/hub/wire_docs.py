@@ -19,6 +19,7 @@ from remit.protocol import (
 )
 from remit.protocol.frames import FromHub, Pass, Registration, ToHub
 from remit.protocol.signing import _decode, _digest, _encode
+from remit.protocol.updates import Update
 from remit.sdk import Job
 
 FOLDER = Path(__file__).parents[2] / "docs" / "protocol"
@@ -29,6 +30,7 @@ SHAPES = {
     "response": Response,
     "failure": Failure,
     "outcome": Outcome,
+    "update": Update,
     "registration": Registration,
     "pass": Pass,
     "toHub": list[ToHub],

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 from remit.protocol import ChainIntent, Delivery, Intent, Quote, RemitError
 from remit.protocol.formats import printable
-from remit.sdk import Client, Event, IntentFailed
+from remit.sdk import Client, Event, IntentFailed, TrackRecord
 from remit.wallet import Approval, Refused, Verdict, Wallet, permission
 from remit.wallet import events as on
 from remit.wallet.books import Claim
@@ -19,6 +19,9 @@ _LINES = {
     "failed": "{name} failed: {why}",
     "refused": "Refused the response of {name}: {why}",
 }
+_MAX_BIDS_SHOWN = 20
+_FREE_UPDATES = 20
+_UPDATE_EVERY_S = 30
 
 
 class Auction:
@@ -32,6 +35,10 @@ class Auction:
         self._is_repeat = is_repeat
         self._refusals: dict[str, Refused] = {}
         self._verdict: Verdict | None = None
+        self._updates = 0
+        self._updated_at = 0.0
+        self._unsaid = ""
+        """Partial text that has come since the last line that showed some."""
         self._shown: dict[str, object] = {}
         """The latest refused response and its verdict, for the line that tells of them."""
 
@@ -104,28 +111,53 @@ class Auction:
     def _tell_event(self, event: Event) -> None:
         name = printable(event.agent_name or event.agent_id or "", 64)
         if event.kind == "quote" and event.agent_id and event.quote:
-            self._tell_quote(event.agent_id, name, event.quote)
+            self._tell_quote(event.agent_id, name, event.quote, event.record)
+        elif event.kind in ("progress", "partial"):
+            self._tell_update(event.kind, name, event.message or "")
         elif event.kind in _LINES:
             refusal = self._refusals.get(event.agent_id or "")
             why = printable(refusal.message if refusal else event.message or "")
             change = {"state": event.kind, "problem": event.code and Problem(code=event.code, message=why)}
             bids = self._claim.payment.story.bids
+            self._unsaid = ""
+            if event.quote and all(bid.agent_id != event.agent_id for bid in bids):
+                bids = (*bids, bid_for(self._intent, event.quote, name, self._wallet, event.record))
             bids = tuple(bid.changed(**change) if bid.agent_id == event.agent_id else bid for bid in bids)
             self._tell(event.kind, _LINES[event.kind].format(name=name, why=why), bids=bids, **self._shown)
 
-    def _tell_quote(self, agent_id: str, name: str, quote: Quote) -> None:
-        bid = bid_for(self._intent, quote, name, self._wallet)
+    def _tell_update(self, kind: str, name: str, text: str) -> None:
+        """Show the first updates as they come and then a few, so that they do not crowd the timeline."""
+        if kind == "partial":
+            text = self._unsaid = (self._unsaid + text)[:1000]
+        if self._updates < _FREE_UPDATES or time.monotonic() - self._updated_at >= _UPDATE_EVERY_S:
+            self._updates, self._updated_at, self._unsaid = self._updates + 1, time.monotonic(), ""
+            self._tell(kind, f"{name} {'writes' if kind == 'partial' else 'says'}: {printable(text)}")
+
+    def _tell_quote(self, agent_id: str, name: str, quote: Quote, record: TrackRecord | None) -> None:
+        """Show a quote if it is among the best so far, or a proven agent's. A crowd may be bidding."""
+        bid = bid_for(self._intent, quote, name, self._wallet, record)
         output = bid.output
         bids = [*(other for other in self._claim.payment.story.bids if other.agent_id != agent_id), bid]
         bids.sort(key=lambda each: (-(each.quote.amount_out or 0) if output else 0, each.quote.total_fee))
-        self._tell("quote", f"{name} offers {output or 'to do it'} for a fee of {bid.fee}", bids=tuple(bids))
+        bids[_MAX_BIDS_SHOWN:] = [b for b in bids[_MAX_BIDS_SHOWN:] if b.proven or b.state != "quoted"]
+        if any(each is bid for each in bids):
+            line = f"{name} offers {output or 'to do it'} for a fee of {bid.fee} ({bid.record})"
+            self._tell("quote", line, bids=tuple(bids))
 
 
-def bid_for(intent: Intent, quote: Quote, agent_name: str, wallet: Wallet) -> Bid:
+def bid_for(
+    intent: Intent, quote: Quote, agent_name: str, wallet: Wallet, record: TrackRecord | None = None
+) -> Bid:
     kind = kind_of(intent)
     output = kind.offered(intent, quote, amounts_of(intent, wallet.chains)) if kind else None
     return Bid(
-        agent_id=quote.agent_id, agent_name=agent_name, quote=quote, fee=f"{quote.total_fee:f}", output=output
+        agent_id=quote.agent_id,
+        agent_name=agent_name,
+        quote=quote,
+        fee=f"{quote.total_fee:f}",
+        output=output,
+        record=record and str(record),
+        proven=bool(record and record.proven),
     )
 
 

@@ -17,7 +17,7 @@ from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run, step_by_step
 from remit.protocol import ConfigError, Delivery, Intent, RemitError
 from remit.protocol.formats import printable
-from remit.sdk import Client
+from remit.sdk import Client, TrackRecord
 from remit.storage import MEMORY, StorageError, Store
 from remit.support.tasks import Tasks
 from remit.wallet import Wallet, history, records, terms
@@ -143,7 +143,10 @@ class Desk:
     async def quotes(self, values: Values) -> list[Bid]:
         """What agents offer for a swap, best first. Nothing is accepted, signed or stored."""
         intent = SWAP.intent(self.wallet, arguments_for(SWAP.name).read(values).model_dump())
-        return [bid_for(intent, quote, "", self.wallet) for quote in await self.client.quotes(intent)]
+        quotes, records = await self.client.quotes(intent), await self.client.track_records(intent)
+        return [
+            bid_for(intent, q, "", self.wallet, records.get(q.agent_id or "", TrackRecord())) for q in quotes
+        ]
 
     async def holdings(self) -> list[Holdings]:
         """What the wallet holds on each chain, and the budget left today."""

@@ -35,6 +35,7 @@ def open_client(config: Config) -> Client:
         "identity": identity_at(config.identity_path),
         "store": config.store_for("client"),
         "allowed_agents": config.policy.agents,
+        "known_agents": config.known_agents,
     }
     return EmbeddedClient(config, **options) if config.embedded else Client(config.hub, **options)
 

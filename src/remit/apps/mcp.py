@@ -99,7 +99,12 @@ def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
 
     async def quote(desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
         bids = await desk.quotes(given)
-        return {"quotes": [{"agentId": bid.agent_id, "output": bid.output, "fee": bid.fee} for bid in bids]}
+        return {
+            "quotes": [
+                {"agentId": bid.agent_id, "output": bid.output, "fee": bid.fee, "record": bid.record}
+                for bid in bids
+            ]
+        }
 
     async def ask_for(request: RequestType, desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
         key = _own(given.pop("key")) if request.pays else None

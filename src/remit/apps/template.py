@@ -13,6 +13,9 @@ _TOP = """\
 
 # Where agents bid. "embedded" runs the ready-made ones inside each command. For others, give a hub's URL.
 {hub}
+# Ids of agents that you rely on. They get an attempt however many strangers outbid them and fail.
+# known_agents = []
+
 # The chain to use where several fit a request. Without it, such a request needs --chain.
 # default_chain = "{first}"
 

@@ -26,7 +26,9 @@ from remit.protocol.frames import (
     AgentInfo,
     AttemptView,
     JobView,
+    KeptIds,
     Problem,
+    Seconds,
     State,
     read_json,
 )
@@ -65,10 +67,12 @@ class Operable(Protocol):
 class IntentBody(TypedDict):
     intent: str
     agents: NotRequired[AgentIds]
+    keep: NotRequired[KeptIds]
 
 
 class AcceptanceBody(TypedDict):
     acceptance: str
+    withinSeconds: NotRequired[Seconds]
 
 
 class OutcomeBody(TypedDict):
@@ -171,12 +175,16 @@ def _client_routes(exchange: Exchange) -> APIRouter:
     @routes.post("/intents")
     async def submit(sender: Client, body: IntentBody, wait: Wait = True) -> JobView:
         """Send a signed intent, or send it again, and wait for its quotes."""
-        return (await exchange.submit(sender, body["intent"], body.get("agents"), wait=wait)).view()
+        job = await exchange.submit(
+            sender, body["intent"], body.get("agents"), keep=body.get("keep", ()), wait=wait
+        )
+        return job.view()
 
     @routes.post("/acceptances")
     async def accept(sender: Client, body: AcceptanceBody, wait: Wait = True) -> AttemptView:
         """Accept a quote, and wait for its response."""
-        return (await exchange.accept(sender, body["acceptance"], wait=wait)).view()
+        within_s = body.get("withinSeconds", 0)
+        return (await exchange.accept(sender, body["acceptance"], wait=wait, within_s=within_s)).view()
 
     @routes.post("/outcomes", status_code=204)
     async def report(sender: Client, body: OutcomeBody) -> None:

@@ -41,7 +41,7 @@ _UNHURRIED_S = 0.02
 _MAX_FRAMES_PER_TURN = 16
 """Short turns let the next party start on the first frames of a burst, and let other peers in."""
 _GOODBYE = 1000
-_AGENT_FRAMES = ("offer", "respond", "fail", "heard")
+_AGENT_FRAMES = ("offer", "respond", "fail", "update", "heard")
 
 
 class _Closed(Exception):
@@ -106,8 +106,8 @@ class Connection:
             self._exchange.telemetry.refused("slow_reader")
             self._ending = True
             self._transport.abort()
-        # Anyone can cause calls, so an agent that is behind misses some rather than lose its connection.
-        elif frame["type"] != "call" or backlog < 0.5:
+        # Others cause these, so a peer that is behind misses some rather than lose its connection.
+        elif backlog < 0.5 or not (frame["type"] in ("call", "ended") or "update" in frame):
             self._calls_unanswered += frame["type"] == "call"
             self._outbox.add(frame)
             access.unsent_bytes += self._outbox.size_bytes - before
@@ -176,6 +176,8 @@ class Connection:
                 raise RemitError(f"this connection cannot send {frame['type']}", code="forbidden")
             if frame["type"] == "offer":
                 self._exchange.offer(self.identity, frame)
+            elif frame["type"] == "update":
+                self._exchange.update(self.identity, frame)
             else:
                 size = sum(len(value) for value in frame.values() if isinstance(value, str))
                 self._requests.start(self._answer(frame, access.reserve(self.identity, size)))
@@ -192,13 +194,24 @@ class Connection:
             news = {"bid": bid.view()} if bid else {}
             self.send({"type": "progress", "id": frame["id"], **news})  # type: ignore[arg-type]
 
+        def update(token: str) -> None:
+            self.send({"type": "progress", "id": frame["id"], "update": token})
+
         try:
             if frame["type"] == "submit":
                 watcher = progress if frame.get("watch") else None
-                job = await exchange.submit(sender, frame["intent"], frame.get("agents"), watcher=watcher)
-                result["job"] = job.view()
+                job = await exchange.submit(
+                    sender, frame["intent"], frame.get("agents"), keep=frame.get("keep", ()), watcher=watcher
+                )
+                result["job"], result["maxAttempts"] = job.view(), int(exchange.rules.max_attempts)
             elif frame["type"] == "accept":
-                result["attempt"] = (await exchange.accept(sender, frame["acceptance"])).view()
+                attempt = await exchange.accept(
+                    sender,
+                    frame["acceptance"],
+                    within_s=frame.get("withinSeconds", 0),
+                    watcher=update if frame.get("watch") else None,
+                )
+                result["attempt"] = attempt.view()
             elif frame["type"] == "report":
                 await exchange.report(sender, frame["outcome"])
             elif frame["type"] == "agents":

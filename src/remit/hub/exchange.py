@@ -7,6 +7,7 @@ database each second, so a lost note or a dead replica costs time and nothing el
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import TypeVar
 
 from remit.hub import outcomes
@@ -17,6 +18,7 @@ from remit.hub.bus import Note
 from remit.hub.directory import AgentConnection, Directory
 from remit.hub.jobs import Attempt, Bid, JobRecord
 from remit.hub.records import Records
+from remit.hub.relay import Relay
 from remit.hub.rules import Rules, not_found
 from remit.hub.settings import Limits, TryLater
 from remit.hub.telemetry import Telemetry
@@ -32,7 +34,7 @@ from remit.protocol import (
     verify,
 )
 from remit.protocol.formats import printable
-from remit.protocol.frames import AgentInfo, Execute, Offer
+from remit.protocol.frames import AgentInfo, Execute, Offer, Tell
 from remit.protocol.ranking import falls_back
 from remit.protocol.wire import WireModel
 from remit.support.tasks import wake, within
@@ -63,6 +65,7 @@ class Exchange:
         self.telemetry = telemetry
         self.auctioneer = Auctioneer(directory, limits, rules.quote_window_s, self._close)
         self.draining = False
+        self._relay = Relay()
         self._waiters: dict[str, list[asyncio.Future[JobRecord | None]]] = {}
 
     # What clients ask.
@@ -73,6 +76,7 @@ class Exchange:
         token: str,
         only_agents: Sequence[str] | None = None,
         *,
+        keep: Sequence[str] = (),
         wait: bool = True,
         watcher: Watcher | None = None,
     ) -> JobRecord:
@@ -87,7 +91,7 @@ class Exchange:
             def rule(job: JobRecord | None) -> JobRecord:
                 if job is None and refusal:
                     raise refusal
-                job = self.rules.submit(job, intent, only, time.time())
+                job = self.rules.submit(job, intent, only, time.time(), tuple(keep))
                 # A copy is written again, in case the first sending of this intent was not synced.
                 return job._replace() if sync and job.state == "quoting" else job
 
@@ -109,13 +113,25 @@ class Exchange:
             return RemitError(f"you have {limit} open intents, which is the limit", code="too_many_intents")
         return None
 
-    async def accept(self, sender: str, token: str, *, wait: bool = True) -> Attempt:
+    async def accept(
+        self,
+        sender: str,
+        token: str,
+        *,
+        wait: bool = True,
+        within_s: float = 0,
+        watcher: Callable[[str], None] | None = None,
+    ) -> Attempt:
         """Send the job to the winner, and wait until it has responded or the attempt has come to nothing."""
         acceptance = _verify_own(sender, token, Acceptance)
         winner = acceptance.message.agent_id
         job = await self._apply(
-            acceptance.message.intent_id, lambda j, now: self.rules.accept(j, acceptance, now)
+            acceptance.message.intent_id, lambda j, now: self.rules.accept(j, acceptance, now, within_s)
         )
+        with self._relay.watching(winner, job.id, watcher) if watcher else nullcontext():
+            return await self._attend(job, winner, wait=wait)
+
+    async def _attend(self, job: JobRecord, winner: str, *, wait: bool) -> Attempt:
         sent = False
         while (attempt := next(a for a in job.attempts if a.bid.agent_id == winner)).running:
             # An agent on this replica gets the job again when it reconnects. A note to another may be lost.
@@ -152,6 +168,14 @@ class Exchange:
         if not self.auctioneer.offer(agent_id, offer):
             self.directory.tell({"note": "offer", "agentId": agent_id, "offer": offer})
 
+    def update(self, agent_id: str, frame: Tell) -> None:
+        intent_id, token = frame["intentId"], frame["token"]
+        if self._relay.admits(agent_id, intent_id):
+            self._relay.tell(agent_id, intent_id, token)
+            self.directory.tell(
+                {"note": "update", "agentId": agent_id, "intentId": intent_id, "token": token}
+            )
+
     async def finish(self, agent_id: str, intent_id: str, token: str, *, failed: bool) -> None:
         try:
             if failed:
@@ -173,6 +197,8 @@ class Exchange:
                 self.directory.send([a for a in note["agents"] if a in self.directory.lines], note["frame"])
             case "offer":
                 self.auctioneer.offer(note["agentId"], note["offer"])
+            case "update":
+                self._relay.tell(note["agentId"], note["intentId"], note["token"])
             case "changed":
                 self._wake(note["intentId"], None)
             case "arrived":
@@ -252,6 +278,7 @@ class Exchange:
             "quote": attempt.bid.quote.token,
             "acceptance": attempt.acceptance.token,
             "withinSeconds": round((job.due_at or 0) - time.time(), 3),
+            "takesUpdates": True,
         }
         self.directory.send([attempt.bid.agent_id], order)
 

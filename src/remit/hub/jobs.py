@@ -69,6 +69,7 @@ class JobRecord(NamedTuple):
     code: str | None = None
     message: str = ""
     version: int = 0
+    kept_agents: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -102,6 +103,7 @@ class JobRecord(NamedTuple):
         bids = (*self.bids, *(attempt.bid for attempt in self.attempts))
         wishes = {
             "onlyAgents": self.only_agents,
+            "keptAgents": self.kept_agents,
             "wantOutcome": [bid.agent_id for bid in bids if bid.wants_outcome],
         }
         return {**self.view(), **times, **wishes, "intent": self.intent.token}
@@ -121,6 +123,7 @@ class JobRecord(NamedTuple):
             record.get("code"),
             record.get("message", ""),
             version,
+            tuple(record.get("keptAgents", ())),
         )
 
 

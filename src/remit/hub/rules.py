@@ -26,7 +26,7 @@ from remit.protocol import (
 )
 from remit.protocol.delivery import check_acceptance, check_response
 from remit.protocol.frames import State
-from remit.protocol.ranking import falls_back, rank
+from remit.protocol.ranking import falls_back, rank, time_for
 
 MAX_BIDS = 100
 MAX_CLOCK_LEAD_S = 300
@@ -40,8 +40,12 @@ def not_found() -> RemitError:
 
 
 def best(job: JobRecord, bids: Iterable[Bid]) -> list[Bid]:
-    """The bids worth keeping, in order. Of two that rank alike, the earlier comes first."""
-    return sorted(bids, key=lambda bid: rank(job.intent.message, bid.quote.message))[:MAX_BIDS]
+    """The bids worth keeping, in order: the best, and those that the owner asked to keep.
+
+    Of two that rank alike, the earlier comes first.
+    """
+    ranked = sorted(bids, key=lambda bid: rank(job.intent.message, bid.quote.message))
+    return ranked[:MAX_BIDS] + [bid for bid in ranked[MAX_BIDS:] if bid.agent_id in job.kept_agents]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,9 +55,15 @@ class Rules:
     quote_window_s: float
     execute_timeout_s: float
     max_attempts: int
+    max_job_s: float = 0
 
     def submit(
-        self, job: JobRecord | None, intent: Signed[Intent], only_agents: tuple[str, ...] | None, now: float
+        self,
+        job: JobRecord | None,
+        intent: Signed[Intent],
+        only_agents: tuple[str, ...] | None,
+        now: float,
+        kept_agents: tuple[str, ...] = (),
     ) -> JobRecord:
         if job:
             if (job.intent.signer, job.intent.message) != (intent.signer, intent.message):
@@ -68,7 +78,7 @@ class Rules:
             raise ProtocolError(
                 "is ahead of the hub's clock; check yours", field="metadata.timestamp", code="clock_skew"
             )
-        job = JobRecord(intent, "quoting", now, now, None, only_agents)
+        job = JobRecord(intent, "quoting", now, now, None, only_agents, kept_agents=kept_agents)
         return self._enter(job, "quoting", now, now + self.quote_window_s)
 
     def close(self, job: JobRecord, bids: Iterable[Bid], code: str, why: str, now: float) -> JobRecord:
@@ -79,7 +89,10 @@ class Rules:
             return self._offer(job._replace(bids=tuple(standing)), now)
         return _fail(job, "all_failed" if job.attempts else code, why, now)
 
-    def accept(self, job: JobRecord, acceptance: Signed[Acceptance], now: float) -> JobRecord:
+    def accept(
+        self, job: JobRecord, acceptance: Signed[Acceptance], now: float, within_s: float = 0
+    ) -> JobRecord:
+        """Start an attempt. It runs past the usual time only if both the quote and the client allow it."""
         if acceptance.signer != job.intent.signer:
             raise not_found()
         bids = (*(attempt.bid for attempt in job.attempts), *job.bids)
@@ -98,7 +111,8 @@ class Rules:
         if job.state != "quoted":
             raise RemitError(f"the intent is {job.state}, and takes no acceptance", code="intent_closed")
         job = job._replace(attempts=(*job.attempts, Attempt(bid, acceptance)))
-        return self._enter(job, "executing", now, now + self.execute_timeout_s)
+        extended_s = min(time_for(job.intent.message, bid.quote.message, 0), within_s, self.max_job_s)
+        return self._enter(job, "executing", now, now + max(self.execute_timeout_s, extended_s))
 
     def respond(self, job: JobRecord, response: Signed[BaseResponse], now: float) -> JobRecord:
         attempt = _attempt_answered_by(job, response)
@@ -158,11 +172,16 @@ class Rules:
     def _move_on(self, job: JobRecord, ended: Attempt, now: float) -> JobRecord:
         job = _replace_attempt(job, ended)
         if len(job.attempts) < self.max_attempts:
-            if _usable_bids(job, job.bids, now):
-                return self._offer(job, now)
-            if falls_back(job.intent.message) and any(job.may_ask(bid.agent_id) for bid in job.bids):
-                # The other quotes ran out during the attempt, so their agents are asked again.
+            usable = _usable_bids(job, job.bids, now)
+            lapsed = {
+                b.agent_id for b in job.bids if job.may_ask(b.agent_id) and b.quote.message.expired(now)
+            }
+            missed = lapsed.intersection(job.kept_agents) if usable else lapsed
+            if missed and falls_back(job.intent.message):
+                # Quotes that are needed ran out during the attempt, so the agents are asked again.
                 return self._enter(job, "quoting", now, now + self.quote_window_s)
+            if usable:
+                return self._offer(job, now)
         return _fail(job, "all_failed", "every quote that was accepted came to nothing", now)
 
     def _offer(self, job: JobRecord, now: float) -> JobRecord:

@@ -47,7 +47,8 @@ class Hub:
         nats: str | None = None,
         quote_window_s: float = 3,
         execute_timeout_s: float = 60,
-        max_attempts: int = 5,
+        max_job_s: float = 3600,
+        max_attempts: int = 12,
         reconnect_grace_s: float = 5,
         drain_s: float = 10,
         retention_s: float | None = None,
@@ -63,6 +64,7 @@ class Hub:
         require_positive(
             quote_window_s=quote_window_s,
             execute_timeout_s=execute_timeout_s,
+            max_job_s=max_job_s,
             max_attempts=max_attempts,
             reconnect_grace_s=reconnect_grace_s,
             retention_s=1 if retention_s is None else retention_s,
@@ -83,7 +85,10 @@ class Hub:
             operator_token=operator_token,
         )
         self._rules = Rules(
-            quote_window_s=quote_window_s, execute_timeout_s=execute_timeout_s, max_attempts=max_attempts
+            quote_window_s=quote_window_s,
+            execute_timeout_s=execute_timeout_s,
+            max_attempts=max_attempts,
+            max_job_s=max_job_s,
         )
         self._records = Records(open_database(database))
         self._host, self._port, self._nats, self._limits, self._tracer = host, port, nats, limits, tracer

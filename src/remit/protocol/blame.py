@@ -11,10 +11,13 @@ NO_FAULT_CODES = frozenset(
         *("no_budget", "no_price_floor", "recipient_not_listed", "approval_required", "outside_approval"),
         *("frozen", "not_granted", "over_grant_limit", "grant_ended"),
         # The owner's funds, settings and keys.
-        *("insufficient_funds", "unknown_token", "no_code", "wrong_chain", "invalid_config"),
+        *("insufficient_funds", "unknown_token", "unknown_kind", "no_code", "wrong_chain", "invalid_config"),
         *("key_locked", "wrong_password", "bad_signer", "key_conflict", "account_busy", "too_many_requests"),
         # The owner's node and store.
         *("simulation_unsupported", "rpc_error", "rpc_unavailable", "storage_unavailable", "lease_lost"),
     }
 )
 """The hub counts such a delivery neither as owed nor against the agent. Any other code counts against it."""
+
+SILENCE_CODES = frozenset({"timeout", "agent_gone", "invalid_response"})
+"""With these a hub says that no answer of the agent's came. It can show nothing that the agent signed."""

@@ -22,6 +22,7 @@ SOCKET_PATH = "/v1/socket"
 MAX_BATCH_BYTES = 1024 * 1024
 """The largest WebSocket message or HTTP body that a hub reads."""
 MAX_QUOTE_CHARS = 32 * 1024
+MAX_KEPT_AGENTS = 64
 
 State = Literal["quoting", "quoted", "executing", "delivered", "committed", "failed"]
 
@@ -110,6 +111,8 @@ class JobView(TypedDict):
 
 RequestId = Annotated[int, Field(ge=0, lt=2**53)]
 AgentIds = Annotated[list[PublicKey], Field(max_length=1024)]
+KeptIds = Annotated[list[PublicKey], Field(max_length=MAX_KEPT_AGENTS)]
+Seconds = Annotated[float, Field(gt=0)]
 
 
 class Register(TypedDict):
@@ -118,21 +121,30 @@ class Register(TypedDict):
 
 
 class Submit(TypedDict):
-    """Submits an intent, and gets a JobView once quoting has closed. `agents` narrows who is asked."""
+    """Submits an intent, and gets a JobView once quoting has closed. `agents` narrows who is asked.
+
+    The quotes of the agents in `keep` are listed however they rank, and are renewed if they expire.
+    """
 
     type: Literal["submit"]
     id: RequestId
     intent: str
     agents: NotRequired[AgentIds]
+    keep: NotRequired[KeptIds]
     watch: NotRequired[bool]
 
 
 class Accept(TypedDict):
-    """Accepts a quote, and gets an AttemptView once it has a response or a code."""
+    """Accepts a quote, and gets an AttemptView once it has a response or a code.
+
+    With `withinSeconds`, the job may run that long, as far as its quote said so and the hub allows.
+    """
 
     type: Literal["accept"]
     id: RequestId
     acceptance: str
+    withinSeconds: NotRequired[Seconds]
+    watch: NotRequired[bool]
 
 
 class Report(TypedDict):
@@ -163,6 +175,14 @@ class Finish(TypedDict):
     id: RequestId
     intentId: Uuid
     token: str
+
+
+class Tell(TypedDict):
+    """A winner's signed update, for an `execute` with `takesUpdates`. It is not answered."""
+
+    type: Literal["update"]
+    intentId: Uuid
+    token: Annotated[str, Field(max_length=MAX_QUOTE_CHARS)]
 
 
 class Heard(TypedDict):
@@ -196,6 +216,7 @@ class Execute(TypedDict):
     quote: str
     acceptance: str
     withinSeconds: float
+    takesUpdates: NotRequired[bool]
 
 
 class Ended(TypedDict):
@@ -209,17 +230,19 @@ class Ended(TypedDict):
 
 
 class Progress(TypedDict):
-    """News for a submit with `watch`: first with no `bid`, once the intent is stored, then each bid."""
+    """News for `watch`: of a submit, that it is stored and then each `bid`; of an accept, each `update`."""
 
     type: Literal["progress"]
     id: RequestId
     bid: NotRequired[BidView]
+    update: NotRequired[str]
 
 
 class Result(TypedDict):
     type: Literal["result"]
     id: RequestId
     job: NotRequired[JobView]
+    maxAttempts: NotRequired[int]
     attempt: NotRequired[AttemptView]
     agents: NotRequired[list[dict[str, Any]]]
 
@@ -241,7 +264,7 @@ class Error(Problem):
     fatal: NotRequired[bool]
 
 
-ToHub = Register | Submit | Accept | Report | ListAgents | Offer | Finish | Heard
+ToHub = Register | Submit | Accept | Report | ListAgents | Offer | Finish | Tell | Heard
 FromHub = Challenge | Welcome | Call | Execute | Ended | Progress | Result | Error
 
 

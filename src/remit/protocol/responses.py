@@ -1,6 +1,7 @@
 """The three action responses: text, an Ethereum transaction, Solana instructions."""
 
 import base64
+import json
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
@@ -13,6 +14,8 @@ from remit.protocol.wire import Omittable, WireModel, load_json
 
 if TYPE_CHECKING:
     from solders.instruction import Instruction
+
+JSON_TYPE = "application/json"
 
 
 class BaseResponse(WireModel):
@@ -47,12 +50,23 @@ class BaseResponse(WireModel):
 class TextMetadata(WireModel):
     model: Omittable[StrictStr] = None
     tokens: Omittable[Annotated[StrictInt, Field(ge=0)]] = None
+    media_type: Omittable[StrictStr] = None
 
 
 class TextResponse(BaseResponse):
     type: Literal["text"] = "text"
     content: StrictStr
     metadata: Omittable[TextMetadata] = None
+
+    @property
+    def is_json(self) -> bool:
+        """Whether the agent says that `content` is JSON."""
+        return self.metadata is not None and self.metadata.media_type == JSON_TYPE
+
+    def parsed(self) -> Any:
+        """Read `content` as JSON. Raises ProtocolError if it is not, or is nested too deeply."""
+        load_json(self.content)
+        return json.loads(self.content)
 
 
 class EthTx(WireModel):

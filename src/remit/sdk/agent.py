@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, get_args, overload
 
 from remit.protocol import (
     Acceptance,
@@ -18,6 +18,7 @@ from remit.protocol import (
 from remit.protocol.delivery import check_acceptance
 from remit.protocol.formats import printable
 from remit.protocol.frames import AgentProfile, Call, Ended, Execute
+from remit.protocol.ranking import time_for
 from remit.sdk.bidder import Bidder
 from remit.sdk.handlers import Handler, call
 from remit.sdk.identities import OwnIdentity
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("remit.sdk")
 
 H = TypeVar("H", bound=Handler)
-EventName = Literal["intent-quote", "execute", "outcome", "close"]
+EventName = Literal["intent-quote", "execute", "resume", "outcome", "close"]
 
 _DRAIN_S = 5
 
@@ -57,7 +58,7 @@ class Agent:
             raise ConfigError("quote_ttl_s, execute_timeout_s and max_jobs should be above zero")
         self._profile = AgentProfile(name=name, capabilities=capabilities, chains=chains)
         self._own = OwnIdentity(identity, store, f"agent {name}")
-        self._db = open_database(store)
+        self._store, self._db = store, open_database(store)
         self._quote_ttl_s = quote_ttl_s
         self._execute_timeout_s = execute_timeout_s
         self._max_jobs = max_jobs
@@ -77,16 +78,21 @@ class Agent:
         """The agent's id. One that is kept in a `store` is known once the agent has connected."""
         return self._own.identity.public_key
 
+    def install(self, name: str, *, identity: Callable[[], Identity], store: Store) -> None:
+        """Rename the agent before it runs, and give it a lasting identity and store where it has none."""
+        self._profile = AgentProfile(**self._profile.model_dump(by_alias=False) | {"name": name})
+        if self._store == MEMORY:
+            self._own = self._own if self._own.was_given else OwnIdentity(identity(), store, f"agent {name}")
+            self._store, self._db = store, open_database(store)
+
     @overload
     def on(self, event: EventName) -> Callable[[H], H]: ...
     @overload
     def on(self, event: EventName, handler: H) -> H: ...
     def on(self, event: EventName, handler: H | None = None) -> H | Callable[[H], H]:
-        """Handle `intent-quote` (intent), `execute` (job), `outcome` (job, outcome) or `close` ()."""
-        if event not in ("intent-quote", "execute", "outcome", "close"):
-            raise ConfigError(
-                f"an agent's events are intent-quote, execute, outcome and close, not {event!r}"
-            )
+        """Handle `intent-quote` (intent), `execute` or `resume` (job), `outcome` (job, outcome), `close`."""
+        if event not in get_args(EventName):
+            raise ConfigError(f"an agent's events are {', '.join(get_args(EventName))}, not {event!r}")
 
         def add(handler: H) -> H:
             if event == "close":
@@ -166,7 +172,10 @@ class Agent:
                 intent, acceptance = verify(frame["intent"], Intent), verify(frame["acceptance"], Acceptance)
                 quote = bidder.own_quote(intent, frame["quote"])
                 check_acceptance(intent, quote, acceptance)
-                within_s = min(frame["withinSeconds"], self._execute_timeout_s)
-                worker.take(Work(intent, quote, acceptance), self._handlers["execute"], within_s)
+                within_s = min(
+                    frame["withinSeconds"], time_for(intent.message, quote.message, self._execute_timeout_s)
+                )
+                work = Work(intent, quote, acceptance, frame.get("takesUpdates", False))
+                worker.take(work, self._handlers["execute"], within_s, self._handlers.get("resume"))
         except ProtocolError as error:
             log.warning("ignored a %s from the hub: %s", frame["type"], printable(error.message))

@@ -5,7 +5,17 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from remit.protocol import ConfigError, Delivery, Identity, Intent, Outcome, ProtocolError, Quote, RemitError
+from remit.protocol import (
+    NO_FAULT_CODES,
+    ConfigError,
+    Delivery,
+    Identity,
+    Intent,
+    Outcome,
+    ProtocolError,
+    Quote,
+    RemitError,
+)
 from remit.protocol.formats import printable
 from remit.protocol.frames import AgentInfo, Progress, Result, key_set
 from remit.sdk.events import IntentFailed
@@ -13,6 +23,7 @@ from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
 from remit.sdk.orders import Orders
 from remit.sdk.round import Check, FeeValue, OnEvent, Round, RoundContext, Screen
+from remit.sdk.track_records import TrackRecord, TrackRecords, skill_of
 from remit.storage import MEMORY, Store, open_database
 from remit.support.recent import Recent
 
@@ -23,6 +34,7 @@ T = TypeVar("T")
 
 _RECENT_ROUNDS_CHARS = 16 * 2**20
 _DEADLINE_GRACE_S = 2
+_TIMEOUT_S = 300
 # With these the hub says that it has not taken an intent.
 _NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_many_intents")
 
@@ -37,19 +49,23 @@ class Client:
         identity: Identity | None = None,
         store: Store = MEMORY,
         allowed_agents: Iterable[str] | None = None,
-        max_attempts: int = 5,
+        known_agents: Iterable[str] | None = None,
+        max_attempts: int = 12,
+        patience_s: float = 5,
         reconnect_s: float = 30,
-        timeout_s: float = 300,
+        timeout_s: float | None = None,
         ssl: "SSLContext | None" = None,
     ) -> None:
         socket_url(url)
-        if min(max_attempts, reconnect_s, timeout_s) <= 0:
-            raise ConfigError("max_attempts, reconnect_s and timeout_s should be above zero")
+        if min(max_attempts, patience_s, reconnect_s, 1 if timeout_s is None else timeout_s) <= 0:
+            raise ConfigError("max_attempts, patience_s, reconnect_s and timeout_s should be above zero")
         self._url = url
         self._own = OwnIdentity(identity, store, "client")
         self._db = open_database(store)
         self._allowed_agents = key_set(allowed_agents, "allowed_agents")
+        self._known_agents = key_set(known_agents, "known_agents") or self._allowed_agents or frozenset()
         self._max_attempts = max_attempts
+        self._patience_s = patience_s
         self._reconnect_s = reconnect_s
         self._timeout_s = timeout_s
         self._ssl = ssl
@@ -78,6 +94,8 @@ class Client:
         link, self._link, self._opening = self._link, None, asyncio.Lock()
         if link:
             await link.close()
+        if self._shared:
+            await self._shared.records.flush()
         await self._db.close()
 
     async def submit(
@@ -166,11 +184,19 @@ class Client:
             transactions=transactions or None,
         )
         signed = shared.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
-        await self._ask({"type": "report", "outcome": await shared.orders.report(delivery, signed)})
+        token = await shared.orders.report(delivery, signed)
+        if status != "committed":
+            deal = (skill_of(delivery.intent), delivery.signed_quote.signer, delivery.signed_quote.digest)
+            await shared.records.note(*deal, "dropped" if code in NO_FAULT_CODES else "spoiled")
+        await self._ask({"type": "report", "outcome": token})
         round = self._quoted.get(quote.intent_id)
         for attempt in round.order.attempts if round else ():
             if attempt.quote.message == quote:
                 attempt.outcome = attempt.outcome or signed
+
+    async def track_records(self, intent: Intent) -> dict[str, TrackRecord]:
+        """This client's own record of agents, by id, at the kind of work that the intent asks for."""
+        return dict(await (await self._open()).records.of(skill_of(intent)))
 
     async def agents(self) -> list[AgentInfo]:
         """List the agents that the hub says are connected. The list is not verified."""
@@ -209,15 +235,17 @@ class Client:
         frame: dict[str, Any],
         *,
         deadline: float | None = None,
+        job_s: float = 0,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> Result:
         link = self._link if self._link and self._link.alive else await self._connect()
+        timeout_s = self._timeout_s or _TIMEOUT_S + job_s
         # The hub enforces the deadline. This is for a hub that does not.
-        left_s = self._timeout_s if deadline is None else max(deadline - time.time(), 0) + _DEADLINE_GRACE_S
+        left_s = timeout_s if deadline is None else max(deadline - time.time(), 0) + _DEADLINE_GRACE_S
         try:
-            return await link.request(frame, timeout_s=min(left_s, self._timeout_s), on_progress=on_progress)
+            return await link.request(frame, timeout_s=min(left_s, timeout_s), on_progress=on_progress)
         except HubError as error:
-            if error.code == "timeout" and left_s < self._timeout_s:
+            if error.code == "timeout" and left_s < timeout_s:
                 raise HubError("the intent's deadline has passed", code="deadline") from None
             raise
 
@@ -227,8 +255,16 @@ class Client:
                 await self._own.load(self._db)
                 orders = Orders(self._db, self._own.identity)
                 await orders.open()
-                self._shared = RoundContext(
-                    self._own.identity, orders, self._ask, self._allowed_agents, self._max_attempts
+                records = TrackRecords(self._db, self.public_key, self._known_agents)
+                await records.open()
+                self._shared = self._shared or RoundContext(
+                    self._own.identity,
+                    orders,
+                    records,
+                    self._ask,
+                    self._allowed_agents,
+                    self._max_attempts,
+                    self._patience_s,
                 )
         return self._shared
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from remit.protocol import Quote, RemitError
+from remit.sdk.track_records import TrackRecord
 
-EventKind = Literal["submitted", "quote", "skipped", "accepted", "delivered", "failed", "refused"]
+EventKind = Literal[
+    "submitted", "quote", "skipped", "accepted", "progress", "partial", "delivered", "failed", "refused"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,8 @@ class Event:
     quote: Quote | None = None
     code: str | None = None
     message: str | None = None
+    record: TrackRecord | None = None
+    """What this client has seen of the agent."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ class OwnIdentity:
             raise ConfigError("identity should be an Identity, such as Identity.generate()")
         self._identity = identity or (Identity.generate() if store == MEMORY else None)
         self._name = name
+        self.was_given = identity is not None
 
     @property
     def identity(self) -> Identity:

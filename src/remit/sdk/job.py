@@ -1,13 +1,15 @@
-"""A job that an agent has won, and the three responses that it can make."""
+"""A job that an agent has won, and the responses that it can make."""
 
+import json
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from remit.protocol import (
     EthTxResponse,
     Intent,
+    ProtocolError,
     Quote,
     SolInstruction,
     SolSignature,
@@ -15,6 +17,9 @@ from remit.protocol import (
     TextResponse,
 )
 from remit.protocol.formats import SOLANA_MAINNET
+from remit.protocol.responses import JSON_TYPE
+from remit.protocol.wire import load_json
+from remit.sdk.updates import UpdateWriter
 
 if TYPE_CHECKING:
     from solders.instruction import Instruction
@@ -34,6 +39,25 @@ class Job:
     quote: Quote
     idempotency_key: str
     client_id: str
+    _updates: UpdateWriter | None = field(default=None, repr=False, compare=False)
+
+    def progress(self, text: str) -> None:
+        """Tell the client how the work stands. Of lines that come quickly, only the last is sent."""
+        if self._updates:
+            self._updates.add("progress", text)
+
+    def partial(self, text: str) -> None:
+        """Send the next piece of the answer ahead. The response must still hold the whole of it."""
+        if self._updates:
+            self._updates.add("partial", text)
+
+    def json(self, value: object) -> TextResponse:
+        """Make a text response that holds a JSON value. The client reads it with `response.parsed()`."""
+        try:
+            load_json(content := json.dumps(value, ensure_ascii=False, allow_nan=False))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ProtocolError(f"cannot be sent as JSON: {error}", field="content") from None
+        return TextResponse(**self._fields(), content=content, metadata={"mediaType": JSON_TYPE})
 
     def text(self, content: str, *, model: str | None = None, tokens: int | None = None) -> TextResponse:
         metadata = None if model is None and tokens is None else {"model": model, "tokens": tokens}

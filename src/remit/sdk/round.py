@@ -3,16 +3,18 @@
 Nothing that the hub says is taken on trust. It can hide a quote or hold a response back, and no more.
 """
 
+import asyncio
 import inspect
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
 from remit.protocol import (
+    NO_FAULT_CODES,
     Acceptance,
     BaseResponse,
     Delivery,
@@ -25,14 +27,18 @@ from remit.protocol import (
     Signed,
     verify,
 )
+from remit.protocol.blame import SILENCE_CODES
 from remit.protocol.delivery import check_acceptance, check_quote
 from remit.protocol.formats import printable
-from remit.protocol.frames import AttemptView, BidView, JobView, Progress, Result
-from remit.protocol.ranking import falls_back, rank
-from remit.protocol.signing import is_signed_by, recall
+from remit.protocol.frames import MAX_KEPT_AGENTS, AttemptView, BidView, Progress, Result
+from remit.protocol.ranking import falls_back, rank, time_for
+from remit.protocol.signing import recall
+from remit.sdk.choice import Choice, ReceivedQuote, choose
 from remit.sdk.events import Event, EventKind, FailedAttempt, IntentFailed
 from remit.sdk.link import HubError, plain_code
 from remit.sdk.orders import Attempt, Order, Orders
+from remit.sdk.track_records import NEWCOMER, Evidence, TrackRecord, TrackRecords, skill_of
+from remit.sdk.updates import UpdateReader
 from remit.storage import StorageError
 
 log = logging.getLogger("remit.sdk")
@@ -44,6 +50,9 @@ FeeValue = Callable[[Quote], int]
 OnEvent = Callable[[Event], object]
 
 _MAX_WATCHED_BIDS = 1000
+_USUAL_ATTEMPTS = 5
+"""What a hub is taken to allow if it does not say."""
+_TIME_TO_SIGN_S = 2
 # With these the hub says that it has not passed an acceptance on.
 _NOT_TAKEN = ("quote_expired", "deadline", "intent_closed", "not_found", "not_bound", "already_accepted")
 
@@ -54,23 +63,11 @@ class RoundContext:
 
     identity: Identity
     orders: Orders
+    records: TrackRecords
     ask: Callable[..., Awaitable[Result]]
     allowed_agents: frozenset[str] | None
     max_attempts: int
-
-
-@dataclass(slots=True)
-class ReceivedQuote:
-    """A quote from the hub. Its signature is checked only when it is shown or taken, as few are."""
-
-    quote: Signed[Quote]
-    agent_name: str
-    genuine: bool | None = None
-
-    def is_genuine(self) -> bool:
-        if self.genuine is None:
-            self.genuine = is_signed_by(self.quote.token, self.quote.signer)
-        return self.genuine
+    patience_s: float
 
 
 @dataclass(slots=True)
@@ -84,6 +81,10 @@ class Round:
     _seen: dict[str, ReceivedQuote | None] = field(default_factory=dict)
     _skipped: dict[str, str] = field(default_factory=dict)
     """Why the caller ruled a quote out, by its digest."""
+    _records: Mapping[str, TrackRecord] | None = None
+    _hub_attempts: int = _USUAL_ATTEMPTS
+    _choice: Choice | None = None
+    _began_at: float | None = None
     _submitted: bool = False
 
     async def run(self, check: Check | None, screen: Screen | None) -> Delivery:
@@ -99,15 +100,28 @@ class Round:
                 await self.gather()
                 if len(order.attempts) > tried:
                     continue
-                await self.accept(await self._choose(screen))
+                self._choice = await self._choose(screen)
+                await self.accept(self._choice.offer)
             elif delivery := await self.collect(check):
                 return delivery
 
-    async def _choose(self, screen: Screen | None) -> ReceivedQuote:
-        for offer in self.usable():
-            if offer.quote.digest not in self._skipped and offer.is_genuine():
+    async def _choose(self, screen: Screen | None) -> Choice:
+        self._began_at = self._began_at or time.monotonic()
+        while offers := [
+            o for o in self.usable() if o.genuine is not False and o.quote.digest not in self._skipped
+        ]:
+            choice = choose(
+                self.order.intent.message,
+                offers,
+                tried=len(self.order.attempts),
+                max_attempts=min(self.shared.max_attempts, self._hub_attempts),
+                spent_s=time.monotonic() - self._began_at,
+                patience_s=self.shared.patience_s,
+                now=time.time(),
+            )
+            if (offer := choice.offer).is_genuine():
                 if not (refusal := await _refusal(screen, offer.quote.message)):
-                    return offer
+                    return choice
                 self._skipped[offer.quote.digest] = f"{offer.agent_name}: {refusal.message}"
                 self._emit("skipped", offer, refusal.code, refusal.message)
         why = "; ".join([*self._skipped.values()][:5])
@@ -125,17 +139,22 @@ class Round:
         frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
         if allowed is not None and len(allowed) <= 1024:
             frame["agents"] = sorted(allowed)
+        if self._records is None:
+            self._records = await self.shared.records.of(skill_of(order.intent.message))
+        if proven := [(-r.credit, agent_id) for agent_id, r in self._records.items() if r.proven]:
+            frame["keep"] = [agent_id for _, agent_id in sorted(proven)[:MAX_KEPT_AGENTS]]
         try:
-            job: JobView | None = (await self._ask(frame, on_progress=self._progress)).get("job")
+            result = await self._ask(frame, on_progress=self._progress)
         except HubError as error:
             if error.code in ("too_old", "deadline"):
                 raise self.failed(
                     "expired" if error.code == "too_old" else "deadline", error.message
                 ) from None
             raise
-        if job is None:
+        if (job := result.get("job")) is None:
             raise HubError("the hub's answer has no job", code="invalid_message")
         self._acknowledged()
+        self._hub_attempts = result.get("maxAttempts", _USUAL_ATTEMPTS)
         offers = filter(None, map(self._read_bid, job["quotes"]))
         self.offers = sorted(offers, key=self._rank)
         for view in job["attempts"]:
@@ -171,14 +190,22 @@ class Round:
             self._emit("delivered", attempt)
             return Delivery(order.intent, attempt.quote, attempt.acceptance, attempt.response)
         self._emit("accepted", attempt)
-        if not (delivery := await self._response(attempt)):
+        choice = self._choice if self._choice and self._choice.offer.quote == attempt.quote else None
+        if not (delivery := await self._response(attempt, choice.wait_s if choice else None)):
             return None
         if refusal := await _refusal(check, delivery):
+            if refusal.code not in NO_FAULT_CODES:
+                await self._note(attempt, "fault")
             await self._end(attempt, "refused", refusal.code, refusal.message)
+            return None
+        if choice and choice.on_trial and delivery.quote.expired(time.time() + _TIME_TO_SIGN_S):
+            # Or else a stranger could win every auction with a quote that lapses before it is signed.
+            await self._end(attempt, "refused", "quote_expired", "the quote expires too soon to be signed")
             return None
         if not await self.shared.orders.hand_over(order, delivery):
             await self.shared.orders.reload(order)
             return None
+        await self._note(attempt, "served")
         self._emit("delivered", attempt)
         return delivery
 
@@ -194,11 +221,15 @@ class Round:
             code, why = "all_failed", "every quote that was accepted came to nothing"
         return IntentFailed(why, code=code, intent_id=self.order.intent.message.id, attempts=attempts)
 
-    async def _response(self, attempt: Attempt) -> Delivery | None:
+    async def _response(self, attempt: Attempt, wait_s: float | None) -> Delivery | None:
+        asked_at = time.monotonic()
         try:
-            view = (await self._ask({"type": "accept", "acceptance": attempt.acceptance.token})).get(
-                "attempt"
-            )
+            async with asyncio.timeout(wait_s):
+                view = (await self._send_acceptance(attempt)).get("attempt")
+        except TimeoutError:
+            await self._note_silence(attempt, asked_at)
+            await self._end(attempt, "failed", "timeout", f"no response came in {wait_s:.3g} s")
+            return None
         except HubError as error:
             if error.code not in _NOT_TAKEN:
                 raise
@@ -220,11 +251,46 @@ class Round:
                 if (failure.signer, failure.answers) != (attempt.quote.signer, attempt.acceptance.digest):
                     raise ProtocolError("the failure is not the accepted agent's")
                 code, why = failure.message.code, failure.message.message
+                await self._note(attempt, "fault")  # Whatever its code: no agent excuses itself.
+            elif code in SILENCE_CODES:
+                await self._note_silence(attempt, asked_at)
         except ProtocolError as error:
+            await self._note_silence(attempt, asked_at)
             await self._end(attempt, "refused", "invalid_response", error.message)
         else:
             await self._end(attempt, "failed", code, why)
         return None
+
+    async def _send_acceptance(self, attempt: Attempt) -> Result:
+        frame: dict[str, Any] = {"type": "accept", "acceptance": attempt.acceptance.token}
+        if job_s := time_for(self.order.intent.message, attempt.quote.message, 0):
+            frame["withinSeconds"] = job_s
+        if not self.on_event:
+            return await self._ask(frame, job_s=job_s)
+        updates = UpdateReader(attempt.quote.signer, attempt.acceptance.digest)
+
+        def tell(news: Progress) -> None:
+            if update := updates.read(news.get("update", "")):
+                self._emit(update.type, attempt, None, update.text)
+
+        return await self._ask(frame | {"watch": True}, job_s=job_s, on_progress=tell)
+
+    def _record(self, agent_id: str) -> TrackRecord:
+        return (self._records or {}).get(agent_id, NEWCOMER)
+
+    async def _note(self, attempt: Attempt, evidence: Evidence) -> None:
+        quote = attempt.quote
+        await self.shared.records.note(
+            skill_of(self.order.intent.message), quote.signer, quote.digest, evidence
+        )
+
+    async def _note_silence(self, attempt: Attempt, since: float) -> None:
+        """A hub's word alone takes nothing from a proven agent. A wait on this client's own clock does."""
+        if (
+            not self._record(attempt.quote.signer).proven
+            or time.monotonic() - since >= self.shared.patience_s
+        ):
+            await self._note(attempt, "fault")
 
     async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> None:
         code, why, quote = plain_code(code), printable(why, 1000)[:1999], attempt.quote.message
@@ -279,7 +345,8 @@ class Round:
         if token not in self._seen:
             self._seen[token] = None
             with suppress(ProtocolError):
-                offer = ReceivedQuote(recall(token, Quote), printable(view["agentName"], 100))
+                quote, name = recall(token, Quote), printable(view["agentName"], 100)
+                offer = ReceivedQuote(quote, name, self._record(quote.signer), time.time())
                 check_quote(self.order.intent, offer.quote)
                 if allowed is None or offer.quote.signer in allowed:
                     self._seen[token] = offer
@@ -298,8 +365,9 @@ class Round:
             intent_id = self.order.intent.message.id
             event = Event(kind, intent_id)
             if about:
+                agent_id, quote = about.quote.signer, about.quote.message
                 event = Event(
-                    kind, intent_id, about.quote.signer, about.agent_name, about.quote.message, code, why
+                    kind, intent_id, agent_id, about.agent_name, quote, code, why, self._record(agent_id)
                 )
             try:
                 self.on_event(event)

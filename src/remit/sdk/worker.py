@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from remit.protocol import (
@@ -20,9 +21,11 @@ from remit.protocol import (
 )
 from remit.protocol.delivery import check_response
 from remit.protocol.frames import Finish
+from remit.protocol.updates import Update
 from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.job import Job
 from remit.sdk.link import HubError, Link
+from remit.sdk.updates import UpdateWriter
 from remit.storage import Database, Schema, StorageError, Tx
 from remit.support.tasks import Tasks
 
@@ -55,13 +58,16 @@ class Work:
     intent: Signed[Intent]
     quote: Signed[Quote]
     acceptance: Signed[Acceptance]
+    takes_updates: bool = False
+    updates: UpdateWriter | None = None
     answer: Answer | None = None
+    responded: BaseResponse | None = None
 
     def job(self) -> Job:
         intent, context = self.intent.message, self.acceptance.message.context
         if context and isinstance(intent, TextIntent):
             intent = intent.with_context(context)
-        return Job(intent, self.quote.message, self.intent.digest, self.intent.signer)
+        return Job(intent, self.quote.message, self.intent.digest, self.intent.signer, self.updates)
 
     def frame(self, answer: Answer) -> Finish:
         return {"type": answer[0], "id": 0, "intentId": self.intent.message.id, "token": answer[1]}
@@ -77,10 +83,11 @@ class Worker:
         self._open: dict[str, Work] = {}
         self._tidy_at = 0.0
 
-    def take(self, work: Work, handler: Handler, within_s: float) -> None:
+    def take(self, work: Work, handler: Handler, within_s: float, resume: Handler | None = None) -> None:
+        """Execute the job. If it was begun before and not answered, call `resume` or else fail it."""
         if work.intent.message.id not in self._open:
             self._open[work.intent.message.id] = work
-            self.tasks.start(self._execute_and_answer(work, handler, within_s))
+            self.tasks.start(self._execute_and_answer(work, handler, within_s, resume))
 
     async def respond(self, response: BaseResponse) -> None:
         if not isinstance(response, BaseResponse):
@@ -90,20 +97,26 @@ class Worker:
             raise ProtocolError("is not one that awaits a response", field="intentId", code="not_bound")
         signed = self._identity.sign(response, answers=work.acceptance.digest)
         check_response(work.intent.message, work.quote, work.acceptance, signed)
+        work.responded = response
         await self._answer(work, ("respond", signed.token))
 
-    async def _execute_and_answer(self, work: Work, handler: Handler, within_s: float) -> None:
+    async def _execute_and_answer(
+        self, work: Work, handler: Handler, within_s: float, resume: Handler | None
+    ) -> None:
         now, quote = time.time(), work.quote.message
         last_start = (quote.expires_at or 0) + LATE_S
         try:
-            if earlier := await self._begin(work, now, max(last_start, now + within_s) + LATE_S):
-                await self._send(work, earlier)
+            is_new, earlier = await self._begin(work, now, max(last_start, now + within_s) + LATE_S)
+            if not (is_new or earlier) and resume and within_s > 0:
+                await self._execute(work, resume, within_s, resumable=True)
+            elif not is_new:
+                await self._send(work, earlier or self._cut_off(work))
             elif now > last_start or quote.expired(work.acceptance.message.timestamp):
                 await self._answer(work, self._failure(work, "quote_expired", "the quote has expired"))
             elif within_s <= 0:
                 await self._answer(work, self._failure(work, "timeout", "the job came too late to begin"))
             else:
-                await self._execute(work, handler, within_s)
+                await self._execute(work, handler, within_s, resumable=resume is not None)
         except StorageError as error:
             log.error("%s", error)
             no_record = self._failure(work, error.code, "the agent cannot keep its record")
@@ -111,11 +124,19 @@ class Worker:
         finally:
             del self._open[work.intent.message.id]
 
-    async def _execute(self, work: Work, handler: Handler, within_s: float) -> None:
+    async def _execute(self, work: Work, handler: Handler, within_s: float, *, resumable: bool) -> None:
+        if work.takes_updates:
+            work.updates = UpdateWriter(partial(self._send_update, work))
         try:
             response = await call(handler, work.job(), within_s=within_s)
             if not work.answer:
                 await self.respond(response)
+            elif response is not None and response != work.responded:
+                log.error(
+                    "%s answered %s twice: the client has what went to respond(), and not what the handler "
+                    "returned. A job has one response; use job.progress() for news before it",
+                    *(self._name, work.intent.message.id),
+                )
         except Exception as error:
             code, why = describe(error)
             meant = isinstance(error, RemitError)
@@ -123,29 +144,36 @@ class Worker:
             await self._answer(work, work.answer or self._failure(work, code, why))
         except asyncio.CancelledError:
             # The agent is stopping. This spares the client a wait, if it gets through.
-            self._link.send(work.frame(work.answer or self._cut_off(work)))
+            if work.answer or not resumable:
+                self._link.send(work.frame(work.answer or self._cut_off(work)))
             raise
 
-    async def _begin(self, work: Work, now: float, keep_until: float) -> Answer | None:
-        """Record that the job is about to run. If it has been begun before, return its answer instead."""
+    def _send_update(self, work: Work, update: Update) -> None:
+        token = self._identity.sign(update, answers=work.acceptance.digest).token
+        self._link.send({"type": "update", "intentId": work.intent.message.id, "token": token})
+
+    async def _begin(self, work: Work, now: float, keep_until: float) -> tuple[bool, Answer | None]:
+        """Record that the job is about to run. Returns whether it is new, and any earlier answer."""
         key = (self._identity.public_key, work.intent.digest)
         if tidy := now >= self._tidy_at:
             self._tidy_at = now + _TIDY_EVERY_S
 
-        def record(tx: Tx) -> Answer | None:
+        def record(tx: Tx) -> tuple[bool, Answer | None]:
             if tidy:
                 tx.run("DELETE FROM agent_jobs WHERE keep_until < ?", now)
             if tx.run(
                 "INSERT INTO agent_jobs VALUES (?, ?, ?, NULL, NULL) ON CONFLICT DO NOTHING", *key, keep_until
             ):
-                return None
+                return True, None
             ((kind, token),) = tx.all(f"SELECT kind, token FROM agent_jobs WHERE {_THIS_JOB}", *key)
-            return (kind, token) if token else self._cut_off(work)
+            return False, ((kind, token) if token else None)
 
         return await self._db.write(record)
 
     async def _answer(self, work: Work, answer: Answer) -> None:
         work.answer = answer
+        if work.updates:
+            work.updates.close()
         sql = f"UPDATE agent_jobs SET kind = ?, token = ? WHERE {_THIS_JOB}"
         await self._db.write(lambda tx: tx.run(sql, *answer, self._identity.public_key, work.intent.digest))
         await self._send(work, answer)

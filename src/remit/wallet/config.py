@@ -26,7 +26,7 @@ from remit.chains import evm, solana
 from remit.chains.config import Chain, Settings, Token
 from remit.chains.signer import Signer
 from remit.protocol import ConfigError
-from remit.protocol.formats import printable, same_address
+from remit.protocol.formats import PublicKey, printable, same_address
 from remit.protocol.wire import explain
 from remit.wallet.keyfiles import Keyring, Keystore, Password, is_encrypted
 from remit.wallet.notices.channels import Channel
@@ -99,6 +99,8 @@ class Config(BaseSettings):
     """A devnet's file turns the overrides off, since they are meant for real chains and real records."""
     hub: str = DEFAULT_HUB
     """A URL, or "embedded" for a hub and the ready-made agents in the wallet's own process."""
+    known_agents: tuple[PublicKey, ...] = ()
+    """Ids that count as proven from the start: however many strangers outbid them, they get an attempt."""
     default_chain: str | None = None
     """Used where several chains fit a request."""
     data: Path = Path()

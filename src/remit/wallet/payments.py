@@ -55,6 +55,9 @@ class Bid(Record):
     """What a swap would yield, in words: "0.02 WETH"."""
     state: Literal["quoted", "accepted", "delivered", "failed", "refused"] = "quoted"
     problem: Problem | None = None
+    record: str | None = None
+    """What this wallet had seen of the agent when it quoted, in words: "served you 3 times"."""
+    proven: bool = False
 
 
 class Step(Record):

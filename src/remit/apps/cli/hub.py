@@ -44,6 +44,9 @@ def hub(
     ] = None,
     quote_window: Annotated[float, typer.Option(metavar="SECONDS", help="The longest wait for quotes.")] = 3,
     execute_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The wait for a response.")] = 60,
+    max_job: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The longest wait that a quote can ask for.")
+    ] = 3600,
     drain: Annotated[float, typer.Option(metavar="SECONDS", help="The wait for rounds at shutdown.")] = 10,
     retention: Annotated[
         float | None, typer.Option(metavar="DAYS", help="Prune finished jobs at this age.")
@@ -95,6 +98,7 @@ def hub(
             nats=nats,
             quote_window_s=quote_window,
             execute_timeout_s=execute_timeout,
+            max_job_s=max_job,
             drain_s=drain,
             retention_s=None if retention is None else retention * 86_400,
             limits=_limits(limit or []),

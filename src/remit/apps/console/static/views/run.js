@@ -85,6 +85,7 @@ function Bid({ bid, chain }) {
       </div>
       ${bid.output && html`<p class="offer"><${Figures} text=${bid.output} /></p>`}
       <small class="muted">${fee}</small>
+      ${bid.record && html`<small class="record ${bid.proven ? "" : "muted"}">${sentence(bid.record)}</small>`}
       ${bid.problem && html`
         <p class="why">
           ${bid.state === "failed"
