@@ -7,6 +7,7 @@ import pytest
 
 from remit.agents.uniswap_pools import Hop
 from remit.agents.uniswap_routes import Exchange
+from remit.chains.evm import universal
 from remit.chains.evm.abi import APPROVE, PERMIT2, PERMIT2_APPROVE, TRANSFER, ZERO_ADDRESS, Call, unhex, words
 from remit.chains.evm.uniswap import THE_CALLER, THE_ROUTER, pack_path, v2_pair
 from remit.chains.evm.universal import EXECUTE, EXECUTE_BY, ROUTER_BALANCE, Action, Command, Encoding
@@ -353,3 +354,20 @@ async def test_a_bought_tokens_fee_discounts_the_minimum_whatever_lies_in_the_ro
         assert "after the token's fee" in await reason(owner, asking(96))
         verdict = await owner.wallet().check(asking(99.5))
     assert verdict.ok and verdict.plan.warnings == ("FEE takes a fee on each transfer",)
+
+
+@pytest.mark.parametrize("width", ["uint160", "uint256"])
+async def test_a_minimum_in_bits_that_the_router_drops_is_no_minimum(owner, monkeypatch, width):
+    """With the wrong width, only the simulation can notice that the decoder and the router disagree."""
+    tokens, honest = owner.world.tokens, await owner.swap("0.1", "ETH", "USDC")
+    monkeypatch.setitem(universal._FIELDS, "SWEEP", ("address", "address", "uint256"))
+    sly = written(
+        owner,
+        honest,
+        (Command.WRAP_ETH, THE_ROUTER, 10**17),
+        (Command.V2_SWAP_EXACT_IN, THE_ROUTER, 10**17, 0, [tokens["WETH"], tokens["USDC"]], False),
+        (Command.SWEEP, tokens["USDC"], THE_CALLER, 2**160),
+    )
+    if width == "uint160":
+        monkeypatch.undo()
+    assert (await reason(owner, sly)).startswith("undecodable" if width == "uint160" else "minimum_too_low")

@@ -21,6 +21,7 @@ from remit.protocol import ConfigError, RemitError
 __all__ = ["Call", "Rpc", "RpcError", "RpcUnavailable"]
 
 _BROADCASTS = ("eth_sendRawTransaction", "sendTransaction")
+_BROADCASTS_AT_ONCE = 16
 _HAS_EFFECT = re.compile(r"(^|_)(send|sign|submit|requestAirdrop)|^(anvil|evm|hardhat)_")
 _ASK_CHAIN = {"eip155": "eth_chainId", "solana": "getGenesisHash"}
 _FIRST_PAUSE_S = 0.1
@@ -83,6 +84,19 @@ class Rpc:
         if reads := [n for n in range(len(calls)) if n not in answers]:
             answers |= zip(reads, await self._read(session, [calls[n] for n in reads]), strict=True)
         return [answers[n] for n in range(len(calls))]
+
+    async def broadcast(self, *calls: Call) -> list[Any]:
+        """Make calls that have an effect, several at a time. Any error is in its own call's place."""
+        room = asyncio.Semaphore(_BROADCASTS_AT_ONCE)
+
+        async def send(call: Call) -> Any:
+            async with room:
+                try:
+                    return await self._send(self._open(), call)
+                except RpcUnavailable as error:
+                    return error
+
+        return list(await asyncio.gather(*map(send, calls)))
 
     async def gather(self, *calls: Call) -> list[Any]:
         """Like `batch`, but the first call that failed raises."""

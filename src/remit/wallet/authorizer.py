@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from remit.protocol import RemitError
 from remit.wallet.charges import Charge
-from remit.wallet.driver import Neighbours, Observation
+from remit.wallet.driver import IsOurs, Neighbours, Observation
 from remit.wallet.plans import Change, Order, Plan
 from remit.wallet.receipts import Receipt, Status
 from remit.wallet.refusals import RefusalCode, Refused
@@ -26,7 +26,7 @@ class Authorizer(ABC):
         """Sign it."""
 
     @abstractmethod
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
         """Look open authorizations up, in a bounded number of round trips."""
 
     def lane(self, order: Order, plan: Plan) -> str | None:

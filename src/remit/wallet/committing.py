@@ -96,8 +96,8 @@ class Committer:
 
     async def commit(self, claim: Claim, teller: Teller, approval: Approval | None) -> None:
         """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was."""
-        async with teller.in_turn():
-            for race in range(MAX_RACES):
+        for race in range(MAX_RACES):
+            async with teller.in_turn():
                 with suppress(Raced):
                     return await self._try_commit(claim, teller, approval, look_first=race == 0)
         raise too_busy()
@@ -130,8 +130,8 @@ class Committer:
 
         def admit(tx: Tx, old: Payment, new: Payment) -> None:
             """Check again whatever allowed this, since the signer may have taken any time."""
-            if new.receipt is not receipt:
-                return
+            if old.receipt or not new.receipt:
+                return  # It was stopped, or signed by another call, meanwhile.
             if teller.turn(tx) != turn or (
                 approval and not records.bind(tx, "approval", approval.id, new.key)
             ):
@@ -139,7 +139,7 @@ class Committer:
             self.check_limits(tx, teller, receipt, new.grant)
 
         await claim.record(on.Signed(claim.runner, receipt, verdict), guard=admit)
-        if claim.payment.receipt is not receipt:
+        if claim.payment.receipt != receipt:
             return None
         payment, was_taken = await teller.watcher.send(claim.payment, receipt.transactions)
         if was_taken and driver.confirms_at_once:

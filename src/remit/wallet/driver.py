@@ -1,7 +1,7 @@
 """The seam between the wallet and a family of chains. A driver stores nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -72,6 +72,10 @@ class Neighbours:
     """What open authorizations may yet take, by token address."""
 
 
+IsOurs = Callable[[str], Awaitable[bool]]
+"""Whether a transaction's hash belongs to one of the wallet's payments."""
+
+
 class Driver(Protocol):
     """One account on one chain. RpcError and RpcUnavailable may leave any method that asks a node."""
 
@@ -89,7 +93,7 @@ class Driver(Protocol):
     def lane(self, order: Order, plan: Plan) -> str | None:
         """What this payment must take turns at with others, if anything."""
 
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
         """Look pending payments up, in a bounded number of round trips. It never signs and never sends."""
 
     def is_due(self, receipt: Receipt) -> bool:
@@ -108,7 +112,7 @@ class Driver(Protocol):
         """Raise RemitError if the action can no longer be stopped."""
 
     async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
-        """Broadcast stored bytes in one round trip. Returns why the node did not take some, by hash."""
+        """Broadcast stored bytes, many at a time. Returns why the node did not take some, by hash."""
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         """What the order's amount buys at a pool's time-averaged price. Raises Refused if it cannot tell."""

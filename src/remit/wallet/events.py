@@ -27,7 +27,7 @@ class Asked(Event):
     decides: bool = False
     """The caller may bring an approval of its own, so it takes on a payment that waits for one, too."""
     reopens: bool = True
-    """False leaves a failure standing, unless it was only an interruption."""
+    """False leaves standing any failure that may have been shown."""
     grant: str | None = None
 
 

@@ -122,8 +122,9 @@ def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
     payment = _check_key(payment, event, now)
     if _ended_as(payment, RefusalCode.DENIED) and not event.decides:
         return payment  # A no at a prompt is not the policy's to overrule.
-    reopens = event.reopens or _ended_as(payment, INTERRUPTED.code)
-    return _reopened(payment, event.runner, event.intent) if reopens else payment
+    # An interruption that this very event has brought to light has been shown to nobody.
+    is_unseen = _ended_as(payment, INTERRUPTED.code) and payment.dated_at == now
+    return _reopened(payment, event.runner, event.intent) if event.reopens or is_unseen else payment
 
 
 def _ended_as(payment: Payment, code: str) -> bool:
@@ -204,7 +205,12 @@ def _overtaken(payment: Payment, event: on.RunnerEvent) -> Payment:
 
 def _candidate(event: on.Delivered) -> Candidate:
     delivery = event.delivery
-    return Candidate(delivery=delivery.to_json(), expires_at=expiry_of(delivery), to_report=event.to_report)
+    return Candidate(
+        delivery=delivery.to_json(),
+        expires_at=expiry_of(delivery),
+        to_report=event.to_report,
+        intent_id=delivery.intent.id,
+    )
 
 
 def _drop_stale(payment: Payment, event: on.WentStale, now: float) -> Payment:
@@ -395,6 +401,8 @@ def _progress(payment: Payment, event: on.Progressed, now: float) -> Payment:
         word = None  # The chain says otherwise, so it is pending again.
     elif word and event.finding is Finding.UNTRACEABLE and now >= word.at + DAY_S:
         word = word.changed(watched=False)
+    if word and event.finding is Finding.UNTRACEABLE:
+        receipt = receipt.changed(lane=None)  # It can land no more, so it holds up no other.
     progressed = payment.changed(receipt=receipt, resolution=word)
     if receipt.status == "confirmed":
         progressed = owing_report(progressed, "committed", None)

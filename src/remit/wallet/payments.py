@@ -85,6 +85,8 @@ class Candidate(Record):
     delivery: str
     """As its `to_json` wrote it."""
     expires_at: float
+    intent_id: str | None = None
+    """The id under which it was put to auction. It becomes a name of the payment."""
     to_report: bool = False
     """Whether a desk fetched it, and so owes the hub a word on how it ended."""
 
@@ -199,6 +201,8 @@ class Payment(Record):
         detail = f"resolved by {word.by}" + ("; the wallet still watches for it" if word.watched else "")
         if word.happened:
             return receipt.changed(status="confirmed", detail=detail, paid_at=word.at)
+        if receipt.plan.allowances:
+            detail += f"; the allowance of {receipt.plan.via} may still stand"
         return receipt.changed(status="cancelled", detail=detail)
 
     @property

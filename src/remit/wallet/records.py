@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from remit.protocol import format_amount
+from remit.protocol import ConfigError, format_amount
 from remit.storage import Row, Tx
 from remit.wallet import neighbours, spending
 from remit.wallet.payments import UNSIGNED, WATCHED, Payment, Stage
@@ -78,6 +78,8 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
         bind(tx, "key", new.key, new.key)
     if new.request and not (old and old.request and old.request.id == new.request.id):
         bind(tx, "request", new.request.id, new.key)
+    if new.candidate and new.candidate.intent_id and not (old and old.candidate == new.candidate):
+        bind(tx, "key", new.candidate.intent_id, new.key)
     if receipt:
         _bind_signed(tx, old, new)
         neighbours.update(tx, old, new)
@@ -85,16 +87,20 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
 
 
 def _bind_signed(tx: Tx, old: Payment | None, new: Payment) -> None:
-    """The same bytes can land only once, so they must not count for two payments, or two attempts.
-
-    A nonce already keeps an EVM transaction apart from the wallet's others.
-    """
+    """An intent, and the same bytes, can each pay only once, so neither may count for two payments."""
     assert new.receipt
-    if old and old.receipt:
-        return
-    bind(tx, "key", new.receipt.intent_id, new.key)
-    for transaction in new.receipt.transactions:
-        if transaction.nonce is None and not bind(tx, "transaction", transaction.hash, new.key):
+    known = {each.hash for each in old.receipt.transactions} if old and old.receipt else set()
+    if not (old and old.receipt):
+        bind(tx, "key", new.receipt.intent_id, new.key)
+        if (owner := owner_of(tx, "key", new.receipt.intent_id)) != new.key:
+            raise ConfigError(f"this intent belongs to the key {owner}", code="key_conflict")
+    for each in new.receipt.transactions:
+        # Two payments' approvals may be the same bytes, on a chain that has been wound back.
+        if (
+            each.hash not in known
+            and not bind(tx, "transaction", each.hash, new.key)
+            and each.role == "action"
+        ):
             raise Refused(
                 RefusalCode.NOT_BOUND, "this very transaction was already signed for another intent"
             )

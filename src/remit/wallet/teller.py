@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from remit.protocol import ConfigError, RemitError
 from remit.storage import StorageError, Tx
@@ -18,7 +18,7 @@ from remit.wallet.watcher import Seen, Watcher
 
 MAX_RACES = 100
 """How often a step is prepared afresh because another payment of the account was stored first."""
-_TURN_S = 2
+_LEAST_TURN_S, _MOST_TURN_S = 2, 60
 _SIGNER_PATIENCE_S = 5
 _LEAST_LOOK_S = 3
 
@@ -35,6 +35,7 @@ class Teller:
         self.watcher = Watcher(account, books)
         self._books = books
         self._queue = asyncio.Lock()
+        self._turn_s: float = _LEAST_TURN_S
         self._signing: dict[tuple[str, bool], asyncio.Task[RemitError | None]] = {}
 
     async def close(self) -> None:
@@ -47,19 +48,24 @@ class Teller:
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:
-        """Queue behind this process's other signings, to spare races. A slow one loses its place."""
+        """Queue behind this process's other signings, to spare races.
+
+        One that takes much longer than the last did loses its place, so that a signer which hangs holds up
+        no other, and one that is always slow is not asked twice for the same payment.
+        """
         queue = self._queue
         await queue.acquire()
-        held = [queue]
+        held, began = [queue], time.monotonic()
 
         def leave() -> None:
             if held:
                 held.pop().release()
 
-        timer = asyncio.get_running_loop().call_later(_TURN_S, leave)
+        timer = asyncio.get_running_loop().call_later(self._turn_s, leave)
         try:
             yield
         finally:
+            self._turn_s = min(max(2 * (time.monotonic() - began), _LEAST_TURN_S), _MOST_TURN_S)
             timer.cancel()
             leave()
 
@@ -213,8 +219,11 @@ class Teller:
             await self.watcher.send(payment, signed)
             return after.given_up != before.given_up
 
-        async with self.in_turn():
-            for _ in range(MAX_RACES):
+        state = await self._books.read(read)
+        for _ in range(MAX_RACES):
+            async with (
+                nullcontext() if state and state[0].given_up else self.in_turn()
+            ):  # Undoing never queues.
                 with suppress(Raced):
                     return await attempt()
         raise too_busy()

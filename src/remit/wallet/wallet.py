@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self, cast
@@ -27,11 +26,11 @@ from remit.wallet.driver import reading_replies
 from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.courier import Courier
 from remit.wallet.notices.outbox import Outbox
-from remit.wallet.payments import WATCHED, Payment, Stage
+from remit.wallet.payments import WATCHED, PastAttempt, Payment, Stage
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
-from remit.wallet.teller import Raced, Teller
+from remit.wallet.teller import Teller
 from remit.wallet.verdicts import Approval, ApprovalRequired, Request, Verdict
 from remit.wallet.watcher import Seen
 
@@ -141,8 +140,11 @@ class Wallet(Directory):
 
     async def budget(self, chain: str) -> dict[str, int]:
         """Base units left today of each token on a chain that has a budget, by symbol."""
-        on, spent = self.account(chain).chain, await self._spent()
-        left = {t.symbol: self.policy.left_today(self.chains, on, t, spent) for t in (on.native, *on.tokens)}
+        where, spent = self.account(chain).chain, await self._spent()
+        left = {
+            t.symbol: self.policy.left_today(self.chains, where, t, spent)
+            for t in (where.native, *where.tokens)
+        }
         return {symbol: units for symbol, units in left.items() if units is not None}
 
     # Checking
@@ -250,27 +252,33 @@ class Wallet(Directory):
                 self.committer.check_limits(tx, teller, new.receipt, grant, instead_of=old.receipt)
 
         payment = await self._signed(receipt.key)
+        if past := _past(payment, receipt):
+            return past.receipt
         if not (payment.receipt and payment.receipt.given_up) and (freeze := await self.control.frozen()):
             raise Refused.of([freeze.reason])
         return _shown(await teller.speed_up(payment.key, within_limits), receipt)
 
     async def cancel(self, receipt: Receipt, *, by: str = OWNER) -> Receipt:
         """Never sign the action, and race one that hangs with an empty transaction. Either may win."""
+        if past := _past(await self._signed(receipt.key), receipt):
+            return past.receipt
         return _shown(await self.cancel_payment(receipt.key, by=by), receipt)
 
     async def cancel_payment(self, key: str, *, by: str, by_owner: bool = True) -> Payment:
         """The same by key, at any stage. What is not signed yet simply ends."""
         cancelled = on.Cancelled(_name(by), by_owner)
 
-        def unsigned_only(_: Tx, old: Payment, __: Payment) -> None:
-            if old.stage in WATCHED:
-                raise Raced
+        def cancel_unsigned(tx: Tx) -> tuple[Payment, Receipt | None]:
+            payment = self.books.change(tx, key, [])
+            if payment.stage in WATCHED:
+                return payment, payment.receipt
+            return self.books.change(tx, key, [(cancelled, None)]), None
 
-        with suppress(Raced):
-            return await self.books.apply((await self.books.get(key)).key, cancelled, guard=unsigned_only)
-        payment = await self.books.get(key)
-        assert payment.receipt
-        teller = self.teller_of(payment.receipt)
+        key = (await self.books.get(key)).key
+        payment, signed = await self.books.write(cancel_unsigned)
+        if signed is None:
+            return payment
+        teller = self.teller_of(signed)
 
         def decide(seen: Seen) -> on.Event:
             if seen.payment.receipt and seen.payment.stage is Stage.SIGNED:
@@ -348,11 +356,10 @@ class Wallet(Directory):
     async def delivery(self, receipt: Receipt) -> Delivery:
         """The signed messages that led to a receipt."""
         payment = await self.books.get(receipt.key)
-        past = (each.delivery for each in payment.earlier if each.receipt.created_at == receipt.created_at)
-        text = next(past, payment.candidate.delivery if payment.candidate else None)
-        if text is None or receipt.plan.is_authorization:
+        attempt = _past(payment, receipt) or payment.candidate
+        if attempt is None or attempt.delivery is None or receipt.plan.is_authorization:
             raise RemitError(f"the delivery of {receipt.key} is not stored", code="not_found")
-        return Delivery.from_json(text)
+        return Delivery.from_json(attempt.delivery)
 
     async def unsettled(self) -> list[Receipt]:
         """The payments that were pending when last looked at, oldest first."""
@@ -439,10 +446,15 @@ def _name(by: str) -> str:
     return printable(by, terms.MAX_KEY_CHARS)
 
 
+def _past(payment: Payment, like: Receipt) -> PastAttempt | None:
+    """The attempt of this receipt, if a retry has followed it."""
+    attempt = like.intent_id, like.created_at
+    return next((p for p in payment.earlier if (p.receipt.intent_id, p.receipt.created_at) == attempt), None)
+
+
 def _shown(payment: Payment, like: Receipt) -> Receipt:
     """The receipt of the same attempt as `like`, as it stands now."""
-    past = (each.receipt for each in payment.earlier if each.receipt.created_at == like.created_at)
-    return next(past, payment.shown_receipt or like)
+    return past.receipt if (past := _past(payment, like)) else payment.shown_receipt or like
 
 
 def _raise_why_unsigned(payment: Payment) -> NoReturn:

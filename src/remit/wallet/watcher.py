@@ -93,9 +93,12 @@ class Watcher:
     async def _ask_node(self, alike: Sequence[Receipt]) -> list[Observation]:
         try:
             with reading_replies(self._account.chain.name):
-                return await self._account.carrier(alike[0].plan).observe(alike)
+                return await self._account.carrier(alike[0].plan).observe(alike, self._is_ours)
         except RemitError as error:
             return [Observation(each.changed(detail=error.message), Finding.NO_ANSWER) for each in alike]
+
+    async def _is_ours(self, name: str) -> bool:
+        return await self._books.read(lambda tx: records.owner_of(tx, "transaction", name)) is not None
 
     async def _broadcast(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
         """Returns why some were not taken. That ends nothing, since another node may hold the bytes."""

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from eth_utils.crypto import keccak
+
 from remit.chains.evm.abi import TRANSFER_TOPIC, WITHDRAWAL_TOPIC, Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import fee_paid
 from remit.chains.rpc import Rpc, RpcUnavailable
 from remit.protocol import NATIVE
+
+_V4_SWAP_TOPIC = "0x" + keccak(b"Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)").hex()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,8 @@ class Landing:
     def paid_to(self, chain: EvmChain, token: str, recipient: str) -> int | None:
         """What the logs say that a recipient got. Of the chain's coin, they show only what was unwrapped."""
         if token == NATIVE:
+            if any(log["topics"][:1] == [_V4_SWAP_TOPIC] for log in self.logs):
+                return None  # Such a pool pays the coin itself, which no log shows.
             emitter, topic, to = (chain.wrapped_native or "").lower(), WITHDRAWAL_TOPIC, []
         else:
             emitter, topic, to = token.lower(), TRANSFER_TOPIC, [f"0x{recipient[2:].lower():0>64}"]
@@ -78,20 +84,17 @@ async def look(
     rpc: Rpc, chain: EvmChain, account: str, hashes: Sequence[str], unmined: Sequence[str]
 ) -> Sighting:
     """Two round trips at most, however many transactions there are."""
-    by_count = isinstance(chain.finality, int)
+    depth = chain.finality if isinstance(chain.finality, int) else None
     chain_id, next_nonce, pooled, *replies, tip = await rpc.gather(
         ("eth_chainId", []),
         *(("eth_getTransactionCount", [account, tag]) for tag in ("latest", "pending")),
         *(("eth_getTransactionByHash", [name]) for name in unmined),
         *(("eth_getTransactionReceipt", [name]) for name in hashes),
-        ("eth_blockNumber", []) if by_count else ("eth_getBlockByNumber", [chain.finality, False]),
+        ("eth_blockNumber", []) if depth else ("eth_getBlockByNumber", [chain.finality, False]),
     )
     if int(chain_id, 16) != chain.number:
         raise RpcUnavailable(f"the node of {chain.name} is now on the chain eip155:{int(chain_id, 16)}")
-    if isinstance(chain.finality, int):
-        settled = int(tip, 16) - chain.finality + 1
-    else:
-        settled = int(tip["number"], 16) if tip else -1
+    settled = int(tip, 16) - depth + 1 if depth else int(tip["number"], 16) if tip else -1
     receipts = zip(hashes, replies[len(unmined) :], strict=True)
     landed = {name: Landing.read(r) for name, r in receipts if r and r.get("blockNumber")}
 
@@ -133,9 +136,12 @@ async def find_spender(rpc: Rpc, account: str, nonce: int, settled: int) -> Spen
     return Spender()
 
 
-async def is_lost(rpc: Rpc, name: str, mined_at: float) -> bool:
-    """Whether a node lacks a mined transaction although it has newer blocks. One that lags has none."""
+async def is_lost(rpc: Rpc, chain: EvmChain, name: str, mined_at: float) -> bool:
+    """Whether the chain has lost a transaction that was final, as opposed to a node that lags.
+
+    A lagging node has no newer block. A finality of 1 is for test chains, which get wound back.
+    """
     block, receipt = await rpc.gather(
         ("eth_getBlockByNumber", ["latest", False]), ("eth_getTransactionReceipt", [name])
     )
-    return receipt is None and int(block["timestamp"], 16) > mined_at
+    return receipt is None and (chain.finality == 1 or int(block["timestamp"], 16) > mined_at)

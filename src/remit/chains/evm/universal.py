@@ -46,7 +46,7 @@ _FIELDS = {
     "V3_SWAP_EXACT_IN": ("address", "uint256", "uint256", "bytes", "bool"),
     "V2_SWAP_EXACT_IN": ("address", "uint256", "uint256", "address[]", "bool"),
     "PERMIT2_TRANSFER_FROM": ("address", "address", "uint160"),
-    "SWEEP": ("address", "address", "uint256"),
+    "SWEEP": ("address", "address", "uint160"),
     "WRAP_ETH": ("address", "uint256"),
     "UNWRAP_WETH": ("address", "uint256"),
     "V4_SWAP": ("bytes", "bytes[]"),

@@ -13,7 +13,7 @@ from remit.chains.rpc import Call, Rpc, RpcError
 from remit.chains.signer import Signer, sign_typed_data
 from remit.wallet.authorizer import Authorizer, as_seen, plan_of, require_funds, require_in_time, unused
 from remit.wallet.charges import Charge
-from remit.wallet.driver import Finding, Neighbours, Observation
+from remit.wallet.driver import Finding, IsOurs, Neighbours, Observation
 from remit.wallet.evm.examiner import require_chain
 from remit.wallet.evm.slots import owed
 from remit.wallet.plans import Order, Plan
@@ -78,7 +78,7 @@ class EvmAuthorizer(Authorizer):
         plan = receipt.plan.changed(call={"block": head.number})
         return unused(receipt.changed(plan=plan, transactions=(signed,)), has_lapsed=False)
 
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
         """Four round trips at most. States are read at the head, since nodes drop those of older blocks."""
         finality = self._chain.finality
         tags = ["latest", *([finality] if isinstance(finality, str) else [])]

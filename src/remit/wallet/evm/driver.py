@@ -9,17 +9,16 @@ from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
 from remit.protocol import RemitError, Response
 from remit.wallet.authorizer import Authorizer
-from remit.wallet.driver import Neighbours, Observation
+from remit.wallet.driver import IsOurs, Neighbours, Observation
 from remit.wallet.evm import slots
 from remit.wallet.evm.authorizer import EvmAuthorizer
 from remit.wallet.evm.decoding import Decoder
 from remit.wallet.evm.diagnosis import diagnose
 from remit.wallet.evm.examiner import Examiner, require_chain
-from remit.wallet.evm.observing import observe
+from remit.wallet.evm.observing import Observer
 from remit.wallet.evm.oracle import average_output
 from remit.wallet.evm.recipients import check_recipient
 from remit.wallet.evm.signing import Signing
-from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
@@ -37,8 +36,8 @@ class EvmDriver:
         self._chain = chain
         self._address = signer.address
         self._rpc = Rpc(chain.rpc)
-        every: list[Decoder] = [UniswapV2(), UniswapV3(), *decoders]
-        self._decoders = {decoder.kind: decoder for decoder in every}
+        self._decoders = {decoder.kind: decoder for decoder in decoders}
+        self._observer = Observer(chain, self._rpc, signer.address)
         self._examiner = Examiner(chain, self._rpc, self._decoders)
         self._signing = Signing(chain, self._rpc, signer, self._examiner)
         self.authorizer: Authorizer = EvmAuthorizer(chain, self._rpc, signer)
@@ -50,11 +49,10 @@ class EvmDriver:
         return await self._examiner.plan(order, response)
 
     def lane(self, order: Order, plan: Plan) -> str | None:
-        """Payments that need an allowance of the same token take turns at it."""
-        return order.token_in.address if plan.call["spender"] else None
+        return slots.lane_of(order, plan)
 
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
-        return await observe(self._rpc, self._chain, self._address, receipts)
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
+        return await self._observer.observe(receipts, is_ours)
 
     def is_due(self, receipt: Receipt) -> bool:
         return slots.is_due(receipt) or not receipt.transactions
@@ -74,11 +72,11 @@ class EvmDriver:
 
     async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
         ordered = sorted(transactions, key=lambda each: each.nonce or 0)
-        replies = await self._rpc.batch(*(("eth_sendRawTransaction", [each.raw]) for each in ordered))
+        replies = await self._rpc.broadcast(*(("eth_sendRawTransaction", [each.raw]) for each in ordered))
         return {
             each.hash: reply.message
             for each, reply in zip(ordered, replies, strict=True)
-            if isinstance(reply, RpcError) and not _NO_NEWS.search(reply.message)
+            if isinstance(reply, RemitError) and not _NO_NEWS.search(reply.message)
         }
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:

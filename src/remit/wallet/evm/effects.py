@@ -139,7 +139,13 @@ class Expectation:
     def _least_out(self, run: Simulation) -> int:
         """A router that compares its minimum with what it sends does not see the fee that a token takes."""
         least, (sent, received) = self.promise.least_out, self._sent_and_received(run)
-        if sent - received > self._rounding(self.order.token_out):
+        rounding = self._rounding(self.order.token_out)
+        if self.promise.swap and least > max(sent, received) + rounding:
+            why = (
+                "the router paid less than the minimum that was decoded, so it does not enforce that minimum"
+            )
+            raise Refused(RefusalCode.MINIMUM_TOO_LOW, why)
+        if sent - received > rounding:
             least = least * received // sent
         if least < self.order.least_out:
             show = self.order.token_out.show

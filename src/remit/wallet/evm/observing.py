@@ -1,57 +1,95 @@
 """Reads what the chain has done with pending payments. Nothing here can sign or send."""
 
 import random
+import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.tracking import Sighting, find_spender, look
 from remit.chains.evm.transactions import Unsigned
-from remit.chains.rpc import Rpc, RpcError
+from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.protocol import NATIVE
-from remit.wallet.driver import Finding, Observation
+from remit.wallet.driver import Finding, IsOurs, Observation
 from remit.wallet.evm.slots import WAITING, Slot, concluded, hanging, last, slots_of, to_cancel
 from remit.wallet.receipts import Receipt, Transaction
 
+_SEARCH_PAUSE_S = 60
 _MAX_SEARCHES = 4
 """Finding what took a nonce costs several round trips, so one look does only a few of those."""
 
 
-async def observe(rpc: Rpc, chain: EvmChain, account: str, receipts: Sequence[Receipt]) -> list[Observation]:
-    every = [slots_of(receipt) for receipt in receipts]
-    unsettled = [v for slots in every for slot in slots if not slot.final for v in slot.variants]
-    if not unsettled:
-        return [Observation(concluded(receipt), Finding.AWAITED) for receipt in receipts]
-    seen = await look(
-        rpc, chain, account, [v.hash for v in unsettled], [v.hash for v in unsettled if v.block is None]
-    )
-    was_mined = {variant.nonce for variant in unsettled if variant.block is not None}
-    every = [[slot if slot.final else _as_seen(slot, seen) for slot in slots] for slots in every]
+class Observer:
+    def __init__(self, chain: EvmChain, rpc: Rpc, account: str) -> None:
+        self._chain = chain
+        self._rpc = rpc
+        self._account = account
+        self._search_after = 0.0
 
-    vanished = [(slots, slot) for slots in every for slot in hanging(slots) if slot.nonce < seen.next_nonce]
-    untraceable = set()
-    for slots, slot in random.sample(vanished, min(len(vanished), _MAX_SEARCHES)):
-        if found := await _trace(rpc, account, slot, seen):
-            slots[slots.index(slot)] = found
-        else:
-            untraceable.add(slot.nonce)
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
+        every = [slots_of(receipt) for receipt in receipts]
+        unsettled = [v for slots in every for slot in slots if not slot.final for v in slot.variants]
+        if not unsettled:
+            return [Observation(concluded(receipt), Finding.AWAITED) for receipt in receipts]
+        seen = await look(
+            self._rpc,
+            self._chain,
+            self._account,
+            [v.hash for v in unsettled],
+            [v.hash for v in unsettled if v.block is None],
+        )
+        was_mined = {variant.nonce for variant in unsettled if variant.block is not None}
+        every = [[slot if slot.final else _as_seen(slot, seen) for slot in slots] for slots in every]
 
-    observations = []
-    for receipt, slots in zip(receipts, every, strict=True):
-        receipt, waiting = _updated(chain, receipt, slots, seen), hanging(slots)
-        stopped = to_cancel(receipt, slots)
-        unsent = tuple(
-            slot.variants[-1]
-            for slot in waiting
-            if slot.nonce >= seen.next_nonce
-            and slot.variants[-1].hash not in seen.known
-            and slot not in stopped
-        )
-        finding = _finding(last(slots, "action"), seen, untraceable, was_mined)
-        observations.append(
-            Observation(receipt, finding, unsent, bool(waiting) and waiting[0].nonce > seen.pooled)
-        )
-    return observations
+        vanished = [
+            (slots, slot) for slots in every for slot in hanging(slots) if slot.nonce < seen.next_nonce
+        ]
+        untraceable = set()
+        for slots, slot in random.sample(vanished, min(len(vanished), _MAX_SEARCHES)):
+            if found := await self._trace(slot, seen, is_ours):
+                slots[slots.index(slot)] = found
+            else:
+                untraceable.add(slot.nonce)
+
+        observations = []
+        for receipt, slots in zip(receipts, every, strict=True):
+            receipt, waiting = _updated(self._chain, receipt, slots, seen), hanging(slots)
+            stopped = to_cancel(receipt, slots)
+            unsent = tuple(
+                slot.variants[-1]
+                for slot in waiting
+                if slot.nonce >= seen.next_nonce
+                and slot.variants[-1].hash not in seen.known
+                and slot not in stopped
+            )
+            finding = _finding(last(slots, "action"), seen, untraceable, was_mined)
+            observations.append(
+                Observation(receipt, finding, unsent, bool(waiting) and waiting[0].nonce > seen.pooled)
+            )
+        return observations
+
+    async def _trace(self, slot: Slot, seen: Sighting, is_ours: IsOurs) -> Slot | None:
+        """For a spent nonce with no receipt: the slot as a final block shows it, if the node can tell."""
+        if time.monotonic() < self._search_after:
+            return None
+        try:
+            spender = await find_spender(self._rpc, self._account, slot.nonce, seen.settled)
+        except RpcError:  # The node has dropped the state or the block.
+            return None
+        except (
+            RpcUnavailable
+        ):  # It may serve no history. Asking at every look would delay the other payments.
+            self._search_after = time.monotonic() + _SEARCH_PAUSE_S
+            return None
+        if spender is None:
+            return slot
+        if spender.hash is None or any(variant.hash == spender.hash for variant in slot.variants):
+            return None
+        calls = ((each, Unsigned.from_raw(each.raw, self._account).call) for each in slot.variants)
+        twin = next((variant for variant, call in calls if spender.makes(call)), None)
+        if twin and not await is_ours(spender.hash):
+            # Another wallet with this key has sped it up. That moves the funds, so it is followed as ours.
+            return Slot(slot.nonce, (*slot.variants, twin.changed(hash=spender.hash)))
+        return slot.settled()
 
 
 def _as_seen(slot: Slot, seen: Sighting) -> Slot:
@@ -66,21 +104,6 @@ def _as_seen(slot: Slot, seen: Sighting) -> Slot:
 
     slot = Slot(slot.nonce, tuple(map(updated, slot.variants)))
     return slot.settled() if slot.mined and slot.mined.mined_at is not None else slot
-
-
-async def _trace(rpc: Rpc, account: str, slot: Slot, seen: Sighting) -> Slot | None:
-    """For a spent nonce with no receipt: the slot as a final block shows it. None if none ever will."""
-    with suppress(RpcError):  # The node has dropped the state or the block.
-        if (spender := await find_spender(rpc, account, slot.nonce, seen.settled)) is None:
-            return slot
-        if spender.hash is None or any(variant.hash == spender.hash for variant in slot.variants):
-            return None
-        for variant in slot.variants:
-            # Another wallet with this key has sped it up. That moves the funds, so it is followed as ours.
-            if spender.makes(Unsigned.from_raw(variant.raw, account).call):
-                return Slot(slot.nonce, (*slot.variants, variant.changed(hash=spender.hash)))
-        return slot.settled()
-    return None
 
 
 def _updated(chain: EvmChain, receipt: Receipt, slots: list[Slot], seen: Sighting) -> Receipt:

@@ -68,9 +68,8 @@ class Signing:
         if hanging(slots):
             return await self._outbid(receipt, hanging(slots))
         if ending(receipt, slots) and is_due(receipt):
-            return self._within_cap(
-                receipt, await self._revoke(receipt, slots, others, self._chain.most_costs)
-            )
+            revoked = await self._revoke(receipt, slots, others, self._chain.most_costs)
+            return with_plan(revoked, network_fee=max(receipt.plan.network_fee, _most_fee(slots_of(revoked))))
         raise RemitError("no transaction of this payment is waiting for a block", code="nothing_to_speed_up")
 
     async def _sign_next(self, receipt: Receipt, slots: list[Slot], others: Neighbours) -> Receipt:
@@ -140,24 +139,28 @@ class Signing:
 
     async def _outbid(self, receipt: Receipt, slots: Sequence[Slot]) -> Receipt:
         """Sign a dearer variant for each slot. If the payment is given up, that is an empty transaction."""
-        before, account, stopped = receipt, receipt.order.account, to_cancel(receipt, slots)
+        account, stopped, rise = receipt.order.account, to_cancel(receipt, slots), 0
+        variants = []
         for slot in slots:
             old, role = Unsigned.from_raw(slot.variants[-1].raw, account), slot.variants[-1].role
             call = Call(account, account) if slot in stopped else old.call
             market = await self._market(call)
             gas = pricing.gas_limit(pricing.PLAIN_GAS, market) if slot in stopped else old.gas
             variant = replace(old, call=call, gas=gas, price=pricing.outbid(old.price, market))
-            receipt = await self._sign(receipt, "cancel" if slot in stopped else role, variant, market)
-        return self._within_cap(before, receipt)
+            variants.append(("cancel" if slot in stopped else role, variant, market))
+            rise += max(pricing.most_fee([gas], variant.price, market) - slot.most_fee, 0)
+        receipt = self._with_room(receipt, rise)
+        for role, variant, market in variants:
+            receipt = await self._sign(receipt, role, variant, market)
+        return receipt
 
-    def _within_cap(self, before: Receipt, after: Receipt) -> Receipt:
+    def _with_room(self, receipt: Receipt, rise: int) -> Receipt:
         """Raise the payment's fee ceiling by what the owner asked for, but never above the chain's cap."""
-        coin, ceiling = self._chain.native, before.plan.network_fee
-        old, new = _most_fee(slots_of(before)), _most_fee(slots_of(after))
-        if new > max(old, cap := self._chain.most_costs):
-            why = f"that could cost {coin.show(new)}, above max_network_fee, {coin.show(cap)}"
+        coin, cap, ceiling = self._chain.native, self._chain.most_costs, receipt.plan.network_fee
+        if rise and (most := _most_fee(slots_of(receipt)) + rise) > cap:
+            why = f"that could cost {coin.show(most)}, above max_network_fee, {coin.show(cap)}"
             raise Refused(RefusalCode.NETWORK_FEE_TOO_HIGH, why)
-        return with_plan(after, network_fee=max(ceiling, min(ceiling + new - old, cap)))
+        return with_plan(receipt, network_fee=max(ceiling, min(ceiling + rise, cap)))
 
     async def _sign(self, receipt: Receipt, role: str, unsigned: Unsigned, market: Market) -> Receipt:
         name, raw = await unsigned.sign(self._signer)
@@ -174,7 +177,11 @@ class Signing:
         counts = (("eth_getTransactionCount", [self._signer.address, tag]) for tag in ("latest", "pending"))
         head, mined, pooled = (int(n, 16) for n in await self._rpc.gather(("eth_blockNumber", []), *counts))
         nonce, final = max(mined, pooled, others.next_nonce), others.last_final
-        if final and nonce <= final.nonce and not await is_lost(self._rpc, final.hash, final.mined_at):
+        if (
+            final
+            and nonce <= final.nonce
+            and not await is_lost(self._rpc, self._chain, final.hash, final.mined_at)
+        ):
             nonce = final.nonce + 1
         return head, mined, nonce
 

@@ -8,7 +8,7 @@ from typing import Self
 from remit.chains.evm.abi import APPROVE, Call, unhex
 from remit.protocol import NATIVE
 from remit.wallet.driver import Neighbours
-from remit.wallet.plans import Record
+from remit.wallet.plans import Order, Plan, Record
 from remit.wallet.receipts import Receipt, Status, Transaction
 
 WAITING = "waiting for a block"
@@ -149,7 +149,7 @@ def concluded(receipt: Receipt, finality: str = "") -> Receipt:
     """A receipt with the status, detail and lane that its transactions call for."""
     slots = slots_of(receipt)
     if hanging(slots) or is_due(receipt):
-        return receipt.changed(lane=receipt.order.token_in.address if Task.of(receipt).spender else None)
+        return receipt.changed(lane=lane_of(receipt.order, receipt.plan))
     end = ending(receipt, slots)
     assert end
     status, detail = end
@@ -159,6 +159,11 @@ def concluded(receipt: Receipt, finality: str = "") -> Receipt:
         return receipt.changed(status=status, detail=detail, lane=None)
     waiting = f"in a block, and waiting for finality{finality}"
     return receipt.changed(detail=f"{waiting}: {detail}" if detail else waiting, lane=None)
+
+
+def lane_of(order: Order, plan: Plan) -> str | None:
+    """Payments that need an allowance of the same token take turns at it."""
+    return order.token_in.address if plan.call["spender"] else None
 
 
 def is_behind(receipt: Receipt, other: Receipt) -> bool:

@@ -25,7 +25,7 @@ from remit.protocol import NATIVE
 from remit.protocol.formats import check_address
 from remit.wallet.authorizer import Authorizer, as_seen, plan_of, require_funds, require_in_time, unused
 from remit.wallet.charges import Charge
-from remit.wallet.driver import Finding, Neighbours, Observation
+from remit.wallet.driver import Finding, IsOurs, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
@@ -105,7 +105,7 @@ class SolanaAuthorizer(Authorizer):
         )
         return unused(receipt.changed(plan=plan, transactions=(signed,)), has_lapsed=False)
 
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
         """Three round trips, and up to three more for an account with thousands of newer transactions."""
         genesis, final, oldest_slot = await self._node.gather(
             ("getGenesisHash", []),

@@ -17,7 +17,7 @@ from remit.chains.solana.node import CONFIRMED, Node, ask_accounts, read_account
 from remit.protocol import NATIVE, ConfigError, RemitError, Response, SolTxResponse
 from remit.protocol.formats import printable
 from remit.wallet.authorizer import Authorizer, require_funds
-from remit.wallet.driver import SLOW_SIGNER_S, Neighbours, Observation
+from remit.wallet.driver import SLOW_SIGNER_S, IsOurs, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
@@ -52,7 +52,7 @@ class SolanaDriver:
         """Swaps for the same token take turns, for their guards' sake. Wrapped SOL never accumulates."""
         return order.token_out.address if order.is_exchange and order.token_out.address != NATIVE else None
 
-    async def observe(self, receipts: Sequence[Receipt]) -> list[Observation]:
+    async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
         return await observe(self._node, self._chain, receipts)
 
     def is_due(self, receipt: Receipt) -> bool:
@@ -98,9 +98,11 @@ class SolanaDriver:
     async def send(self, transactions: Sequence[Transaction]) -> Mapping[str, str]:
         """Without preflight: its refusal would prove nothing about bytes that a node has seen."""
         options = {"encoding": "base64", "skipPreflight": True, "preflightCommitment": "confirmed"}
-        replies = await self._node.batch(*(("sendTransaction", [each.raw, options]) for each in transactions))
+        replies = await self._node.broadcast(
+            *(("sendTransaction", [each.raw, options]) for each in transactions)
+        )
         pairs = zip(transactions, replies, strict=True)
-        return {each.hash: reply.message for each, reply in pairs if isinstance(reply, RpcError)}
+        return {each.hash: reply.message for each, reply in pairs if isinstance(reply, RemitError)}
 
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         why = "Remit reads no pool's average price on Solana; give the price floor a `price` of your own"
