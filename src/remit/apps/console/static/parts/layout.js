@@ -28,7 +28,10 @@ export function Dialog({ title, onClose, children }) {
   useLayoutEffect(() => {
     const element = dialog.current;
     element.showModal();
-    return () => element.close(); // This gives the focus back.
+    return () => {
+      element.close(); // This gives the focus back, unless what had it has gone.
+      if (!document.activeElement.closest("main, header")) document.querySelector("main")?.focus({ preventScroll: true });
+    };
   }, []);
   return html`
     <dialog ref=${dialog} aria-labelledby=${id} onClose=${onClose}>
