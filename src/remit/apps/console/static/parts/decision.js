@@ -27,6 +27,7 @@ export function Decision({ run, children }) {
   const button = (label, onPress) =>
     html`<${SteadyButton} key="${label} ${id}" disabled=${disabled} onPress=${onPress}>${label}<//>`;
   const isReplaceable = status === "pending" && run.receipt.chain.startsWith("eip155:");
+  // An authorization, which has a `lifeS`, is sent by its payee, so there is no fee to raise.
   return html`
     <div class="actions">
       ${status === "waiting" && html`
@@ -35,7 +36,7 @@ export function Decision({ run, children }) {
         <//>`}
       ${status === "waiting" && button("Deny", press("deny", { id }))}
       ${status === "approved" && button("Withdraw the approval", press("deny", { id }))}
-      ${isReplaceable && button("Speed up", press("run/speed-up", { key }))}
+      ${isReplaceable && !run.receipt.plan.lifeS && button("Speed up", press("run/speed-up", { key }))}
       ${isReplaceable && button("Try to cancel", press("run/cancel", { key }))}
       ${run.canRetry && button("Get a new quote", press("run/retry", { key, hold: true, wait: 0 }))}
       ${children}
