@@ -136,7 +136,7 @@ async def test_a_click_never_lands_on_a_request_that_has_moved_there(devnet, con
     await desk.deny(small.request_id, by="another tab")
     await expect(first).to_contain_text("Another tab denied this")
     await expect(first.locator(".bad")).to_have_count(0)
-    assert (await second.bounding_box())["y"] >= place["y"]
+    assert (await second.bounding_box())["y"] >= place["y"] - 1  # Scrolling is in whole pixels.
     await click_where_the_mouse_is(page)
     await look(page, "decided")
 
