@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, get_args, overload
 
 from remit.protocol import (
@@ -20,6 +21,7 @@ from remit.protocol.formats import printable
 from remit.protocol.frames import AgentProfile, Call, Ended, Execute
 from remit.protocol.ranking import time_for
 from remit.sdk.bidder import Bidder
+from remit.sdk.cashier import Cashier, Collects, FeeTerms
 from remit.sdk.handlers import Handler, call
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import Link
@@ -53,6 +55,10 @@ class Agent:
         execute_timeout_s: float = 55,
         max_jobs: int = 4096,
         ssl: "SSLContext | None" = None,
+        pay_to: str | None = None,
+        dev_pay_to: str | None = None,
+        collector: Collects | None = None,
+        max_unpaid: int | None = None,
     ) -> None:
         if min(quote_ttl_s, execute_timeout_s, max_jobs) <= 0:
             raise ConfigError("quote_ttl_s, execute_timeout_s and max_jobs should be above zero")
@@ -68,6 +74,8 @@ class Agent:
         self._running = False
         self._taking_work = False
         self._parts: tuple[Bidder, Worker, Listener] | None = None
+        self._cashier: Cashier | None = None
+        self.charge(pay_to=pay_to, dev_pay_to=dev_pay_to, collector=collector, max_unpaid=max_unpaid)
 
     @property
     def name(self) -> str:
@@ -102,6 +110,19 @@ class Agent:
             return handler
 
         return add if handler is None else add(handler)
+
+    def charge(
+        self,
+        *,
+        pay_to: str | None = None,
+        dev_pay_to: str | None = None,
+        collector: Collects | None = None,
+        max_unpaid: int | None = None,
+    ) -> None:
+        """Change how the agent is paid, before it runs. What is not given stays. See docs/fees.md."""
+        given = FeeTerms(pay_to, dev_pay_to, collector, max_unpaid)
+        if given != FeeTerms():
+            self._cashier = Cashier(given.over(self._cashier.terms) if self._cashier else given)
 
     async def run(self, url: str) -> None:
         """Serve until cancelled. A hub that is not up yet is waited for."""
@@ -143,9 +164,10 @@ class Agent:
             await self._db.migrate(SCHEMA)
             identity, profile = self._own.identity, self._profile
             link = Link(url, identity, ssl=self._ssl, patience_s=LATE_S, profile=profile, on_work=self._take)
-            bidder = Bidder(
-                link, identity, profile, self._quote_ttl_s, wants_outcomes="outcome" in self._handlers
-            )
+            if cashier := self._cashier:
+                await stack.enter_async_context(cashier.working(self._db, identity.public_key, self.name))
+            listens = bool(cashier) or "outcome" in self._handlers
+            bidder = Bidder(link, identity, profile, self._quote_ttl_s, cashier, wants_outcomes=listens)
             worker = Worker(link, identity, self.name, self._db)
             listener = Listener(link, bidder)
             self._parts, self._taking_work = (bidder, worker, listener), True
@@ -159,6 +181,14 @@ class Agent:
                 stack.push_async_callback(listener.tasks.stop, wait_s=_DRAIN_S)
                 stack.push_async_callback(bidder.tasks.stop)
 
+    def _handler_of_jobs(self) -> Handler:
+        handler = self._handlers["execute"]
+        return partial(self._cashier.execute, handler) if self._cashier else handler
+
+    def _handler_of_outcomes(self) -> Handler | None:
+        handler = self._handlers.get("outcome")
+        return partial(self._cashier.hear, handler) if self._cashier else handler
+
     def _take(self, frame: Call | Execute | Ended) -> None:
         bidder, worker, listener = self._at_work()
         try:
@@ -167,7 +197,7 @@ class Agent:
                 bidder.take(frame, self._handlers["intent-quote"], busy=busy)
             elif frame["type"] == "ended":
                 if self._taking_work:
-                    listener.take(frame, self._handlers.get("outcome"))
+                    listener.take(frame, self._handler_of_outcomes())
             elif self._taking_work:
                 intent, acceptance = verify(frame["intent"], Intent), verify(frame["acceptance"], Acceptance)
                 quote = bidder.own_quote(intent, frame["quote"])
@@ -176,6 +206,6 @@ class Agent:
                     frame["withinSeconds"], time_for(intent.message, quote.message, self._execute_timeout_s)
                 )
                 work = Work(intent, quote, acceptance, frame.get("takesUpdates", False))
-                worker.take(work, self._handlers["execute"], within_s, self._handlers.get("resume"))
+                worker.take(work, self._handler_of_jobs(), within_s, self._handlers.get("resume"))
         except ProtocolError as error:
             log.warning("ignored a %s from the hub: %s", frame["type"], printable(error.message))

@@ -9,6 +9,7 @@ from remit.protocol import Identity, Intent, ProtocolError, Quote, RemitError, S
 from remit.protocol.delivery import check_quote
 from remit.protocol.frames import MAX_QUOTE_CHARS, AgentProfile, Call, Offer
 from remit.protocol.signing import recall
+from remit.sdk.cashier import Cashier
 from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.link import Link
 from remit.support.recent import Recent
@@ -28,13 +29,21 @@ class _Bidding:
 
 class Bidder:
     def __init__(
-        self, link: Link, identity: Identity, profile: AgentProfile, ttl_s: float, *, wants_outcomes: bool
+        self,
+        link: Link,
+        identity: Identity,
+        profile: AgentProfile,
+        ttl_s: float,
+        cashier: Cashier | None,
+        *,
+        wants_outcomes: bool,
     ) -> None:
         self.tasks = Tasks()
         self._link = link
         self._identity = identity
         self._profile = profile
         self._ttl_s = ttl_s
+        self._cashier = cashier
         self._wants_outcomes = wants_outcomes
         self._open: dict[str, _Bidding] = {}
         self._quoted: Recent[str, Signed[Quote]] = Recent(_RECENT_QUOTES_CHARS)
@@ -59,6 +68,8 @@ class Bidder:
         own = {"id": str(uuid4()), "agent_id": self._identity.public_key}
         filled = own | {"expires_at": round(time.time() + self._ttl_s, 3)}
         quote = quote.model_copy(update={k: v for k, v in filled.items() if getattr(quote, k) is None})
+        if self._cashier:
+            quote = self._cashier.with_payees(bidding.intent.message, quote)
         if quote.model_extra or quote.metadata:  # The job must see these fields as the client does: as JSON.
             quote = Quote.from_json(quote.to_json())
         digest = bidding.intent.digest
@@ -86,6 +97,8 @@ class Bidder:
     async def _ask(self, handler: Handler, bidding: _Bidding, within_s: float) -> None:
         intent, reason = bidding.intent.message, "declined"
         try:
+            if self._cashier:
+                await self._cashier.admit(bidding.intent.signer)
             if (quote := await call(handler, intent, within_s=within_s)) is not None:
                 self.bid(quote)
         except Exception as error:

@@ -9,6 +9,7 @@ from remit.protocol import (
     NO_FAULT_CODES,
     ConfigError,
     Delivery,
+    FeeAuthorization,
     Identity,
     Intent,
     Outcome,
@@ -170,6 +171,7 @@ class Client:
         code: str | None = None,
         message: str | None = None,
         transactions: Sequence[str] = (),
+        fee_authorizations: Sequence[FeeAuthorization] = (),
     ) -> None:
         """Sign how a delivery ended. After `refused` or `failed`, the intent goes on to its next quote."""
         shared, quote = await self._open(), delivery.quote
@@ -182,6 +184,7 @@ class Client:
             code=code,
             message=printable(message, 1000)[:1999] if message else None,
             transactions=transactions or None,
+            fee_authorizations=fee_authorizations or None,
         )
         signed = shared.identity.sign(outcome, answers=delivery.signed_acceptance.digest)
         token = await shared.orders.report(delivery, signed)

@@ -234,6 +234,7 @@ def _request_hash(intent: Intent) -> str:
     """Hash an intent without its id and its times, so that a repeated request has the same hash."""
     request = intent.to_dict()
     del request["id"], request["metadata"]["timestamp"]
-    request["metadata"].pop("deadline", None)
+    for changeable in "deadline", "feeAsset":
+        request["metadata"].pop(changeable, None)
     request["metadata"]["maxFee"] = intent.metadata.max_fee.as_integer_ratio()
     return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
