@@ -5,7 +5,9 @@ from hypothesis import settings
 
 from tests.support.servers import Postgres
 
-os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+os.environ.update(
+    LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false"
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -125,6 +125,13 @@ class Config(BaseSettings):
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return (env_settings, init_settings) if init_settings().get("environment", True) else (init_settings,)
 
+    @classmethod
+    def blank(cls, path: Path) -> "Config":
+        """The settings of a home that has no remit.toml at this path."""
+        config = cls.model_construct()
+        config._path = path
+        return config
+
     @property
     def embedded(self) -> bool:
         return self.hub.strip().casefold() == EMBEDDED

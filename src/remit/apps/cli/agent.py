@@ -6,17 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, emit, load_config, mistakes, note, run
+from remit.apps.cli.common import (
+    DEFAULT_HOME,
+    AsJson,
+    Home,
+    config_path,
+    emit,
+    load_config,
+    mistakes,
+    note,
+    run,
+)
 
 if TYPE_CHECKING:
     from remit.sdk import Agent
     from remit.wallet.config import Config
 
-KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "balances", "text")
+KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "balances", "text", "a2a")
 
 
 def agent(
     kind: Annotated[str, typer.Argument(help=f"{', '.join(KINDS)}, or FILE.py[:VARIABLE].")],
+    url: Annotated[str | None, typer.Argument(help="a2a: where the A2A agent's card is.")] = None,
     chain: Annotated[
         str | None, typer.Option(metavar="NAME", help="Needed only where several chains fit.")
     ] = None,
@@ -33,7 +44,16 @@ def agent(
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Each name has an identity of its own.")
     ] = None,
-    fee: Annotated[str, typer.Option("--fee", metavar="FEE", help="What it asks for a job.")] = "0",
+    fee: Annotated[
+        str | None,
+        typer.Option("--fee", metavar="FEE", help="What a ready-made agent asks for a job; else 0."),
+    ] = None,
+    capability: Annotated[
+        str | None, typer.Option(metavar="NAME", help="a2a: what it offers, in place of TEXT.")
+    ] = None,
+    job_time: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="a2a: how long its quotes say that a job takes.")
+    ] = None,
     hub: Annotated[
         str | None, typer.Option(envvar="REMIT_HUB", metavar="URL", help="In place of remit.toml's.")
     ] = None,
@@ -44,28 +64,88 @@ def agent(
 
     \b
     remit agent my_agent.py
+    remit agent a2a https://agent.example.com --fee 0.05
     remit agent uniswap --chain base --router uniswap-v3 --fee 0.1
     remit agent market-maker --key-file stock.json --price USDC=1 --price SOL=150
     """
     import asyncio
 
+    from remit.protocol import ConfigError
+    from remit.wallet.config import Config
+    from remit.wallet.keyfiles import identity_at
+
     async def work(own: "Agent | None") -> None:
-        url = _hub_url(hub or load_config(home).hub)
+        # These two read no chain, so with --hub they need no remit.toml.
+        is_standalone = hub and (own or kind == "a2a") and not config_path(home).exists()
+        config = Config.blank(config_path(home)) if is_standalone else load_config(home)
         async with AsyncExitStack() as stack:
-            made = own or await _ready_made(
-                stack, load_config(home), kind, chain, router, price or [], key_file, name, fee
-            )
+            if made := own:
+                path = config.agent_identity_path(called := made.name if name is None else name)
+                made.install(called, identity=lambda: identity_at(path), store=config.store_for(path.stem))
+            elif url:
+                made = await _a2a(config, url, name, fee or "0", capability or "TEXT", job_time)
+            else:
+                made = await _ready_made(
+                    stack, config, kind, chain, router, price or [], key_file, name, fee or "0"
+                )
             note("Connecting to the hub...")
-            await stack.enter_async_context(made.connected(url))
+            await stack.enter_async_context(made.connected(_hub_url(hub or config.hub)))
             if as_json:
                 emit({"name": made.name, "id": made.public_key})
             note(f"{made.name} is connected as {made.public_key}. Ctrl-C stops it.")
             await asyncio.Event().wait()
 
     with mistakes(as_json):
+        if (kind == "a2a") != bool(url):
+            raise ConfigError("`remit agent a2a` takes the A2A agent's URL, and no other kind takes one")
         own = None if kind in KINDS else _from_file(kind)
+        if kind != "a2a":
+            _refuse("is only for `remit agent a2a`", capability=capability, job_time=job_time)
+        if own or kind == "a2a":
+            _refuse(f"is not for {kind}", chain=chain, router=router, price=price or None, key_file=key_file)
+        if own:
+            _refuse("is for ready-made agents; a file's own quote handler names its fee", fee=fee)
     with suppress(KeyboardInterrupt):
         run(work(own), as_json)
+
+
+def _refuse(why: str, **options: object) -> None:
+    from remit.protocol import ConfigError
+
+    for option, value in options.items():
+        if value is not None:
+            raise ConfigError(f"--{option.replace('_', '-')} {why}")
+
+
+def _options(config: "Config", name: str, fee: str) -> dict[str, Any]:
+    """What every ready-made agent takes. Its name decides its identity and its store."""
+    from remit.protocol import parse_amount
+    from remit.wallet.keyfiles import identity_at
+
+    parse_amount(fee, 18)  # Refuse a bad fee now, not at the first quote.
+    path = config.agent_identity_path(name)
+    return {
+        "name": name,
+        "agent_fee": fee.strip(),
+        "identity": identity_at(path),
+        "store": config.store_for(path.stem),
+    }
+
+
+async def _a2a(
+    config: "Config", url: str, name: str | None, fee: str, capability: str, job_s: float | None
+) -> "Agent":
+    import os
+
+    os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
+    from remit.agents.a2a import a2a_agent, check_card
+    from remit.support.text import digest
+
+    token = os.environ.get("A2A_TOKEN", "").strip() or None
+    await check_card(url, token=token)
+    # A name is public, and a URL may hold a secret.
+    options = _options(config, name or f"a2a-{digest(url.strip().rstrip('/'))[:8]}", fee)
+    return a2a_agent(url, capability=capability, job_s=job_s, token=token, **options)
 
 
 def _hub_url(setting: str) -> str:
@@ -116,20 +196,11 @@ async def _ready_made(
     from remit.apps.assistant import open_model
     from remit.chains.evm import EvmChain
     from remit.chains.solana import SolanaChain, SolanaKey
-    from remit.protocol import ConfigError, parse_amount
-    from remit.wallet.keyfiles import identity_at
+    from remit.protocol import ConfigError
 
     def options(*default_name: str) -> dict[str, Any]:
-        called = name or "-".join(default_name)
-        path = config.agent_identity_path(called)
-        return {
-            "name": called,
-            "agent_fee": fee.strip(),
-            "identity": identity_at(path),
-            "store": config.store_for(path.stem),
-        }
+        return _options(config, name or "-".join(default_name), fee)
 
-    parse_amount(fee, 18)  # Refuse a bad fee now, not at the first quote.
     if kind == "text":
         return text.text_agent(
             await stack.enter_async_context(open_model(config, None, None)), **options(kind)
