@@ -1,5 +1,6 @@
 """Holds what the wallet said and did against the chain. It reads none of the wallet's tables."""
 
+import math
 import time
 from itertools import pairwise
 
@@ -11,7 +12,8 @@ from tests.simulation.operations import TWIN_KEY
 
 UNPAID = ("refused", "failed", "expired", "cancelled", "reverted", "replaced")
 DECIDING = (*ASKING, "retry")
-STOPPING = ("cancel", "deny", "resolve", "get", "history")
+STOPPING = ("cancel", "deny", "resolve", "freeze", "revoke", "get", "history")
+_UNDONE_BY = {"freeze": "unfreeze", "revoke": "grant"}
 _SIGNING_WINDOW_S = 600
 """How long after its allowance, or its place in the queue, a swap may still be signed."""
 
@@ -68,6 +70,7 @@ class Judge:
             if signed.role in ("action", "approve") and signed.call.name in STOPPING:
                 self.breach("rule 3", f"{signed.call.name} signed the {describe(signed)}")
         self._fees_are_real()
+        self._owner_stays_in_charge()
         for what in self.unsettled():
             self.breach("settling", f"at the end, {what}")
         self._no_allowance_stands()
@@ -238,6 +241,24 @@ class Judge:
         """Whether it shows as cancelled because a person may have said that it did not happen."""
         words = [c for c in self.log.calls_of(shown.payment, "resolve") if not c.options["happened"]]
         return shown.status == "cancelled" and any(call.code != "cannot_resolve" for call in words)
+
+    # Grants and the freeze switch
+
+    def _owner_stays_in_charge(self):
+        calls, granted = self.log.calls, [(p, landing) for p, landing in self._all_paid() if p.granted]
+        for stop in calls:
+            if stop.name in _UNDONE_BY and not (stop.error or stop.killed):
+                lifts = (c.start for c in calls if c.name == _UNDONE_BY[stop.name] and c.end > stop.start)
+                until = min(lifts, default=math.inf)
+                for payment in (p for p in self.scene.payments if p.granted or stop.name == "freeze"):
+                    if any(stop.end < signed.at < until for signed in self._attempts(payment)):
+                        self.breach(
+                            "the owner's stop", f"{payment.name} was signed and sent after a {stop.name}"
+                        )
+        for _, last in granted:
+            spent = sum(p.amount for p, landing in granted if last.at - DAY_S < landing.at <= last.at)
+            if spent > self.scene.token.units(str(self.scene.grant_per_day)):
+                self.breach("the budget", "more than the grant's per_day was paid in 24 hours")
 
     # The chain's word
 

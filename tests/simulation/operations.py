@@ -1,11 +1,14 @@
 """What a caller does at the public doors. Each is given the scene, a desk, and the Call that logs it."""
 
+from remit.actions.granted import GrantDesk
 from remit.protocol import RemitError
 from remit.wallet import RefusalCode, Refused
+from remit.wallet.grants import key_within
 from tests.simulation.log import Yes
 
 OWNER = "the owner"
 TWIN_KEY = "twin"
+GRANT = "agent"
 
 OPERATIONS = {}
 """Each operation's weight by the status that its payment last showed, and under `otherwise`."""
@@ -21,12 +24,50 @@ def operation(otherwise, **by_status):
 
 def draw(scene, payment):
     """Any operation can come in any state. Those that apply come more often."""
-    run = scene.log.latest.get(payment)
-    status = run.status if run else "new"
-    if status in ("reverted", "replaced", "cancelled") or (status == "expired" and run.receipt):
+    shown = scene.log.latest.get(payment)
+    status = shown.status if shown else "new"
+    if status in ("reverted", "replaced", "cancelled") or (status == "expired" and shown.receipt):
         status = "unpaid"
     weights = [each.get(status, each["otherwise"]) for each in OPERATIONS.values()]
-    return scene.rng.choices(list(OPERATIONS), weights)[0]
+    [drawn] = scene.rng.choices(list(OPERATIONS), weights)
+    is_lower_door = drawn in (commit, preview, hold)
+    return run if payment.granted and is_lower_door else drawn
+
+
+def draw_control(scene):
+    """Now and then the owner of a seed with a grant stops things, and is quick to allow them again."""
+    if scene.grant_per_day is None:
+        return None
+    for stop, allow in ((freeze, unfreeze), (revoke, grant)):
+        calls = [call.name for call in scene.log.calls if call.name in (stop.__name__, allow.__name__)]
+        if calls[-1:] == [stop.__name__] and scene.rng.random() < 0.5:
+            return allow
+    return scene.rng.choices([None, freeze, revoke, grant], [30, 2, 2, 1])[0]
+
+
+async def freeze(scene, desk, call):
+    call.payment = call.key = None
+    await desk.wallet.control.freeze(by=OWNER)
+
+
+async def unfreeze(scene, desk, call):
+    call.payment = call.key = None
+    await desk.wallet.control.unfreeze(by=OWNER)
+
+
+async def revoke(scene, desk, call):
+    call.payment = call.key = None
+    await desk.wallet.control.revoke(GRANT, by=OWNER)
+
+
+async def grant(scene, desk, call):
+    """Make the grant, or give it a new token."""
+    call.payment = call.key = None
+    await desk.wallet.control.add_grant(GRANT, by=OWNER, per_day={scene.token.symbol: scene.grant_per_day})
+
+
+def _asker(desk, call):
+    return GrantDesk(desk, GRANT) if call.payment.granted else desk
 
 
 def follow_up(scene, payment):
@@ -43,7 +84,9 @@ async def run(scene, desk, call):
     call.key, bounds = call.payment.key, call.payment.draw_bounds(scene)
     intent = call.payment.intent(scene, **bounds)
     call.options |= bounds
-    result = await desk.run(intent, key=call.key, confirm=_confirm(scene, call), wait_s=_wait_s(scene))
+    result = await _asker(desk, call).run(
+        intent, key=call.key, confirm=_confirm(scene, call), wait_s=_wait_s(scene)
+    )
     if intent not in call.payment.intents:
         call.payment.intents.append(intent)
     return result
@@ -57,8 +100,10 @@ async def raise_minimum(scene, desk, call):
 
     least = scene.log.latest[call.payment].verdict.plan.least_out * 1002 // 1000
     call.name, call.options["min_amount_out"] = "run", least
+    if call.payment.granted:
+        call.key = call.key.removeprefix(key_within(GRANT, ""))
     intent = call.payment.intent(scene, min_amount_out=least)
-    return await desk.run(intent, key=call.key, confirm=yes, wait_s=_wait_s(scene))
+    return await _asker(desk, call).run(intent, key=call.key, confirm=yes, wait_s=_wait_s(scene))
 
 
 @operation(2, new=4)
@@ -76,7 +121,7 @@ async def run_under_second_key(scene, desk, call):
     intent = scene.rng.choice(payment.intents) if payment.intents else payment.intent(scene)
     key = scene.rng.choice([f"second-{payment.name[-1]}", None])
     call.key, call.options["key"] = key or intent.id, key
-    return await desk.run(intent, key=key, confirm=_confirm(scene, call), wait_s=_wait_s(scene))
+    return await _asker(desk, call).run(intent, key=key, confirm=_confirm(scene, call), wait_s=_wait_s(scene))
 
 
 @operation(1, new=10, expired=4, refused=2)

@@ -21,6 +21,8 @@ class Payment:
     one_intent: bool
     """Whether each call brings the same intent, as a program that stored it would, or a new one."""
     needs_person: bool = False
+    granted: bool = False
+    """Whether the holder of the seed's grant asks for it, and not the owner."""
     deadline: int | None = None
     rival: "Payment | None" = None
     """Another request, which is asked for under the same key."""

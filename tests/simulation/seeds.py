@@ -61,6 +61,8 @@ class Play:
             log.tell(f"a hosted node takes batches of {hosted.batch_limit}, and fails now and then")
         if self.rng.random() < 0.4:
             log.tell(self.chain.stall(scene))
+        if scene.grant_per_day:
+            await self._perform((await scene.process("1"), operations.grant, None, 0))
         payment = scene.payments[0]
         for _ in range(STEPS):
             is_over = payment in log.latest and log.latest[payment].status in ("confirmed", "refused")
@@ -107,6 +109,10 @@ class Play:
             stop = rng.choice([operations.cancel, operations.deny, operations.resolve])
             second = stop if slow and rng.random() < 0.5 else operations.draw(scene, other)
             turns.append((await scene.process(rng.choice("12")), second, other, delay_s))
+        if control := operations.draw_control(scene):
+            turns.append(
+                (await scene.process(rng.choice("12")), control, None, 1 if slow else rng.expovariate(60))
+            )
         if fault:
             process.faults.arm(fault, int(rng.expovariate(1 / 14)))
             self.log.tell(f"process {process.name}: {fault}")
@@ -121,6 +127,8 @@ class Play:
             scene.hosted.fault_rate = 0
         chain.calm()
         self.log.tell("the faults stop")
+        if scene.grant_per_day:
+            await self._perform((await scene.process("1"), operations.unfreeze, None, 0))
         await self._settle()
         self.judge.after_settling(await self._budget())
         if any(call.name == "resolve" and call.returned for call in self.log.calls):

@@ -33,6 +33,7 @@ from tests.support.faults import HostedNode
 
 _SHARE_ON_SOLANA = 0.25
 _SHARE_HOSTED = 0.12
+_SHARE_WITH_GRANT = 0.3
 
 
 @asynccontextmanager
@@ -97,6 +98,11 @@ class Scene:
         self.node_fault = None
         self.hosted = HostedNode(seed) if rng.random() < _SHARE_HOSTED else None
         self._processes = []
+        self.grant_per_day = None
+        if (owner := random.Random(f"grant {seed}")).random() < _SHARE_WITH_GRANT:
+            self.grant_per_day = self.policy.limits[symbol].per_day * owner.choice([5, 9]) / 10
+            for payment in self.payments[::2]:
+                payment.granted = payment.rival.granted = owner.random() < 0.75
 
     async def __aenter__(self):
         return self

@@ -1,5 +1,6 @@
 """A desk as the holder of a grant has it: its own requests only, under keys of its own, and no decisions."""
 
+import re
 import time
 from collections.abc import AsyncIterator
 from typing import Any, Unpack
@@ -152,7 +153,8 @@ class GrantDesk:
 
 def for_a_grant(error: RemitError) -> str:
     """An error's message, unless it could hold one of the owner's figures. One about input never does."""
-    return error.message if error.code == ConfigError.code else _plain_words(error.code, error.message)
+    message = error.message if error.code == ConfigError.code else _plain_words(error.code, error.message)
+    return re.sub(key_within("[^: ]+", ""), "", message, count=1)
 
 
 def _plain_words(code: str, message: str) -> str:
