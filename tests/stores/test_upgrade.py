@@ -92,8 +92,13 @@ def new_home(net, folder, **settings):
     (folder / "devnet/password").write_text("")
     net.evm.fund(evm_key.address, ETH="10", USDC="1000")
     net.solana.fund(solana_key.address, SOL="10")
-    written = tomllib.loads(net.config_path.read_text()) | settings
-    del written["default_chain"]
+    today = tomllib.loads(net.config_path.read_text())
+    policy = {name: today["policy"][name] for name in ("max_slippage", "limits", "price_floors")}
+    written = {name: today[name] for name in ("environment", "hub", "data", "chains")} | {"policy": policy}
+    for chain in written["chains"].values():
+        for token in chain["tokens"].values():
+            token.pop("eip3009", None)
+    written |= settings
     (folder / "remit.toml").write_text(tomli_w.dumps(written))
     return evm_key.address
 

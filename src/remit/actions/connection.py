@@ -28,7 +28,7 @@ class _TryAgain(RemitError):
     """The service has turned the request away for now, without acting on it."""
 
 
-class Connection:
+class ServiceLink:
     def __init__(self, url: str, token: str) -> None:
         self.url, token = _checked(url), token.strip()
         if not (token and token.isascii() and token.isprintable()):

@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from remit.actions.arguments import arguments_for
 from remit.actions.balances import Holdings
-from remit.actions.connection import Connection, ServiceUnavailable
+from remit.actions.connection import ServiceLink, ServiceUnavailable
 from remit.actions.desk import Desk, Filters, RunOptions
 from remit.actions.requests import Values
 from remit.actions.runs import OnUpdate, Run
@@ -52,7 +52,7 @@ class RemoteDesk:
     wallet: RemoteWallet
 
     def __init__(self, url: str, token: str) -> None:
-        self._service = Connection(url, token)
+        self._service = ServiceLink(url, token)
 
     async def __aenter__(self) -> Self:
         try:

@@ -60,9 +60,10 @@ recipients = []
 
 # For `remit chat` and `remit agent text`. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
 # [model]
-# provider = "openai"
+# provider = "openai"  # or "openai-responses", or "anthropic"
 # name = "qwen3"
 # base_url = "http://127.0.0.1:11434/v1"
+# options = {{ temperature = 0 }}  # passed on to the provider
 """
 
 

@@ -20,7 +20,7 @@ from remit.actions.arguments import first_problem
 from remit.actions.granted import GrantDesk, for_a_grant
 from remit.apps.service import contacts, first_console, owner, routes
 from remit.apps.service.server import Address, Authenticate, Caller, refusal, serve
-from remit.apps.service.work import Work
+from remit.apps.service.work import BackgroundRuns
 from remit.protocol import ConfigError, ProtocolError, RemitError
 from remit.protocol.formats import printable
 
@@ -79,7 +79,7 @@ def _tokens(desk: Desk, owners: str) -> Authenticate:
 def _app(desk: Desk) -> FastAPI:
     about = "A wallet's service. Send a grant's token, or the owner's, as a bearer token."
     app = FastAPI(title="Remit", description=about, version=version("remit"), docs_url=None, redoc_url=None)
-    app.state.work = Work()
+    app.state.work = BackgroundRuns()
     for router in (routes.router, owner.router, contacts.router, first_console.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer())])
 

@@ -16,7 +16,7 @@ from remit.actions.granted import GrantDesk
 from remit.actions.requests import REQUESTS, SWAP, RequestType
 from remit.actions.runs import OnUpdate
 from remit.apps.service.server import Caller
-from remit.apps.service.work import Work
+from remit.apps.service.work import BackgroundRuns
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
 from remit.wallet.notices import outbox
@@ -31,8 +31,8 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-async def _work(request: Request) -> Work:
-    work: Work = request.app.state.work
+async def _work(request: Request) -> BackgroundRuns:
+    work: BackgroundRuns = request.app.state.work
     return work
 
 
@@ -50,7 +50,7 @@ async def _filters(
 
 
 Who = Annotated[Caller, Depends(_caller)]
-Running = Annotated[Work, Depends(_work)]
+Running = Annotated[BackgroundRuns, Depends(_work)]
 Filtered = Annotated[Filters, Depends(_filters)]
 Wait = Annotated[
     float,

@@ -19,7 +19,7 @@ _FOLLOW_S = 20
 _PAUSE_S = 0.1
 
 
-class Work:
+class BackgroundRuns:
     def __init__(self) -> None:
         self._tasks = Tasks()
         self._running = Counter[str]()

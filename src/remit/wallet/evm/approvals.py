@@ -30,7 +30,7 @@ class Approvals:
 
 
 @dataclass(frozen=True, slots=True)
-class Grant:
+class ApprovalCalls:
     """The approvals to sign before a call, in order, with what they allow and the call that undoes them."""
 
     calls: tuple[Call, ...] = ()
@@ -49,7 +49,9 @@ def permit2_expiry(deadline: int | None, now: float, chain_time: int) -> int:
     return latest if deadline is None else min(deadline, latest)
 
 
-def grant(order: Order, needed: Approvals, *, standing: int, through_zero: bool, expires_at: int) -> Grant:
+def grant(
+    order: Order, needed: Approvals, *, standing: int, through_zero: bool, expires_at: int
+) -> ApprovalCalls:
     """What to sign, given the token's allowance that is left as it stands, or 0 if a new one is written."""
     token = order.token_in
 
@@ -70,4 +72,4 @@ def grant(order: Order, needed: Approvals, *, standing: int, through_zero: bool,
         if standing > order.amount:  # That allowance is the owner's own, so only Permit2's is undone.
             revocation = on_permit2(0, 0)
     allowances = tuple(Allowance(token=token, spender=spender, amount=order.amount) for spender in spenders)
-    return Grant(tuple(calls), allowances, revocation)
+    return ApprovalCalls(tuple(calls), allowances, revocation)

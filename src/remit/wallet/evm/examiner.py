@@ -13,7 +13,7 @@ from remit.chains.evm.simulation import Question, Simulation, balance
 from remit.chains.rpc import Rpc, RpcError
 from remit.protocol import NATIVE, EthTxResponse, Response
 from remit.wallet.evm import pricing
-from remit.wallet.evm.approvals import Grant, grant, permit2_expiry
+from remit.wallet.evm.approvals import ApprovalCalls, grant, permit2_expiry
 from remit.wallet.evm.decoders import with_built_in
 from remit.wallet.evm.decoding import Decoder, Promise, decode
 from remit.wallet.evm.effects import Effects, Expectation
@@ -105,10 +105,10 @@ class Examiner:
         expected = Expectation(self._chain, order, call, promise)
         block = "latest" if approved_in is None else hex(approved_in)
 
-        def needed(seen: Simulation | None) -> Grant:
+        def needed(seen: Simulation | None) -> ApprovalCalls:
             """The approvals, for the allowance and the time that a simulation has shown."""
             if promise.approvals is None:
-                return Grant()
+                return ApprovalCalls()
             # USDT and its like change an allowance only from zero.
             stuck = bool(seen and seen.before[expected.allowance] and seen.results[0].failure is not None)
             whole = grant(
@@ -118,7 +118,7 @@ class Examiner:
                 through_zero=stuck,
                 expires_at=permit2_expiry(promise.deadline, now, seen.timestamp if seen else 0),
             )
-            return whole if approved_in is None else Grant(revocation=whole.revocation)
+            return whole if approved_in is None else ApprovalCalls(revocation=whole.revocation)
 
         async def run_within(limits: GasLimits) -> tuple[Simulation, Market]:
             before = granted.rehearsal

@@ -20,7 +20,7 @@ from remit.protocol import NATIVE
 from remit.protocol.formats import same_address
 from remit.wallet.evm.approvals import Approvals
 from remit.wallet.evm.decoding import MAX_HOPS, Swap, unknown_function
-from remit.wallet.evm.holdings import Amount, Holdings
+from remit.wallet.evm.router_funds import Amount, RouterFunds
 from remit.wallet.refusals import RefusalCode, Refused
 
 MAX_COMMANDS = 32
@@ -71,7 +71,7 @@ class _Walk:
     """Does on paper what the router does with each command."""
 
     def __init__(self, call: Call, chain: EvmChain, router: Router) -> None:
-        self.funds = Holdings(call)
+        self.funds = RouterFunds(call)
         self.tokens: set[str] = set()
         self.wrapped = (chain.wrapped_native or "").lower()
         self._router = router

@@ -29,7 +29,7 @@ class Amount:
 
 
 @dataclass(slots=True)
-class Holdings:
+class RouterFunds:
     """Where the funds of one call are, by token. Whatever else the router holds counts for nothing."""
 
     call: Call
