@@ -12,15 +12,8 @@ from remit.chains.evm.authorizations import Authorization
 from remit.chains.evm.transactions import Price, Unsigned
 from remit.chains.rpc import Rpc
 from remit.sdk.earnings import Earnings
-from tests.fees.support import Account, HandPayer, address, collector_on, seller, sums
+from tests.fees.support import Account, HandPayer, address, collector_on, reaches, seller, sums
 from tests.hub.support import market, until
-
-
-async def reaches(store, *wanted):
-    async def holds():
-        return await sums(store) == wanted
-
-    await until(holds, 10)
 
 
 async def collect(store, collector):

@@ -3,8 +3,10 @@
 import time
 from uuid import uuid4
 
+from remit.actions.fees import Bidding
 from remit.protocol import ChainIntent, Delivery, Intent, Quote, RemitError
 from remit.protocol.formats import printable
+from remit.protocol.ranking import rank
 from remit.sdk import Client, Event, IntentFailed, TrackRecord
 from remit.wallet import Approval, Refused, Verdict, Wallet, permission
 from remit.wallet import events as on
@@ -14,6 +16,7 @@ from remit.wallet.payments import Bid, Problem
 from remit.wallet.terms import amounts_of
 
 _LINES = {
+    "skipped": "Passed over the quote of {name}: {why}",
     "accepted": "Accepted the quote of {name}",
     "delivered": "{name} responded",
     "failed": "{name} failed: {why}",
@@ -31,7 +34,8 @@ class Auction:
         self._client = client
         self._wallet = wallet
         self._claim = claim
-        self._intent = claim.payment.intent
+        self._intent = claim.payment.intent.paying_in(wallet.fees.asset)
+        self._fees = Bidding(wallet, self._intent, claim.payment.grant)
         self._is_repeat = is_repeat
         self._refusals: dict[str, Refused] = {}
         self._verdict: Verdict | None = None
@@ -55,7 +59,9 @@ class Auction:
             self._intent = _renewed(self._intent)
         self._begin()
         key = payment.key if payment.kind == "task" else None
-        return await self._client.submit(self._intent, key=key, on_event=self._tell_event)
+        return await self._client.submit(
+            self._intent, key=key, on_event=self._tell_event, screen=self._fees.screen
+        )
 
     async def for_a_payment(self, approval: Approval | None) -> Verdict:
         """Note the best delivery that passes the wallet's checks, or lacks only an approval."""
@@ -78,7 +84,13 @@ class Auction:
 
         self._begin()
         try:
-            delivery = await self._client.submit(self._intent, check=vet, on_event=self._tell_event)
+            delivery = await self._client.submit(
+                self._intent,
+                check=vet,
+                on_event=self._tell_event,
+                screen=self._fees.screen,
+                fee_value=self._fees.value,
+            )
         except IntentFailed as failure:
             if self._refusals:
                 raise [*self._refusals.values()][-1] from None
@@ -117,7 +129,8 @@ class Auction:
         elif event.kind in _LINES:
             refusal = self._refusals.get(event.agent_id or "")
             why = printable(refusal.message if refusal else event.message or "")
-            change = {"state": event.kind, "problem": event.code and Problem(code=event.code, message=why)}
+            state = "refused" if event.kind == "skipped" else event.kind
+            change = {"state": state, "problem": event.code and Problem(code=event.code, message=why)}
             bids = self._claim.payment.story.bids
             self._unsaid = ""
             if event.quote and all(bid.agent_id != event.agent_id for bid in bids):
@@ -138,10 +151,11 @@ class Auction:
         bid = bid_for(self._intent, quote, name, self._wallet, record)
         output = bid.output
         bids = [*(other for other in self._claim.payment.story.bids if other.agent_id != agent_id), bid]
-        bids.sort(key=lambda each: (-(each.quote.amount_out or 0) if output else 0, each.quote.total_fee))
+        bids.sort(key=lambda each: rank(self._intent, each.quote, self._fees.value(each.quote)))
         bids[_MAX_BIDS_SHOWN:] = [b for b in bids[_MAX_BIDS_SHOWN:] if b.proven or b.state != "quoted"]
         if any(each is bid for each in bids):
-            line = f"{name} offers {output or 'to do it'} for a fee of {bid.fee} ({bid.record})"
+            fee = f"{bid.fee} {bid.fee_token}" if bid.fee_token else bid.fee
+            line = f"{name} offers {output or 'to do it'} for a fee of {fee} ({bid.record})"
             self._tell("quote", line, bids=tuple(bids))
 
 
@@ -155,6 +169,7 @@ def bid_for(
         agent_name=agent_name,
         quote=quote,
         fee=f"{quote.total_fee:f}",
+        fee_token=next((each.token.symbol for each in wallet.fees.due(intent, quote)), None),
         output=output,
         record=record and str(record),
         proven=bool(record and record.proven),

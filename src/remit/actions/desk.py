@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
@@ -13,12 +13,14 @@ from remit.actions.arguments import arguments_for
 from remit.actions.auction import bid_for
 from remit.actions.balances import Holdings, holdings
 from remit.actions.errand import Decider, Errand, join_s
+from remit.actions.fees import Bidding
+from remit.actions.reports import send_reports
 from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run, step_by_step
-from remit.protocol import ConfigError, Delivery, Intent, RemitError
+from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
 from remit.sdk import Client, TrackRecord
-from remit.storage import MEMORY, StorageError, Store
+from remit.storage import MEMORY, Store
 from remit.support.tasks import Tasks
 from remit.wallet import Wallet, history, records, terms
 from remit.wallet import events as on
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REPORT_TIMEOUT_S = 3
 _REPORTS_AT_ONCE = 50
 
 
@@ -143,7 +144,9 @@ class Desk:
     async def quotes(self, values: Values) -> list[Bid]:
         """What agents offer for a swap, best first. Nothing is accepted, signed or stored."""
         intent = SWAP.intent(self.wallet, arguments_for(SWAP.name).read(values).model_dump())
-        quotes, records = await self.client.quotes(intent), await self.client.track_records(intent)
+        intent = intent.paying_in(self.wallet.fees.asset)
+        quotes = await self.client.quotes(intent, fee_value=Bidding(self.wallet, intent).value)
+        records = await self.client.track_records(intent)
         return [
             bid_for(intent, q, "", self.wallet, records.get(q.agent_id or "", TrackRecord())) for q in quotes
         ]
@@ -298,7 +301,9 @@ class Desk:
 
     async def _settle_signed(self) -> list[Run]:
         runs = [*map(Run.of, await self.wallet.settle_payments())]
-        unreported = f"unreported = 1 ORDER BY seq LIMIT {_REPORTS_AT_ONCE}"
+        unreported = (
+            f"unreported = 1 ORDER BY random() LIMIT {_REPORTS_AT_ONCE}"  # Some may be kept for long.
+        )
         await asyncio.gather(
             *map(self._reported, await self._books.read(lambda tx: records.where(tx, unreported)))
         )
@@ -318,20 +323,5 @@ class Desk:
         return with_minimum
 
     async def _reported(self, payment: Payment) -> Run:
-        """Tell the hub how deliveries ended. That is bookkeeping, so a hub that is down changes nothing."""
-        if payment.reports:
-            try:
-                async with asyncio.timeout(_REPORT_TIMEOUT_S):
-                    for report in payment.reports:
-                        await self.client.report(
-                            Delivery.from_json(report.delivery),
-                            report.status,
-                            code=report.code,
-                            transactions=report.transactions,
-                        )
-            except (RemitError, TimeoutError) as error:
-                log.info("the hub was not told how %s ended: %s", payment.key, error)
-            told = on.Reported(frozenset(report.delivery for report in payment.reports))
-            with suppress(StorageError):
-                await self._books.apply_each({payment.key: [told]}, sync=False)
+        await send_reports(self.client, self.wallet, payment)
         return Run.of(payment)

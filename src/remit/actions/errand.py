@@ -69,7 +69,8 @@ class Errand:
 
     async def _answer(self) -> None:
         delivery = await self._new_auction().for_an_answer()
-        await self._claim.record(on.Answered(self._claim.runner, delivery.response.to_dict()))
+        earns = delivery if self._wallet.fees.due(delivery.intent, delivery.quote) else None
+        await self._claim.record(on.Answered(self._claim.runner, delivery.response.to_dict(), earns))
 
     async def _auction(self) -> None:
         if self._auctions >= MAX_AUCTIONS:

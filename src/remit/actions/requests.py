@@ -71,7 +71,7 @@ _AMOUNT = 'Whole tokens, like "2.5".'
 _CHAIN = Field("chain", "A chain's name. Needed only where several fit.", "NAME")
 _MAX_FEE = Field(
     "max_fee",
-    "The most that the agent may charge, in the hub's fee unit. The default is 1.",
+    "The most that the agent may ask, in the token of the policy's `fees`. The default is 1.",
     "FEE",
     path="metadata.maxFee",
 )

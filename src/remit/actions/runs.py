@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from remit.wallet import Receipt, Verdict
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Bid, Payment, Problem, Stage, Status, Step, describe_outcome
 from remit.wallet.plans import Record
 
@@ -50,7 +51,12 @@ class Run(Record):
         if receipt:
             fields |= {"receipt": receipt, "approved_by": receipt.approved_by, "paid_at": receipt.paid_at}
         fields["earlier"] = tuple(past.receipt for past in payment.earlier)
-        return cls(**fields, can_retry=payment.moves_funds and payment.stage in (Stage.FAILED, Stage.UNPAID))
+        return cls(
+            **fields,
+            can_retry=payment.moves_funds
+            and payment.kind != FEE
+            and payment.stage in (Stage.FAILED, Stage.UNPAID),
+        )
 
     @property
     def answer(self) -> str | None:

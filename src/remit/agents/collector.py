@@ -13,7 +13,6 @@ from remit.agents.collector_reading import TokenReader, as_eip3009
 from remit.agents.collector_sending import Facilitator, GasKey, Ready
 from remit.chains.config import Chain
 from remit.chains.evm.abi import Call
-from remit.chains.evm.authorizations import fee_asset
 from remit.chains.evm.config import EvmChain
 from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.chains.signer import Signer
@@ -48,7 +47,7 @@ class Collector:
         self._nodes = {chain.id: Rpc(chain.rpc) for chain in self._chains}
 
     def accepts(self, asset: FeeAsset) -> bool:
-        known = (fee_asset(chain, token) for chain in self._chains for token in chain.tokens if token.eip3009)
+        known = (chain.fee_asset(token) for chain in self._chains for token in chain.tokens if token.eip3009)
         return any(map(asset.is_same_as, known))
 
     async def close(self) -> None:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from remit.protocol import NATIVE, ConfigError, format_amount, parse_amount
+from remit.protocol import NATIVE, ConfigError, FeeAsset, format_amount, parse_amount
 from remit.protocol.formats import ChainId, check_address, printable, same_address
 
 MAX_NODE_URLS = 8
@@ -132,6 +132,12 @@ class Chain(Settings):
                 f"{self.name} has no token {printable(name, 60)}; it lists {known}", code="unknown_token"
             )
         return found
+
+    def fee_asset(self, token: Token) -> FeeAsset:
+        """A token that has `eip3009`, as an intent names it."""
+        assert token.eip3009
+        domain = token.eip3009.model_dump()
+        return FeeAsset(chain=self.id, token=token.address, decimals=token.decimals, **domain)
 
     def show(self, units: int, address: str) -> str:
         """An amount in words, also of a token that is not listed."""

@@ -113,6 +113,7 @@ class Playground:
         }
         policy = {
             "max_slippage": 5,
+            "fees": {"token": "evm:USDC", "per_request": "1", "per_day": "1000"},
             "limits": {
                 symbol: {"per_day": "1000000" if price < 50 else "1000"}
                 for on in prices.values()

@@ -6,7 +6,7 @@ from remit.wallet.grants import Grant
 from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.notice import Notice
 from remit.wallet.plans import Allowance, Change, Order, Plan
-from remit.wallet.policy import Limit, Policy, PriceFloor
+from remit.wallet.policy import Fees, Limit, Policy, PriceFloor
 from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 from remit.wallet.verdicts import Approval, ApprovalRequired, Bounds, Request, Verdict
@@ -20,6 +20,7 @@ __all__ = [
     "Bounds",
     "Change",
     "Channel",
+    "Fees",
     "Grant",
     "Limit",
     "Notice",

@@ -24,6 +24,7 @@ Signers = Sequence[Signer] | Mapping[str, Signer]
 @dataclass(frozen=True)
 class Account(Holder):
     driver: Driver
+    signs_typed_data: bool = True
 
     def carrier(self, plan: Plan) -> Driver | Authorizer:
         """What signs and follows a payment with this plan."""
@@ -80,7 +81,12 @@ def open_accounts(
         if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == evm]):
             raise ConfigError(f"no signer has an address for {chain.name}")
         accounts += [
-            Account(chain, signer.address, driver_for(chain, _Guarded(signer), decoders))
+            Account(
+                chain,
+                signer.address,
+                driver_for(chain, _Guarded(signer), decoders),
+                hasattr(signer, "sign_typed_data"),
+            )
             for signer in fitting
         ]
     return tuple(accounts)

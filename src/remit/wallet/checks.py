@@ -11,6 +11,7 @@ from remit.wallet.binding import check_bound
 from remit.wallet.charges import MAX_LIFE_S, Charge, Offer
 from remit.wallet.contacts import Contacts
 from remit.wallet.driver import reading_replies
+from remit.wallet.fees import FeeRules
 from remit.wallet.kinds import AuthorizedKind, kind_named, kind_of
 from remit.wallet.payees import warn_of_recipient
 from remit.wallet.plans import Order, Plan
@@ -25,6 +26,7 @@ class Checks:
     accounts: Sequence[Account]
     policy: Policy
     contacts: Contacts
+    fees: FeeRules
 
     def order_of(self, intent: ChainIntent, quote: Quote | None) -> tuple[Account, Order]:
         account = account_for(self.accounts, intent.user.chain, intent.user.address)
@@ -92,6 +94,7 @@ class Checks:
             reasons = [*self.policy.over_limits(self.chains, account.chain, spending, spent), *below_floor]
         except Refused as refusal:
             return Verdict(reasons=refusal.reasons)
+        plan = plan.changed(agent_fees=self.fees.due(intent, response.quote))
         bounds = Bounds.around(account.chain, order, plan, response.quote.total_fee)
         contact = self.contacts.name_of(order.recipient, account.chain)
         lines = describe(account.chain, order, plan, bounds, response.quote.total_fee, contact)

@@ -15,6 +15,7 @@ from remit.wallet.books import Books, Claim
 from remit.wallet.charges import Charge, Offer
 from remit.wallet.checks import Checks
 from remit.wallet.driver import reading_replies
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Payment, Stage
 from remit.wallet.permission import Permission
 from remit.wallet.plans import Order
@@ -57,6 +58,13 @@ class Committer:
             self.checks.chains, chain, order, verdict.plan.network_fee + verdict.plan.rent
         ):
             return verdict.changed(reasons=tuple(against)), approval
+        if order.kind == FEE or verdict.plan.agent_fees:
+            plan, grant = verdict.plan, payment.grant if payment else None
+            against = await self.books.read(
+                lambda tx: self.checks.fees.against_plan(tx, chain.id, order, plan, grant, time.time())
+            )
+            if against or order.kind == FEE:  # A fee needs no cover but the policy's `fees`.
+                return verdict.changed(reasons=tuple(against)), approval
         verdict = self.checks.allow(verdict, approval, time.time(), used=used)
         if (
             approval is None
@@ -160,6 +168,8 @@ class Committer:
             wanted = {NATIVE: wanted[NATIVE]} if wanted[NATIVE] > held else {}
             order, costs = order.changed(amount=0), costs - instead_of.costs_charged
         reasons = permission.read(tx, grant, now).against(chains, chain, order, costs)
+        if not (reasons or instead_of):
+            reasons = self.checks.fees.against_plan(tx, chain.id, order, receipt.plan, grant, now)
         if reasons := reasons or list(self.checks.policy.over_limits(chains, chain, wanted, spent)):
             raise Refused.of(reasons)
 

@@ -16,6 +16,7 @@ from remit.wallet.books import Books
 from remit.wallet.directory import Directory
 from remit.wallet.grants import MAX_WAITING, Grant, grant_name
 from remit.wallet.kinds import KINDS
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import UNSIGNED, Payment, Stage
 from remit.wallet.permission import Freeze
 from remit.wallet.refusals import RefusalCode, Refused
@@ -194,7 +195,7 @@ class Control:
 
 def _kinds(allow: Sequence[str] | None) -> tuple[str, ...]:
     """By default every kind of payment, and questions. A custom task has to be allowed by name."""
-    usual = ("ask", *(kind.verb for kind in KINDS))
+    usual = ("ask", *(kind.verb for kind in KINDS if kind.verb != FEE))
     wanted = usual if allow is None else tuple(dict.fromkeys(each.strip().lower() for each in allow))
     if strays := [each for each in wanted if each not in (*usual, "task")]:
         raise ProtocolError(

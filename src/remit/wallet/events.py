@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from remit.protocol import Intent, RemitError
+from remit.protocol import Delivery, Intent, RemitError
 from remit.wallet.charges import Offer
 from remit.wallet.driver import Finding
 from remit.wallet.receipts import Receipt
@@ -96,6 +96,8 @@ class Signed(RunnerEvent):
 @dataclass(frozen=True)
 class Answered(RunnerEvent):
     response: dict[str, Any]
+    earns: Delivery | None = None
+    """The delivery, if its agent is to be paid."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from remit.protocol.formats import printable
 from remit.wallet import events as on
 from remit.wallet.charges import Charge, expiry_of
 from remit.wallet.driver import Finding
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import (
     UNSIGNED,
     WATCHED,
@@ -147,6 +148,8 @@ def _resume(payment: Payment, event: on.Resumed, now: float) -> Payment:
 
 
 def _retry(payment: Payment, event: on.Retried, now: float) -> Payment:
+    if payment.kind == FEE:
+        raise RemitError("a fee travels in its job's one outcome, so it is not retried", code="cannot_retry")
     if (payment.cancelled_by_owner or _ended_as(payment, RefusalCode.DENIED)) and not event.by_owner:
         raise RemitError("the owner stopped this, so only the owner can retry it", code="cannot_retry")
     if len(payment.earlier) >= MAX_RETRIES:
@@ -253,6 +256,8 @@ def _sign(payment: Payment, event: on.Signed, now: float) -> Payment:
 
 def _answer(payment: Payment, event: on.Answered, now: float) -> Payment:
     payment = payment.changed(ending=Ending(status="answered", at=now), runner=None)
+    if event.earns:
+        payment = owing_report(payment, "committed", None, _candidate(on.Delivered("", event.earns, True)))
     return told(payment, now, "answered", "Answered", response=event.response)
 
 

@@ -51,6 +51,8 @@ class Bid(Record):
     agent_name: str
     quote: Quote
     fee: str
+    fee_token: str | None = None
+    """What the fee would be paid in. Without it, the fee is only recorded."""
     output: str | None = None
     """What a swap would yield, in words: "0.02 WETH"."""
     state: Literal["quoted", "accepted", "delivered", "failed", "refused"] = "quoted"

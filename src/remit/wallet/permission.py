@@ -11,6 +11,7 @@ from remit.storage import Tx
 from remit.wallet import spending
 from remit.wallet.grants import Grant
 from remit.wallet.kinds import kind_named
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.plans import Order, Record
 from remit.wallet.policy import Spent
 from remit.wallet.refusals import Reason, RefusalCode
@@ -37,7 +38,7 @@ class Permission:
         """What rules a request out, whatever its amounts."""
         if self.grant and (why := self.grant.ended(self.now)):
             yield Reason(RefusalCode.GRANT_ENDED, why)
-        elif self.grant and kind not in self.grant.allow:
+        elif self.grant and kind not in (*self.grant.allow, FEE):
             yield Reason(RefusalCode.NOT_GRANTED, f"the grant {self.grant.name} does not allow `{kind}`")
 
     def against(self, chains: Sequence[Chain], chain: Chain, order: Order, costs: int) -> list[Reason]:

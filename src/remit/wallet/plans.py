@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from remit.chains.config import Token
 from remit.protocol import NATIVE
+from remit.protocol.fees import FeeName
 from remit.protocol.formats import same_address
 from remit.protocol.wire import Omittable
 
@@ -86,6 +87,27 @@ class Allowance(Record):
     amount: Units
 
 
+class AgentFee(Record):
+    """One of a quote's fees, which the wallet pays by an authorization once the work is done."""
+
+    fee: FeeName
+    chain: str
+    chain_name: str
+    token: Token
+    amount: Units
+    payee: str
+
+    def __str__(self) -> str:
+        return f"{self.token.show(self.amount)} on {self.chain_name}, to {self.payee}"
+
+    def is_within(self, approved: "AgentFee") -> bool:
+        is_same = (self.fee, self.chain, self.token) == (approved.fee, approved.chain, approved.token)
+        return is_same and same_address(self.payee, approved.payee) and self.amount <= approved.amount
+
+
+AgentFees = Annotated[tuple[AgentFee, ...], Field(exclude_if=lambda fees: not fees)]
+
+
 class Plan(Record):
     """A response that decoded and simulated well, and all that it can cost."""
 
@@ -103,6 +125,7 @@ class Plan(Record):
     """False when it calls a target that the owner trusts by name, so that only the simulation vouches."""
     warnings: tuple[str, ...] = ()
     """What else a person should know, such as a mint's permanent delegate."""
+    agent_fees: AgentFees = ()
     call: dict[str, Any] = Field(default_factory=dict)
     """What the driver needs to sign it later, as JSON. The driver alone reads it."""
     life_s: Omittable[int] = None

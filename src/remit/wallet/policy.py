@@ -9,9 +9,9 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, model_validator
 
 from remit.chains.config import Chain, Settings, Token
-from remit.protocol import NATIVE, ConfigError
+from remit.protocol import NATIVE, ConfigError, ProtocolError
 from remit.protocol.amounts import Fee, Percent
-from remit.protocol.formats import PublicKey, same_address
+from remit.protocol.formats import PublicKey, printable, same_address
 from remit.wallet.contacts import Contacts, check_any_address, is_contact_name
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Order
@@ -60,6 +60,35 @@ class PriceFloor(Settings):
         return math.ceil(whole * Fraction(10) ** order.token_out.decimals)
 
 
+class Fees(Settings):
+    """What agents may be paid, in one token that has `eip3009`: `base:USDC`, or `USDC` if only one fits."""
+
+    token: str
+    per_request: Annotated[Amount, Field(gt=0)]
+    """For `agentFee` and `devFee` together."""
+    per_day: Amount
+
+    def find_token(self, chains: Sequence[Chain]) -> tuple[Chain, Token]:
+        name = ":".join(part.strip() for part in self.token.split(":")).casefold()
+        named = [
+            (c, token) for c in chains for token in (c.native, *c.tokens) if name in _names(c, token.symbol)
+        ]
+        fitting = [
+            (chain, token) for chain, token in named if token.eip3009 and chain.id.startswith("eip155:")
+        ]
+        if len(fitting) != 1:
+            why = "has no `eip3009` setting on an EVM chain" if named else "no configured chain lists"
+            if fitting:
+                why = f"is on several chains; write one, like {fitting[0][0].name}:{fitting[0][1].symbol}"
+            raise ConfigError(f"policy.fees.token names {printable(self.token, 60)}, which {why}")
+        for setting in ("per_request", "per_day"):
+            try:
+                fitting[0][1].units(f"{getattr(self, setting):f}")
+            except ProtocolError as error:
+                raise ConfigError(f"policy.fees.{setting}: {error.problem}") from None
+        return fitting[0]
+
+
 class Policy(Settings):
     """What the wallet may sign. A stated limit refuses; what is merely not covered asks a person.
 
@@ -75,11 +104,15 @@ class Policy(Settings):
     """If given, the only tokens that may be sent or bought."""
     agents: tuple[PublicKey, ...] | None = None
     """If given, the only agents whose transactions may be signed."""
+    fees: Fees | None = None
+    """Without this, no agent is paid."""
     max_slippage: Percent = Decimal(1)
     ask: Literal["uncovered", "always", "never"] = "uncovered"
 
     def verify_names(self, chains: Sequence[Chain]) -> None:
         """A misspelt symbol would silently limit nothing, so it is an error."""
+        if self.fees:
+            self.fees.find_token(chains)
         tokens, pairs = set[str](), set[str]()
         for chain in chains:
             symbols = [token.symbol for token in (chain.native, *chain.tokens)]
@@ -106,7 +139,10 @@ class Policy(Settings):
         return merged
 
     def price_floor(self, chain: Chain, order: Order) -> PriceFloor | None:
-        return _lookup(self.price_floors, chain, f"{order.token_in.symbol}/{order.token_out.symbol}")
+        return self.floor_for(chain, order.token_in.symbol, order.token_out.symbol)
+
+    def floor_for(self, chain: Chain, sold: str, bought: str) -> PriceFloor | None:
+        return _lookup(self.price_floors, chain, f"{sold}/{bought}")
 
     def left_today(self, chains: Sequence[Chain], chain: Chain, token: Token, spent: Spent) -> int | None:
         """What remains of this token's budget in base units, or None if it has no budget."""

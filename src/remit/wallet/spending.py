@@ -7,12 +7,15 @@ from collections import Counter
 
 from remit.protocol import NATIVE
 from remit.storage import Row, Tx
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.lifecycle import DAY_S
 from remit.wallet.payments import WATCHED, Payment
 from remit.wallet.policy import Spent
 
 OWNER = ""
 """The scope of the policy's budgets, against which every payment counts."""
+AGENT_FEES = "agent fees"
+"""The scope of the policy's `fees`."""
 
 _UNTIL_SETTLED = 1e18
 _CHARGES = "SELECT scope, chain, token, units FROM wallet_charges"
@@ -71,6 +74,13 @@ def _charges(payment: Payment) -> tuple[bool, dict[tuple[str, str, str], int]]:
         amounts, fees = scopes_of(payment.grant)
         charges[amounts, receipt.chain, receipt.order.token_in.address] = receipt.amount_charged
         charges[fees, receipt.chain, NATIVE] = receipt.costs_charged
+    if receipt.order.kind == FEE:
+        charges[AGENT_FEES, receipt.chain, receipt.order.token_in.address] = receipt.amount_charged
+    for fee in receipt.plan.agent_fees if is_open else ():  # Reserved until they are payments of their own.
+        shared = (OWNER, scopes_of(payment.grant)[0]) if payment.grant else (OWNER,)
+        for scope in (AGENT_FEES, *(shared if fee.chain == receipt.chain else ())):
+            name = scope, fee.chain, fee.token.address
+            charges[name] = charges.get(name, 0) + fee.amount
     return is_open, charges
 
 

@@ -13,7 +13,7 @@ from remit.protocol import RemitError
 from remit.protocol.formats import same_address
 from remit.protocol.wire import Omittable
 from remit.wallet.kinds import kind_named
-from remit.wallet.plans import Change, Order, Plan, Record, Units
+from remit.wallet.plans import AgentFees, Change, Order, Plan, Record, Units
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 
 APPROVAL_TTL_S = 3600
@@ -40,6 +40,7 @@ class Bounds(Record):
     agent_fee: Decimal | None = None
     warnings: tuple[str, ...] | None = None
     life_s: Omittable[int] = None
+    agent_fees: AgentFees = ()
 
     @classmethod
     def around(cls, chain: Chain, order: Order, plan: Plan, agent_fee: Decimal | None = None) -> Self:
@@ -59,6 +60,7 @@ class Bounds(Record):
             agent_fee=agent_fee,
             warnings=plan.warnings,
             life_s=plan.life_s,
+            agent_fees=plan.agent_fees,
         )
 
     def admit(self, verdict: "Verdict") -> bool:
@@ -81,6 +83,9 @@ class Bounds(Record):
             yield f"the account rent is {coin(plan.rent)}, not {coin(self.rent)}"
         if self.agent_fee is not None and (new.agent_fee or 0) > self.agent_fee:
             yield f"the agent's fee is {new.agent_fee:f}, not {self.agent_fee:f}"
+        for fee in plan.agent_fees:
+            if not any(map(fee.is_within, self.agent_fees)):
+                yield f"a fee of {fee} was not shown"
         if self.via not in (None, plan.via):
             yield f"it goes through {plan.via or 'no contract'}, not {self.via or 'directly'}"
         elif self.spenders is not None and not set(new.spenders or ()) <= set(self.spenders):
@@ -228,7 +233,10 @@ def describe(
         lines.append(("Network fee", f"at most {chain.native.show(bounds.network_fee)}"))
     if plan.rent:
         lines.append(("Account rent", chain.native.show(plan.rent)))
-    if agent_fee:
+    for fee in plan.agent_fees:
+        label = "Agent's fee" if fee.fee == "agentFee" else "Developer's fee"
+        lines.append((label, f"{fee}, paid once this is confirmed"))
+    if agent_fee and not plan.agent_fees:
         lines.append(("Agent's fee", f"{agent_fee:f}, recorded by the hub and not paid by this transaction"))
     if not plan.decoded:
         lines.append(

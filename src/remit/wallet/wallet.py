@@ -23,6 +23,7 @@ from remit.wallet.contacts import Contacts, WrittenContacts
 from remit.wallet.control import Control
 from remit.wallet.directory import Directory
 from remit.wallet.driver import reading_replies
+from remit.wallet.fees import FeeRules
 from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.courier import Courier
 from remit.wallet.notices.outbox import Outbox
@@ -71,7 +72,8 @@ class Wallet(Directory):
         self.contacts.verify_names(self.policy.recipients)
         self.accounts = open_accounts(self.chains, signers, decoders)
         self.default_chain = default_chain and self.account(default_chain).chain.name
-        self._checks = Checks(self.chains, self.accounts, self.policy, self.contacts)
+        self.fees = FeeRules(self.chains, self.policy)
+        self._checks = Checks(self.chains, self.accounts, self.policy, self.contacts, self.fees)
         self.books = Books(open_database(store))
         self.books.upgrades.append(partial(upgrade.move_wallet, self.chains))
         self.outbox = Outbox(self.books, self.chains, self.policy)
@@ -374,6 +376,10 @@ class Wallet(Directory):
         """The records that are at these stages now, oldest first."""
         await self.books.sweep()
         return await self.books.read(lambda tx: records.where(tx, f"{records.at_stage(stages)} ORDER BY seq"))
+
+    async def frees_funds(self, account: Account) -> bool:
+        """Look an account's open authorizations up. True if some have been used, or have ended."""
+        return await self._teller(account.chain.id, account.address).frees_funds()
 
     def teller_of(self, receipt: Receipt) -> Teller:
         return self._teller(receipt.chain, receipt.order.account)

@@ -8,11 +8,11 @@ from eth_abi.abi import encode
 from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
 
-from remit.chains.config import Chain, Token
+from remit.chains.config import Token
 from remit.chains.evm.abi import Function, unhex
 from remit.chains.evm.transactions import checked_signature
 from remit.chains.evm.typed_data import TypedData, signing_bytes, struct_hash
-from remit.protocol import ConfigError, FeeAsset
+from remit.protocol import ConfigError
 
 AUTHORIZATION_STATE = Function("authorizationState", "address", "bytes32")
 DOMAIN_SEPARATOR = Function("DOMAIN_SEPARATOR")
@@ -40,14 +40,6 @@ def domain_of(chain_number: int, token: Token) -> dict[str, Any]:
         raise ConfigError(f"{token.symbol} has no `eip3009` setting, so it cannot be paid by authorization")
     names = token.eip3009.model_dump()
     return names | {"chainId": chain_number, "verifyingContract": to_checksum_address(token.address)}
-
-
-def fee_asset(chain: Chain, token: Token) -> FeeAsset:
-    """A token that has `eip3009`, as an intent names it."""
-    assert token.eip3009
-    return FeeAsset(
-        chain=chain.id, token=token.address, decimals=token.decimals, **token.eip3009.model_dump()
-    )
 
 
 def domain_separator(chain_number: int, token: Token) -> bytes:
