@@ -136,6 +136,22 @@ async def test_only_an_agents_own_faults_count_and_they_fade(store, monkeypatch)
         assert str(await record(swap())) == "served you 2 times"
 
 
+async def test_an_excuse_that_an_agent_provoked_counts_once_a_rival_has_passed():
+    sly, honest = trader(101), trader(100)
+
+    def thrifty(delivery):
+        if delivery.response.agent_id == sly.public_key:
+            raise RemitError("too much gas", code="network_fee_too_high")
+
+    async with market(sly) as (hub, client):
+        with pytest.raises(IntentFailed):
+            await client.submit(swap(), check=thrifty)
+        assert await client.track_records(swap()) == {}
+        async with honest.connected(hub.url):
+            await client.submit(swap(), check=thrifty)
+        assert str((await client.track_records(swap()))[sly.public_key]) == "1 recent fault"
+
+
 @pytest.mark.parametrize("code", ["timeout", "agent_gone", "wrong_recipient"])
 async def test_a_hubs_word_takes_nothing_from_a_proven_agent(code, monkeypatch):
     honest = trader(100)

@@ -29,3 +29,8 @@ NO_FAULT_CODES = frozenset(
 
 SILENCE_CODES = frozenset({"timeout", "agent_gone", "invalid_response"})
 """With these a hub says that no answer of the agent's came. It can show nothing that the agent signed."""
+
+PROVOKABLE_CODES = frozenset(
+    {"quote_expired", "wrong_chain", "network_fee_too_high", "insufficient_funds", "no_code"}
+)
+"""No-fault codes that an agent can bring about. A client counts one once a rival has passed instead."""

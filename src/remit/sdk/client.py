@@ -22,8 +22,9 @@ from remit.protocol.frames import AgentInfo, Progress, Result, key_set
 from remit.sdk.events import IntentFailed
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
+from remit.sdk.offers import FeeValue, Offers
 from remit.sdk.orders import Orders
-from remit.sdk.round import Check, FeeValue, OnEvent, Round, RoundContext, Screen
+from remit.sdk.round import Check, OnEvent, Round, RoundContext, Screen
 from remit.sdk.track_records import TrackRecord, TrackRecords, skill_of
 from remit.storage import MEMORY, Store, open_database
 from remit.support.recent import Recent
@@ -131,10 +132,10 @@ class Client:
         async def gather(round: Round) -> list[Quote]:
             await round.gather()
             order = round.order
-            size = len(order.intent.token) + sum(len(offer.quote.token) for offer in round.offers)
+            size = len(order.intent.token) + sum(len(offer.quote.token) for offer in round.offers.ranked)
             self._quoted.put(order.intent.message.id, round, size + (2**16 if order.context else 0))
             standing = [order.standing.quote.message] if order.standing else []
-            return standing + [offer.quote.message for offer in round.usable() if offer.is_genuine()]
+            return standing + [offer.quote.message for offer in round.offers.usable() if offer.is_genuine()]
 
         try:
             return await self._place(intent, key, on_event, fee_value, gather)
@@ -151,7 +152,7 @@ class Client:
         order = round.order
         await round.shared.orders.reload(order)
         if not order.standing and not order.has_tried(quote.agent_id or ""):
-            offer = next((each for each in round.offers if each.quote.message == quote), None)
+            offer = next((each for each in round.offers.ranked if each.quote.message == quote), None)
             if offer is None or not offer.is_genuine():
                 raise RemitError("this is not one of the quotes that came", code="unknown_quote")
             if quote.expired(time.time()):
@@ -222,8 +223,9 @@ class Client:
         shared = await self._open()
         while True:
             order = await shared.orders.place(intent, key)
+            offers = Offers(order, await shared.records.of(skill_of(intent)), self._allowed_agents, fee_value)
             try:
-                return await work(Round(shared, order, on_event, fee_value))
+                return await work(Round(shared, order, offers, on_event))
             except IntentFailed:
                 # An intent from before a crash may simply have run out. Then the caller's is the one to try.
                 if not (await shared.orders.release(order) and order.resumed):

@@ -7,10 +7,9 @@ import asyncio
 import inspect
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from decimal import Decimal
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from remit.protocol import (
@@ -27,17 +26,18 @@ from remit.protocol import (
     Signed,
     verify,
 )
-from remit.protocol.blame import SILENCE_CODES
+from remit.protocol.blame import PROVOKABLE_CODES, SILENCE_CODES
 from remit.protocol.delivery import check_acceptance, check_quote
 from remit.protocol.formats import printable
-from remit.protocol.frames import MAX_KEPT_AGENTS, AttemptView, BidView, Progress, Result
-from remit.protocol.ranking import falls_back, rank, time_for
+from remit.protocol.frames import AttemptView, Progress, Result
+from remit.protocol.ranking import falls_back, time_for
 from remit.protocol.signing import recall
 from remit.sdk.choice import Choice, ReceivedQuote, choose
 from remit.sdk.events import Event, EventKind, FailedAttempt, IntentFailed
 from remit.sdk.link import HubError, plain_code
+from remit.sdk.offers import Offers
 from remit.sdk.orders import Attempt, Order, Orders
-from remit.sdk.track_records import NEWCOMER, Evidence, TrackRecord, TrackRecords, skill_of
+from remit.sdk.track_records import Evidence, TrackRecords, skill_of
 from remit.sdk.updates import UpdateReader
 from remit.storage import StorageError
 
@@ -46,10 +46,8 @@ log = logging.getLogger("remit.sdk")
 T = TypeVar("T")
 Check = Callable[[Delivery], Awaitable[object] | None]
 Screen = Callable[[Quote], Awaitable[object] | None]
-FeeValue = Callable[[Quote], int]
 OnEvent = Callable[[Event], object]
 
-_MAX_WATCHED_BIDS = 1000
 _USUAL_ATTEMPTS = 5
 """What a hub is taken to allow if it does not say."""
 _TIME_TO_SIGN_S = 2
@@ -74,14 +72,8 @@ class RoundContext:
 class Round:
     shared: RoundContext
     order: Order
+    offers: Offers
     on_event: OnEvent | None
-    fee_value: FeeValue | None = None
-    offers: list[ReceivedQuote] = field(default_factory=list)
-    """The last quotes that the hub gave, best first."""
-    _seen: dict[str, ReceivedQuote | None] = field(default_factory=dict)
-    _skipped: dict[str, str] = field(default_factory=dict)
-    """Why the caller ruled a quote out, by its digest."""
-    _records: Mapping[str, TrackRecord] | None = None
     _hub_attempts: int = _USUAL_ATTEMPTS
     _choice: Choice | None = None
     _began_at: float | None = None
@@ -107,9 +99,7 @@ class Round:
 
     async def _choose(self, screen: Screen | None) -> Choice:
         self._began_at = self._began_at or time.monotonic()
-        while offers := [
-            o for o in self.usable() if o.genuine is not False and o.quote.digest not in self._skipped
-        ]:
+        while offers := self.offers.usable():
             choice = choose(
                 self.order.intent.message,
                 offers,
@@ -122,14 +112,10 @@ class Round:
             if (offer := choice.offer).is_genuine():
                 if not (refusal := await _refusal(screen, offer.quote.message)):
                     return choice
-                self._skipped[offer.quote.digest] = f"{offer.agent_name}: {refusal.message}"
+                self.offers.skipped[offer.quote.digest] = f"{offer.agent_name}: {refusal.message}"
                 self._emit("skipped", offer, refusal.code, refusal.message)
-        why = "; ".join([*self._skipped.values()][:5])
+        why = "; ".join([*self.offers.skipped.values()][:5])
         raise self.failed("no_quotes", why or "each quote is expired by this machine's clock, or not allowed")
-
-    def _rank(self, offer: ReceivedQuote) -> tuple[int, Decimal]:
-        quote = offer.quote.message
-        return rank(self.order.intent.message, quote, self.fee_value(quote) if self.fee_value else 0)
 
     async def gather(self) -> None:
         """Send the intent, or send it again, and learn where it stands. Raises if it has failed."""
@@ -139,10 +125,8 @@ class Round:
         frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
         if allowed is not None and len(allowed) <= 1024:
             frame["agents"] = sorted(allowed)
-        if self._records is None:
-            self._records = await self.shared.records.of(skill_of(order.intent.message))
-        if proven := [(-r.credit, agent_id) for agent_id, r in self._records.items() if r.proven]:
-            frame["keep"] = [agent_id for _, agent_id in sorted(proven)[:MAX_KEPT_AGENTS]]
+        if keep := self.offers.agents_to_keep():
+            frame["keep"] = keep
         try:
             result = await self._ask(frame, on_progress=self._progress)
         except HubError as error:
@@ -155,18 +139,11 @@ class Round:
             raise HubError("the hub's answer has no job", code="invalid_message")
         self._acknowledged()
         self._hub_attempts = result.get("maxAttempts", _USUAL_ATTEMPTS)
-        offers = filter(None, map(self._read_bid, job["quotes"]))
-        self.offers = sorted(offers, key=self._rank)
+        self._tell_quotes(self.offers.replace(job["quotes"]))
         for view in job["attempts"]:
             await self._adopt(view)
         if job["state"] == "failed" and not order.standing:
             raise self.failed(plain_code(job.get("code", "")), printable(job.get("message", ""), 1500))
-
-    def usable(self) -> list[ReceivedQuote]:
-        now, order = time.time(), self.order
-        return [
-            o for o in self.offers if not o.quote.message.expired(now) and not order.has_tried(o.quote.signer)
-        ]
 
     async def accept(self, offer: ReceivedQuote) -> None:
         quote, deadline = offer.quote, self.order.intent.message.metadata.deadline
@@ -206,6 +183,10 @@ class Round:
             await self.shared.orders.reload(order)
             return None
         await self._note(attempt, "served")
+        for earlier in order.attempts[:-1]:
+            said = earlier.outcome and earlier.outcome.message
+            if said and said.status == "refused" and said.code in PROVOKABLE_CODES and not earlier.response:
+                await self._note(earlier, "fault")
         self._emit("delivered", attempt)
         return delivery
 
@@ -275,9 +256,6 @@ class Round:
 
         return await self._ask(frame | {"watch": True}, job_s=job_s, on_progress=tell)
 
-    def _record(self, agent_id: str) -> TrackRecord:
-        return (self._records or {}).get(agent_id, NEWCOMER)
-
     async def _note(self, attempt: Attempt, evidence: Evidence) -> None:
         quote = attempt.quote
         await self.shared.records.note(
@@ -286,10 +264,8 @@ class Round:
 
     async def _note_silence(self, attempt: Attempt, since: float) -> None:
         """A hub's word alone takes nothing from a proven agent. A wait on this client's own clock does."""
-        if (
-            not self._record(attempt.quote.signer).proven
-            or time.monotonic() - since >= self.shared.patience_s
-        ):
+        has_waited = time.monotonic() - since >= self.shared.patience_s
+        if has_waited or not self.offers.record_of(attempt.quote.signer).proven:
             await self._note(attempt, "fault")
 
     async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> None:
@@ -331,28 +307,18 @@ class Round:
 
     def _progress(self, frame: Progress) -> None:
         self._acknowledged()
-        if "bid" in frame and len(self._seen) < _MAX_WATCHED_BIDS:
-            self._read_bid(frame["bid"])
+        if "bid" in frame:
+            self._tell_quotes(self.offers.watch(frame["bid"]))
+
+    def _tell_quotes(self, offers: list[ReceivedQuote]) -> None:
+        for offer in offers:
+            if self.on_event and offer.is_genuine():
+                self._emit("quote", offer)
 
     def _acknowledged(self) -> None:
         if not self._submitted:
             self._submitted = True
             self._emit("submitted")
-
-    def _read_bid(self, view: BidView) -> ReceivedQuote | None:
-        """Read a bid. None unless it meets this intent's terms and its agent is allowed."""
-        token, allowed = view["quote"], self.shared.allowed_agents
-        if token not in self._seen:
-            self._seen[token] = None
-            with suppress(ProtocolError):
-                quote, name = recall(token, Quote), printable(view["agentName"], 100)
-                offer = ReceivedQuote(quote, name, self._record(quote.signer), time.time())
-                check_quote(self.order.intent, offer.quote)
-                if allowed is None or offer.quote.signer in allowed:
-                    self._seen[token] = offer
-                    if self.on_event and offer.is_genuine():
-                        self._emit("quote", offer)
-        return self._seen[token]
 
     def _emit(
         self,
@@ -366,9 +332,8 @@ class Round:
             event = Event(kind, intent_id)
             if about:
                 agent_id, quote = about.quote.signer, about.quote.message
-                event = Event(
-                    kind, intent_id, agent_id, about.agent_name, quote, code, why, self._record(agent_id)
-                )
+                record = self.offers.record_of(agent_id)
+                event = Event(kind, intent_id, agent_id, about.agent_name, quote, code, why, record)
             try:
                 self.on_event(event)
             except Exception:
