@@ -37,5 +37,7 @@ def test_every_error_code_of_the_hub_and_the_sdk_is_in_the_manual():
     source = "".join(
         path.read_text() for part in ("hub", "sdk") for path in (root / "src/remit" / part).glob("*.py")
     )
-    manual = "".join((root / "docs" / page).read_text() for page in ("protocol.md", "agents.md", "hub.md"))
+    manual = "".join(
+        (root / "docs" / page).read_text() for page in ("protocol.md", "agents.md", "hub.md", "errors.md")
+    )
     assert [code for code in set(re.findall(r'code="(\w+)"', source)) if f"`{code}`" not in manual] == []
