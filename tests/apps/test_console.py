@@ -183,6 +183,7 @@ async def test_a_swap_by_keyboard_on_a_phone_through_slow_blocks_and_a_reorganis
             ["Refused", "Chosen", "Quoted"]
         )
         await expect(region(page, "Quotes")).to_contain_text("and not this wallet")
+        await expect(region(page, "Quotes")).to_contain_text(re.compile("New to you|Served you"))
         assert not re.search(r"\.\d{9}", await region(page, "Preview").inner_text())
         await look(page, "preview")
 
