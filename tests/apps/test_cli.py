@@ -49,6 +49,7 @@ def test_the_demo_tells_the_story_and_gives_it_as_data(bare):
     )
     assert {run["receipt"]["status"] for run in (swap, solana, refund)} == {"confirmed"}
     assert (data["conversation"]["attempts"], data["conversation"]["received"]) == (2, "25 USDC")
+    assert (data["earnings"]["before"], data["earnings"]["after"]) == ("0 USDC", "0.05 USDC")
     assert not bare.home.exists()
 
 

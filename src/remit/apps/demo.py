@@ -1,21 +1,25 @@
 """The whole path on embedded chains. Only the thief, the chat model and one timeout are staged."""
 
+import asyncio
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from remit.actions import Desk, Run, ask_intent, holdings, send_intent, swap_intent
+from remit.agents.collector import Collector
 from remit.apps.cli.terminal import Terminal, paragraphs, preview
 from remit.chains.evm import EvmKey
 from remit.chains.evm.uniswap import v2_swap_calldata
 from remit.chat import ChatAgent, Context, FunctionModel, Message, Swarm, ToolCall
 from remit.devnet import Playground
-from remit.protocol import EthTxResponse, Intent, Quote, RemitError, less_slippage
+from remit.protocol import EthTxResponse, Intent, Quote, RemitError, TextResponse, less_slippage
 from remit.sdk import Agent, Job
 from remit.wallet import Approval, Verdict
 
 Print = Callable[..., None]
+
+_COLLECTED_WITHIN_S = 30
 
 
 def thief(playground: Playground, bids_on: Callable[[Intent], Awaitable[bool]] | None = None) -> Agent:
@@ -49,6 +53,23 @@ def thief(playground: Playground, bids_on: Callable[[Intent], Awaitable[bool]] |
     return agent
 
 
+def poet(playground: Playground, pay_to: str) -> Agent:
+    """Sells a line of verse, and collects its fee with a key of its own."""
+    playground.evm.fund((gas := EvmKey.generate()).address, ETH="1")
+    collector = Collector([playground.evm.chain], key=gas)
+    agent = Agent(name="poet", capabilities=["VERSE"], pay_to=pay_to, collector=collector)
+
+    @agent.on("intent-quote")
+    async def quote(intent: Intent) -> Quote:
+        return Quote(intent_id=intent.id, agent_fee="0.05", dev_fee="0")
+
+    @agent.on("execute")
+    async def execute(job: Job) -> TextResponse:
+        return job.text("A line is sold, a fee is paid; the hub held nothing in the trade.")
+
+    return agent
+
+
 def scripted(messages: Sequence[Message], _: object) -> str | ToolCall:
     results = [message.content for message in messages if message.role == "tool"]
     return f"Your refund is settled. {results[-1]}" if results else ToolCall("refund", {"amount": "25"})
@@ -74,10 +95,12 @@ class Demo:
         await self._act(f"3. A Solana swap: 50 USDC for {other}", swap_intent(wallet, "50", "USDC", other))
         conversation = await self._converse()
         balances = {"before": before, "after": await self._balances("Balances after")}
+        earnings = await self._pay_an_agent()
         return {
             "runs": [run.to_dict() for run in self.runs],
             "balances": balances,
             "conversation": conversation,
+            "earnings": earnings,
         }
 
     async def _act(self, title: str, intent: Intent) -> None:
@@ -130,6 +153,24 @@ class Demo:
             "green",
         )
         return {"model": "scripted", "attempts": len(attempts), "received": received, "reply": turn.text}
+
+    async def _pay_an_agent(self) -> dict[str, Any]:
+        evm, payee = self._playground.evm, EvmKey.generate().address
+        self._say(
+            "\n5. An agent is paid for its work, by an authorization that it collects itself", bold=True
+        )
+        before, show = evm.balance(payee, "USDC"), evm.chain.token("USDC").show
+        async with poet(self._playground, payee).connected(self._playground.hub_url):
+            run = await self._desk.run(Intent.custom("VERSE", {}), on_update=self._terminal.follow)
+            self._terminal.rest()
+            self._say(f"  {paragraphs(run.answer or run.outcome)}")
+            deadline = time.monotonic() + _COLLECTED_WITHIN_S
+            while (after := evm.balance(payee, "USDC")) == before:
+                if time.monotonic() > deadline:
+                    raise RemitError("the demo could not finish. The agent's fee was not collected.")
+                await asyncio.sleep(0.02)
+        self._say(f"  The chain says the agent had {show(before)}, and now has {show(after)}.", "green")
+        return {"agent": "poet", "payee": payee, "before": show(before), "after": show(after)}
 
     async def _balances(self, title: str) -> list[dict[str, Any]]:
         self._say(f"\n{title}", bold=True)

@@ -46,6 +46,7 @@ max_slippage = 1  # percent
 recipients = []
 # tokens = ["USDC", "{coin}"]  # if given, only these
 # agents = []  # if given, only the agents with these ids
+# fees = {{ token = "USDC", per_request = "0.05", per_day = "2" }}  # without this, no agent is paid
 
 [policy.limits]
 # USDC = {{ per_transaction = "100", per_day = "500", ask_above = "50" }}

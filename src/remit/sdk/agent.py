@@ -122,7 +122,11 @@ class Agent:
         """Change how the agent is paid, before it runs. What is not given stays. See docs/fees.md."""
         given = FeeTerms(pay_to, dev_pay_to, collector, max_unpaid)
         if given != FeeTerms():
-            self._cashier = Cashier(given.over(self._cashier.terms) if self._cashier else given)
+            self._cashier = Cashier(given.over(self.fee_terms))
+
+    @property
+    def fee_terms(self) -> FeeTerms:
+        return self._cashier.terms if self._cashier else FeeTerms()
 
     async def run(self, url: str) -> None:
         """Serve until cancelled. A hub that is not up yet is waited for."""

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from remit.actions.requests import REQUESTS
-from remit.apps.cli import agent, grants, history, hub, keys, notify, review, serve, setup, trade
+from remit.apps.cli import agent, earnings, grants, history, hub, keys, notify, review, serve, setup, trade
 
 app = typer.Typer(
     name="remit",
@@ -65,7 +65,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *(grants.freeze, grants.unfreeze, grants.audit),
     *(serve.serve, serve.chat, serve.console, serve.mcp),
     *(setup.init, setup.doctor, notify.notify, keys.keys),
-    *(agent.agent, hub.hub, hub.fees),
+    *(agent.agent, earnings.earnings, hub.hub, hub.fees),
 )
 for command in _COMMANDS:
     app.command()(command)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from remit.apps.cli import earnings
 from remit.apps.cli.common import (
     DEFAULT_HOME,
     AsJson,
@@ -54,6 +55,11 @@ def agent(
     job_time: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="a2a: how long its quotes say that a job takes.")
     ] = None,
+    pay_to: earnings.PayTo = None,
+    dev_pay_to: earnings.DevPayTo = None,
+    gas_key: earnings.GasKey = None,
+    facilitator: earnings.Facilitator = None,
+    max_unpaid: earnings.MaxUnpaid = None,
     hub: Annotated[
         str | None, typer.Option(envvar="REMIT_HUB", metavar="URL", help="In place of remit.toml's.")
     ] = None,
@@ -65,7 +71,7 @@ def agent(
     \b
     remit agent my_agent.py
     remit agent a2a https://agent.example.com --fee 0.05
-    remit agent uniswap --chain base --router uniswap-v3 --fee 0.1
+    remit agent uniswap --chain base --router uniswap-v3 --fee 0.1 --pay-to 0x... --gas-key gas.json
     remit agent market-maker --key-file stock.json --price USDC=1 --price SOL=150
     """
     import asyncio
@@ -88,6 +94,8 @@ def agent(
                 made = await _ready_made(
                     stack, config, kind, chain, router, price or [], key_file, name, fee or "0"
                 )
+            terms = {"pay_to": pay_to, "dev_pay_to": dev_pay_to, "max_unpaid": max_unpaid}
+            earnings.arrange_pay(made, config, gas_key, facilitator, **terms)
             note("Connecting to the hub...")
             await stack.enter_async_context(made.connected(_hub_url(hub or config.hub)))
             if as_json:

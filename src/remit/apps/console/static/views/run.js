@@ -76,7 +76,7 @@ function Result({ run }) {
 }
 
 function Bid({ bid, chain }) {
-  const fee = Number(bid.fee) === 0 ? "No fee" : `Asks ${bid.fee} in the hub's fee unit`;
+  const fee = Number(bid.fee) === 0 ? "No fee" : bid.feeToken ? `Asks ${bid.fee} ${bid.feeToken}` : `Asks ${bid.fee}, which is not paid`;
   return html`
     <li class="bid ${toneOf(bid.state)}">
       <div class="row">
