@@ -234,7 +234,7 @@ def describe(
     if plan.rent:
         lines.append(("Account rent", chain.native.show(plan.rent)))
     for fee in plan.agent_fees:
-        label = "Agent's fee" if fee.fee == "agentFee" else "Developer's fee"
+        label = "Agent's fee" if fee.fee == "agentFee" else "Dev's fee"
         lines.append((label, f"{fee}, paid once this is confirmed"))
     if agent_fee and not plan.agent_fees:
         lines.append(("Agent's fee", f"{agent_fee:f}, recorded by the hub and not paid by this transaction"))

@@ -35,7 +35,10 @@ export function BatchDialog({ runs, onClose }) {
   }
 
   const leaving = totals(runs.map(({ chain, verdict: { order } }) => [chain, order.amount, order.tokenIn]));
-  const fees = totals(runs.map(({ chain, verdict: { bounds, coin } }) => [chain, BigInt(bounds.networkFee) + BigInt(bounds.rent), coin]));
+  const fees = totals(runs.flatMap(({ chain, verdict: { bounds, coin } }) => [
+    [chain, BigInt(bounds.networkFee) + BigInt(bounds.rent), coin],
+    ...(bounds.agentFees ?? []).map(({ chainName, amount, token }) => [chainName, amount, token]),
+  ]));
   const total = (exact) => ([amount, name]) => html`<p><${Amount} value=${amount} exact=${exact} /> ${name}</p>`;
   return html`
     <${Dialog} title="Approve ${count(runs.length, "request")}" onClose=${onClose}>
@@ -58,6 +61,7 @@ function Row({ run, result }) {
   const arrives = run.kind === "swap" && verdict.lines.find(({ label }) => label === "Arrives");
   const cautions = [
     ...verdict.lines.filter(({ label }) => label === "Warning").map(({ text }) => text),
+    ...(verdict.bounds.agentFees ?? []).map(({ amount, token, payee }) => `a fee of ${whole(amount, token.decimals)} ${token.symbol} goes to ${payee}`),
     ...verdict.reasons.map(({ message }) => message),
   ];
   return html`
