@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 
+import aiohttp
 import pytest
 
 from remit import ConfigError, Desk, Intent, RemitError
@@ -175,9 +176,10 @@ async def test_a_freeze_lists_what_is_live_undoes_the_rest_and_survives_a_restar
     owner.net.evm.resume_mining()
     desk = (await owner.start()).desk
     swap = await desk.resume("swap")
-    assert (swap.status, [each.role for each in swap.receipt.transactions]) == (
+    assert (swap.status, swap.receipt.action, swap.receipt.transactions[-1].undoes) == (
         "cancelled",
-        ["approve", "revoke"],
+        None,
+        True,
     )
     assert (await send(desk, "1", key="new")).problem.code == "frozen"
     assert await code_of(desk.approve(waiting.request_id, by="sam")) == "frozen"
@@ -214,3 +216,62 @@ async def test_a_misspelt_grant_is_an_error(owner, terms, cause):
 def test_a_token_goes_in_clear_only_to_this_machine():
     with pytest.raises(ConfigError, match="https://"):
         Desk.connect("http://wallet.example", "remit_x")
+
+
+async def test_replacing_a_grant_stops_what_its_old_token_has_under_way(owner):
+    agent = await owner.agent()
+    owner.net.evm.pause_mining()
+    await agent.run(swap_intent(agent.wallet, "10", "USDC", "WETH"), key="k", wait_s=0)
+    await owner.grant(allow=["ask"])
+    owner.net.evm.resume_mining()
+    assert ((await owner.desk.resume("grant:agent:k")).status, owner.paid(owner.key.address)) == (
+        "cancelled",
+        1000,
+    )
+
+
+async def test_a_retry_can_be_held_for_the_owner(owner):
+    agent = await owner.agent()
+    await send(agent, "1", key="k", confirm="later")
+    await agent.cancel("k")
+    assert ((await agent.retry("k", confirm="later")).status, owner.paid()) == ("waiting", 0)
+
+
+async def test_a_grant_speeds_up_only_within_the_fee_that_was_approved(owner):
+    agent = await owner.agent()
+    waiting = await send(agent, "1", owner.stranger, "k")
+    owner.net.evm.pause_mining()
+    await owner.desk.approve(waiting.request_id, by="sam", wait_s=0)
+    with pytest.raises(RemitError, match="more than was approved"):
+        for _ in range(8):
+            await agent.speed_up("k")
+    assert (await agent.get("k")).receipt.plan.network_fee <= waiting.verdict.bounds.network_fee
+
+
+async def test_a_signers_own_words_never_reach_a_grant(owner):
+    async def fail_after_the_approval():
+        if owner.key.signatures:
+            raise ConfigError("cannot unlock /the/owners/key.json", code="key_locked")
+
+    agent, owner.key.before_signing = await owner.agent(), fail_after_the_approval
+    await agent.run(swap_intent(agent.wallet, "10", "USDC", "WETH"), key="k", wait_s=0)
+    assert "/the/owners" in (await owner.desk.resume("grant:agent:k")).outcome
+    runs = [await agent.get("k"), await send(agent, "1")]
+    assert [(run.status, "/the/owners" in json.dumps(run.to_dict())) for run in runs] == [
+        ("pending", False),
+        ("failed", False),
+    ]
+
+
+async def test_an_error_after_a_lost_reply_is_not_taken_for_a_refusal(owner, monkeypatch):
+    async def lose_one(reply, read=aiohttp.ClientResponse.json):
+        monkeypatch.undo()
+        await read(reply)
+        await owner.control.revoke("agent", by="sam")
+        raise aiohttp.ServerDisconnectedError
+
+    agent = await owner.agent()
+    monkeypatch.setattr(aiohttp.ClientResponse, "json", lose_one)
+    with pytest.raises(RemitError, match=r"may have been taken.*under the key k") as error:
+        await send(agent, "2", key="k")
+    assert (error.value.code, owner.paid()) == ("service_unavailable", 2)

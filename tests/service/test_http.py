@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from functools import partial
 
 import aiohttp
 import httpx2
@@ -11,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from remit import ConfigError
 from remit.apps.service import Address
+from remit.support.serving import BoundedServer
 from tests.support.servers import certificate, free_port
 
 SEND = {"amount": 5, "token": "usdc", "to": "bob", "key": 1042}
@@ -107,3 +109,22 @@ async def test_mcp_on_the_same_port_works_within_the_callers_grant(unstarted):
     assert [each.structured_content.get("code") for each in results] == [None, "over_grant_limit"]
     assert ((await owner.desk.get("grant:agent:mcp:1042")).status, owner.paid()) == ("confirmed", 5)
     await owner.stack.aclose()  # The MCP SDK must be left by the task that entered it.
+
+
+async def test_neither_a_stranger_nor_a_grant_can_take_every_connection(unstarted, monkeypatch):
+    monkeypatch.setattr("remit.apps.service.server.BoundedServer", partial(BoundedServer, max_connections=8))
+    monkeypatch.setattr("remit.apps.service.server.MAX_OPEN", 1)
+    owner, idle = await unstarted.start(), []
+    for _ in range(12):
+        idle.append((await asyncio.open_connection("127.0.0.1", owner.url.split(":")[2]))[1])
+        idle[-1].write(b"POST /healthz HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 9\r\n\r\n")
+        await asyncio.sleep(0.01)
+    assert (await owner.call("get", "/v1/pending", owner.token))[0] == 200
+    for writer in idle:
+        writer.close()
+
+    owner.net.evm.pause_mining()
+    token = await owner.grant()
+    both = (owner.call("post", "/v1/requests/send", token, json=SEND | {"wait": 0.5}) for _ in range(2))
+    assert sorted(status for status, _ in await asyncio.gather(*both)) == [200, 429]
+    assert (await owner.http.get("/v1/pending")).headers["WWW-Authenticate"] == "Bearer"

@@ -50,11 +50,7 @@ class Auction:
         """Ask a question again as a new intent. Resume a custom task, since its agent may have acted."""
         payment = self._claim.payment
         if payment.grant:
-            allowed = await self._wallet.books.read(
-                lambda tx: permission.read(tx, payment.grant, time.time())
-            )
-            if reasons := list(allowed.against_kind(payment.kind)):
-                raise Refused.of(reasons)
+            await self._wallet.books.read(lambda tx: permission.require_kind(tx, payment.grant, payment.kind))
         if self._is_repeat and payment.kind == "ask":
             self._intent = _renewed(self._intent)
         self._begin()

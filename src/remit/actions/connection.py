@@ -54,13 +54,19 @@ class ServiceLink:
                 yield line
 
     async def _call(self, method: str, path: str, repeat: bool, **request: Any) -> Any:
-        deadline, pause_s = time.monotonic() + _PATIENCE_S, 0.1
+        """Once a POST may have been acted on, no later error is passed off as its answer."""
+        deadline, pause_s, in_doubt = time.monotonic() + _PATIENCE_S, 0.1, False
         while True:
             try:
                 async with self._exchange(method, path, **request) as reply:
                     return await reply.json()
-            except (ServiceUnavailable, _TryAgain) as error:
-                if time.monotonic() + pause_s > deadline or not (repeat or isinstance(error, _TryAgain)):
+            except RemitError as error:
+                is_lost = isinstance(error, ServiceUnavailable)
+                in_doubt |= is_lost and method == "POST"
+                may_repeat = isinstance(error, _TryAgain) or (is_lost and repeat)
+                if not may_repeat or time.monotonic() + pause_s > deadline:
+                    if in_doubt and not is_lost:
+                        raise ServiceUnavailable(f"an answer was lost, and then: {error.message}") from None
                     raise
             await asyncio.sleep(pause_s)
             pause_s *= 2
@@ -91,6 +97,8 @@ async def _error_in(reply: aiohttp.ClientResponse) -> RemitError:
         code, message = str(error["code"]), printable(error["message"], 2000)
     except (aiohttp.ContentTypeError, LookupError, TypeError, ValueError):
         return ServiceUnavailable(f"{reply.url.origin()} answered HTTP {reply.status}, and not as Remit does")
+    if reply.status >= 500 and reply.method == "POST":
+        return ServiceUnavailable(message)
     if code == ProtocolError.code:
         return ProtocolError(message)
     kinds: dict[int, type[RemitError]] = {

@@ -251,9 +251,14 @@ class Desk:
         payment = await self._books.find(key)
         return Run.of(payment) if payment else None
 
-    async def pending(self) -> list[Run]:
+    async def pending(self, *, grant: str | None = None) -> list[Run]:
         """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
-        return [*map(Run.of, await self.wallet.payments_at(Stage.WAITING, Stage.APPROVED, Stage.SIGNED))]
+        return [
+            *map(
+                Run.of,
+                await self.wallet.payments_at(Stage.WAITING, Stage.APPROVED, Stage.SIGNED, grant=grant),
+            )
+        ]
 
     async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
         """Newest first."""

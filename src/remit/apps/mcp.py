@@ -15,7 +15,8 @@ from starlette.requests import Request
 
 from remit.actions import Run
 from remit.actions.arguments import Arguments, arguments_of
-from remit.actions.granted import GrantDesk, for_a_grant
+from remit.actions.granted import GrantDesk
+from remit.actions.redacting import error_for
 from remit.actions.remote import AnyDesk
 from remit.actions.requests import MEMO, REQUESTS, SWAP, Field, RequestType
 from remit.protocol import ConfigError, RemitError
@@ -73,7 +74,7 @@ class _Server(MCPServer):
         try:
             result = await tool.handle(desk, tool.arguments.read(arguments).model_dump())
         except RemitError as error:
-            message = for_a_grant(error) if isinstance(desk, GrantDesk) else error.message
+            message = error_for(desk.grant, error) if isinstance(desk, GrantDesk) else error.message
             raise ToolError(f"{error.code}: {printable(message, 1000)}") from None
         text = TextContent(type="text", text=json.dumps(result, ensure_ascii=False))
         return CallToolResult(content=[text], structured_content=result)

@@ -96,6 +96,13 @@ class _BoundedProtocol(HttpToolsProtocol):
         self._head_bytes = None
         self._stop_waiting()
         super().on_headers_complete()
+        if not self.parser.should_upgrade():  # Until its body has come, it can still be closed to make room.
+            self._waiting[self] = self.loop.call_later(2 * REQUEST_WITHIN_S, self._drop)
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        if self.parser.should_upgrade() or not self.cycle.response_complete:
+            self._stop_waiting()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()

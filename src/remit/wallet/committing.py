@@ -96,7 +96,7 @@ class Committer:
             asking = records.at_stage((Stage.WAITING, Stage.APPROVED))
             sql = f"SELECT grant_name FROM wallet_payments WHERE {asking} AND lapses_at > ?"
             whose = [grant for (grant,) in tx.all(sql, time.time())]
-            most = permission.grants(tx, "name = ?", new.grant)[0].max_waiting if new.grant else MAX_WAITING
+            most = permission.grant_named(tx, new.grant).max_waiting if new.grant else MAX_WAITING
             if whose.count(new.grant) >= most:  # Counted apart, so that no grant crowds out the owner.
                 raise RemitError(f"{most} requests already wait for a person", code="too_many_requests")
 
@@ -121,7 +121,7 @@ class Committer:
 
         receipt = _receipt(claim.payment.key, delivery, teller, verdict, approval)
         if name := claim.payment.grant:
-            (grant,) = await self.books.read(lambda tx: permission.grants(tx, "name = ?", name))
+            grant = await self.books.read(lambda tx: permission.grant_named(tx, name))
             receipt = receipt.changed(sign_by=min(receipt.sign_by, grant.expires_at or math.inf))
         others, in_lane = await self.books.read(lambda tx: teller.neighbours_of(tx, receipt))
         if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):

@@ -14,7 +14,7 @@ from remit.wallet import audit, permission, records
 from remit.wallet import events as on
 from remit.wallet.books import Books
 from remit.wallet.directory import Directory
-from remit.wallet.grants import MAX_WAITING, Grant, grant_name
+from remit.wallet.grants import USUAL_MAX_WAITING, Grant, grant_name
 from remit.wallet.kinds import KINDS
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import UNSIGNED, Payment, Stage
@@ -49,12 +49,13 @@ class Control:
         allow: Sequence[str] | None = None,
         recipients: Sequence[str] | None = None,
         fees: Amounts | None = None,
-        max_waiting: int = MAX_WAITING,
+        max_waiting: int = USUAL_MAX_WAITING,
         expires_in_s: float | None = None,
     ) -> tuple[Grant, str]:
         """Make a grant, and return it with its token, which is not stored and cannot be shown again.
 
-        An earlier grant of that name is replaced, and its token ends. Its keys and today's spending stay.
+        An earlier grant of that name is replaced: its token ends, and so does whatever it has under
+        way whose action is not signed yet. Its keys and today's spending stay.
         """
         now, token = time.time(), "remit_" + secrets.token_urlsafe(32)
         if max_waiting < 0 or not (expires_in_s is None or 0 < expires_in_s < 1e10):
@@ -83,6 +84,14 @@ class Control:
             )
             terms = grant.model_dump_json(exclude={"name", "created_at", "created_by"}, exclude_none=True)
             audit.write(tx, now, by, "replace grant" if replaced else "add grant", grant.name, terms)
+            if replaced:  # What waits for the owner is judged by the new terms when it is signed.
+                why = Refused(RefusalCode.GRANT_ENDED, f"the grant {grant.name} has been replaced")
+                self._halt(
+                    tx,
+                    why,
+                    f"{records.at_stage((Stage.RUNNING, Stage.SIGNED))} AND grant_name = ?",
+                    grant.name,
+                )
 
         await self._books.write(work)
         return grant, token
@@ -103,10 +112,8 @@ class Control:
         name = grant_name(name)
 
         def work(tx: Tx) -> Halt:
-            if not (found := permission.grants(tx, "name = ?", name)):
-                raise ConfigError(f"no grant is called {name}", code="not_found")
-            if found[0].revoked_at is None:
-                revoked = found[0].changed(revoked_at=time.time())
+            if (grant := permission.grant_named(tx, name)).revoked_at is None:
+                revoked = grant.changed(revoked_at=time.time())
                 tx.run("UPDATE wallet_grants SET record = ? WHERE name = ?", revoked.model_dump_json(), name)
                 audit.write(tx, time.time(), by, "revoke grant", name)
             why = Refused(RefusalCode.GRANT_ENDED, f"the grant {name} has been revoked")

@@ -13,7 +13,7 @@ from remit.wallet.plans import Order, Record
 from remit.wallet.policy import Limit, Policy, Spent
 from remit.wallet.refusals import Reason, RefusalCode
 
-MAX_WAITING = 10
+USUAL_MAX_WAITING = 10
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 
@@ -29,7 +29,7 @@ class Grant(Record):
     allow: tuple[str, ...]
     recipients: dict[str, tuple[str, ...]] | None = None
     """Addresses by chain id. If given, a payment to any other waits for the owner."""
-    max_waiting: int = MAX_WAITING
+    max_waiting: int = USUAL_MAX_WAITING
     created_at: float
     created_by: str
     expires_at: float | None = None

@@ -338,7 +338,8 @@ def _cancel_unsigned(payment: Payment, event: on.Cancelled, now: float) -> Payme
     if not payment.moves_funds:
         raise RemitError("only a payment can be cancelled", code="cannot_cancel")
     cancelled = Refused(RefusalCode.CANCELLED, f"{event.by} cancelled this")
-    return _ended(payment.changed(cancelled_by_owner=event.by_owner), "cancelled", cancelled, now)
+    by_owner = event.by_owner or _ended_as(payment, RefusalCode.DENIED)
+    return _ended(payment.changed(cancelled_by_owner=by_owner), "cancelled", cancelled, now)
 
 
 def _cancel_signed(payment: Payment, event: on.Cancelled, now: float) -> Payment:

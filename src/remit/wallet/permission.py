@@ -3,10 +3,12 @@
 It is read before the auction, before the signer, and again in the transaction that stores the signature.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from remit.chains.config import Chain
+from remit.protocol import ConfigError
 from remit.storage import Tx
 from remit.wallet import spending
 from remit.wallet.grants import Grant
@@ -14,7 +16,7 @@ from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.plans import Order, Record
 from remit.wallet.policy import Spent
-from remit.wallet.refusals import Reason, RefusalCode
+from remit.wallet.refusals import Reason, RefusalCode, Refused
 
 
 class Freeze(Record):
@@ -54,12 +56,24 @@ def read(tx: Tx, grant: str | None, now: float) -> Permission:
     if grant is None:
         return Permission(now, frozen(tx))
     spent, fees = (spending.spent(tx, now, scope) for scope in spending.scopes_of(grant))
-    return Permission(now, frozen(tx), grants(tx, "name = ?", grant)[0], spent, fees)
+    return Permission(now, frozen(tx), grant_named(tx, grant), spent, fees)
+
+
+def require_kind(tx: Tx, grant: str | None, kind: str) -> None:
+    """Raise Refused unless a grant may ask for this kind of request at all."""
+    if reasons := list(read(tx, grant, time.time()).against_kind(kind)):
+        raise Refused.of(reasons)
 
 
 def frozen(tx: Tx) -> Freeze | None:
     row = tx.one("SELECT frozen_by, at FROM wallet_freeze")
     return Freeze(by=row[0], at=row[1]) if row else None
+
+
+def grant_named(tx: Tx, name: str) -> Grant:
+    if not (found := grants(tx, "name = ?", name)):
+        raise ConfigError(f"no grant is called {name}", code="not_found")
+    return found[0]
 
 
 def grants(tx: Tx, condition: str = "1 = 1", *values: object) -> list[Grant]:

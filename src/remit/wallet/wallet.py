@@ -252,6 +252,11 @@ class Wallet(Directory):
             if new.receipt and not (by_owner and new.receipt.given_up):  # The owner may always undo.
                 grant = None if by_owner else new.grant
                 self.committer.check_limits(tx, teller, new.receipt, grant, instead_of=old.receipt)
+            if new.receipt and new.receipt.approved_by and not by_owner:
+                approved = new.request.bounds.network_fee if new.request else 0
+                if new.receipt.plan.network_fee > approved:
+                    why = "that could cost more than was approved, so only the owner can speed it up"
+                    raise Refused(RefusalCode.OUTSIDE_APPROVAL, why)
 
         payment = await self._signed(receipt.key)
         if past := _past(payment, receipt):
@@ -372,10 +377,12 @@ class Wallet(Directory):
         payments = await history.page(self.books, history.Query(signed_only=True), limit, offset)
         return [receipt for each in payments if (receipt := each.shown_receipt)]
 
-    async def payments_at(self, *stages: Stage) -> list[Payment]:
+    async def payments_at(self, *stages: Stage, grant: str | None = None) -> list[Payment]:
         """The records that are at these stages now, oldest first."""
         await self.books.sweep()
-        return await self.books.read(lambda tx: records.where(tx, f"{records.at_stage(stages)} ORDER BY seq"))
+        whose, values = (" AND grant_name = ?", [grant]) if grant else ("", [])
+        condition = f"{records.at_stage(stages)}{whose} ORDER BY seq"
+        return await self.books.read(lambda tx: records.where(tx, condition, *values))
 
     async def frees_funds(self, account: Account) -> bool:
         """Look an account's open authorizations up. True if some have been used, or have ended."""

@@ -17,7 +17,8 @@ from starlette.exceptions import HTTPException
 
 from remit.actions import Desk
 from remit.actions.arguments import first_problem
-from remit.actions.granted import GrantDesk, for_a_grant
+from remit.actions.granted import GrantDesk
+from remit.actions.redacting import error_for
 from remit.apps.service import contacts, first_console, owner, routes
 from remit.apps.service.server import Address, Authenticate, Caller, refusal, serve
 from remit.apps.service.work import BackgroundRuns
@@ -67,9 +68,10 @@ def _tokens(desk: Desk, owners: str) -> Authenticate:
         if secrets.compare_digest(token.encode(), owners.encode()):
             return Caller(OWNER, desk)
         grant = await desk.wallet.control.grant_for(token)
-        if grant is None or grant.ended(time.time()):
-            why = grant.ended(time.time()) if grant else "the token is missing or wrong"
-            raise RemitError(why or "", code="unauthorized")
+        if grant is None:
+            raise RemitError("the token is missing or wrong", code="unauthorized")
+        if why := grant.ended(time.time()):
+            raise RemitError(why, code="unauthorized")
         granted = GrantDesk(desk, grant.name)
         return Caller(granted.name, granted)
 
@@ -97,7 +99,8 @@ def _app(desk: Desk) -> FastAPI:
     @app.exception_handler(RemitError)
     async def explain(request: Request, error: RemitError) -> Response:
         caller = getattr(request.state, "caller", None)
-        message = error.message if caller and caller.is_owner else for_a_grant(error)
+        is_owner = caller and caller.is_owner
+        message = error.message if is_owner else error_for(caller and caller.desk.grant, error)
         is_input = isinstance(error, ConfigError | ProtocolError)
         field = {"field": error.field} if isinstance(error, ProtocolError) and error.field else {}
         status = _STATUSES.get(error.code, 400 if is_input else 422)

@@ -15,7 +15,7 @@ from remit.apps.service.routes import Keyed, Running, Wait, Who, gives
 from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.wallet.audit import Decision
-from remit.wallet.grants import MAX_WAITING
+from remit.wallet.grants import USUAL_MAX_WAITING
 
 _HUB_TIMEOUT_S = 3
 
@@ -47,7 +47,7 @@ class Granting(Named):
     allow: list[str] | None = None
     recipients: list[str] | None = None
     fees: dict[str, Text] | None = None
-    maxWaiting: Annotated[int, Field(ge=0, le=100)] = MAX_WAITING
+    maxWaiting: Annotated[int, Field(ge=0, le=100)] = USUAL_MAX_WAITING
     expires: Annotated[str | None, Field(description='Like "7d" or "12h".')] = None
 
 

@@ -210,13 +210,13 @@ async def retry(caller: Who, work: Running, body: Retrying) -> Any:
 
 
 @router.post("/run/cancel", **gives(Run))
-async def cancel(caller: Who, body: Resuming) -> Any:
+async def cancel(caller: Who, body: Keyed) -> Any:
     """Stop a payment, or try to if it is signed already."""
     return (await caller.desk.cancel(body.key, by=caller.name)).to_dict()
 
 
 @router.post("/run/speed-up", **gives(Run))
-async def speed_up(caller: Who, body: Resuming) -> Any:
+async def speed_up(caller: Who, body: Keyed) -> Any:
     """Offer a higher fee for a transaction that hangs."""
     return (await caller.desk.speed_up(body.key)).to_dict()
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import socket
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from remit.support.rates import RateLimiter
 from remit.support.serving import BodyRefused, BoundedServer, limit_bodies
 
 MAX_BODY_BYTES = 64 * 1024
+MAX_OPEN = 64
+"""For each grant."""
 REQUESTS_PER_S = 100
 """For each grant, and for each address without a valid token."""
 
@@ -97,6 +100,7 @@ class _Guard:
         self._address = address
         self._authenticate = authenticate
         self._rates = RateLimiter(REQUESTS_PER_S)
+        self._open = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_hardened(message: Message) -> None:
@@ -104,7 +108,19 @@ class _Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (await self._refusal(scope) or self._app)(scope, receive, send_hardened)
+        if refused := await self._refusal(scope):
+            return await refused(scope, receive, send_hardened)
+        caller = scope.get("state", {}).get("caller")
+        if caller is None or caller.is_owner:
+            return await self._app(scope, receive, send_hardened)
+        if self._open[caller.name] >= MAX_OPEN:  # Or one grant could take every connection from the owner.
+            refused = refusal(429, "too_many_requests", f"{MAX_OPEN} requests are open already")
+            return await refused(scope, receive, send_hardened)
+        self._open[caller.name] += 1
+        try:
+            return await self._app(scope, receive, send_hardened)
+        finally:
+            self._open[caller.name] -= 1
 
     async def _refusal(self, scope: Scope) -> Response | None:
         headers, proxy = Headers(scope=scope), self._address.proxy
@@ -121,9 +137,9 @@ class _Guard:
         except RemitError as error:
             if error.code != "unauthorized":
                 return refusal(503, error.code, "the token cannot be checked at the moment")
-            return self._too_often(f"from {(scope.get('client') or [''])[0]}") or refusal(
-                401, error.code, error.message
-            )
+            refused = refusal(401, error.code, error.message)
+            refused.headers["WWW-Authenticate"] = 'Bearer error="invalid_token"' if token else "Bearer"
+            return self._too_often(f"from {(scope.get('client') or [''])[0]}") or refused
         scope.setdefault("state", {})["caller"] = caller
         return None if caller is None or caller.is_owner else self._too_often(caller.name)
 

@@ -35,6 +35,7 @@ class BackgroundRuns:
         if self._running[caller.name] >= MAX_RUNNING:
             raise RemitError(f"{MAX_RUNNING} requests are running already", code="too_many_requests")
         loop, deadline = asyncio.get_running_loop(), time.monotonic() + wait_s
+        began = time.time()
         claimed: asyncio.Future[Run] = loop.create_future()
         ended: asyncio.Future[Exception | None] = loop.create_future()
 
@@ -46,13 +47,12 @@ class BackgroundRuns:
                     await caller.desk.resume(run.key, wait_s=max(wait_s, _FOLLOW_S))
             except Exception as error:
                 wake(ended, error)
-                if not isinstance(error, RemitError):
-                    raise
+                if claimed.done() or not isinstance(error, RemitError):
+                    raise  # For the log, since the caller is told only how the record stands.
             finally:
                 wake(ended)
                 self._running[caller.name] -= 1
 
-        began = time.time()
         self._running[caller.name] += 1
         self._tasks.start(see_through())
         either: list[asyncio.Future[Any]] = [claimed, ended]

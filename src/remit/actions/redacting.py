@@ -1,0 +1,80 @@
+"""What the holder of a grant is told: every code, and never the owner's figures, files or hosts. Pure."""
+
+from remit.actions.balances import Holdings
+from remit.actions.runs import Run
+from remit.protocol import ConfigError, RemitError
+from remit.wallet import Reason, Receipt, Verdict
+from remit.wallet.grants import key_within
+from remit.wallet.payments import Problem, Step
+
+_BY_CODE = {
+    "over_transaction_limit": "it is over the owner's limit for one payment",
+    "over_daily_limit": "it is over the owner's budget for today",
+    "below_price_floor": "the price is below the owner's floor",
+    "approval_required": "the owner wants to be asked about this",
+    "invalid_config": "the owner's settings need mending",
+}
+_BY_PREFIX = {
+    ("key_locked", "wrong_password", "bad_signer", "signer_"): "the owner's key cannot sign at the moment",
+    ("rpc_",): "the owner's node does not answer as it should",
+    ("storage_", "store_"): "the owner's store cannot be used at the moment",
+}
+_STEPS = {
+    "refused": "Refused",
+    "failed": "Failed",
+    "stale": "That quote no longer holds",
+    "approved": "Approved",
+}
+_ORDINARY_WAITS = ("waiting ", "in a block", "nonce ")
+"""How the details of a pending receipt begin, unless they quote an error."""
+
+
+def run_for(grant: str, run: Run) -> Run:
+    key, verdict = run.key.removeprefix(key_within(grant, "")), run.verdict and _verdict(run.verdict)
+    problem = run.problem and run.problem.changed(message=_words(run.problem.code, run.problem.message))
+    if problem and verdict and len(verdict.reasons) > 1 and verdict.reasons[0].code == problem.code:
+        problem = problem.changed(message="; ".join(each.message for each in verdict.reasons))
+    return run.changed(
+        key=key,
+        problem=problem,
+        verdict=verdict,
+        bids=tuple(bid.changed(problem=bid.problem and _only_code(bid.problem)) for bid in run.bids),
+        timeline=tuple(map(_step, run.timeline)),
+        receipt=run.receipt and _receipt(run.receipt, key),
+        earlier=tuple(_receipt(receipt, key) for receipt in run.earlier),
+    )
+
+
+def error_for(grant: str | None, error: RemitError) -> str:
+    """An error's message. One about the caller's own input is kept, but for the key's place in the store."""
+    message = error.message if error.code == ConfigError.code else _words(error.code, error.message)
+    return message.replace(key_within(grant, ""), "", 1)
+
+
+def holdings_for(held: Holdings) -> Holdings:
+    return held.changed(problem=held.problem and _words("rpc_", ""))
+
+
+def _words(code: str, message: str) -> str:
+    by_prefix = (words for prefixes, words in _BY_PREFIX.items() if code.startswith(prefixes))
+    return _BY_CODE.get(code) or next(by_prefix, message)
+
+
+def _only_code(problem: Problem) -> Problem:
+    return problem.changed(message=_words(problem.code, problem.code.replace("_", " ")))
+
+
+def _verdict(verdict: Verdict) -> Verdict:
+    return verdict.changed(reasons=tuple(Reason(r.code, _words(r.code, r.message)) for r in verdict.reasons))
+
+
+def _receipt(receipt: Receipt, key: str) -> Receipt:
+    if receipt.status == "pending" and receipt.detail and not receipt.detail.startswith(_ORDINARY_WAITS):
+        receipt = receipt.changed(detail="it is not over yet, and the owner can see why")
+    return receipt.changed(key=key)
+
+
+def _step(step: Step) -> Step:
+    if step.kind == "pending" and not step.text.removeprefix("Pending: ").startswith(_ORDINARY_WAITS):
+        return step.changed(text="Pending")
+    return step.changed(text=_STEPS.get(step.kind, step.text))
