@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from remit import Delivery, Refused
-from tests.payments.kit import roles, rpc
+from remit import Delivery
+from tests.payments.kit import roles
 
 
 async def test_a_delivery_fetched_under_a_renewed_id_is_still_its_keys(owner, desk):
@@ -83,10 +83,35 @@ async def test_a_signer_that_is_always_slow_is_soon_asked_once_for_each_payment(
     assert (owner.usdc(owner.friend), len(asked) < 8) == (25, True)
 
 
-async def test_a_test_chain_that_is_wound_back_takes_payments_again(owner, desk):
-    start = int(rpc(owner.evm.url, "eth_blockNumber"), 16)
+async def test_a_node_that_is_wholly_behind_never_gets_a_used_nonce(owner):
+    def behind(call, reply):
+        old = {"eth_getTransactionCount": "0x0", "eth_getTransactionReceipt": None}
+        return reply | {"result": old[call["method"]]} if call["method"] in old else None
+
+    owner.use_proxy()
+    desk = await owner.desk()
     await owner.send(desk)
-    owner.evm.reorganise(int(rpc(owner.evm.url, "eth_blockNumber"), 16) - start)
-    with pytest.raises(Refused, match="already signed"):  # Its bytes would be the first payment's.
-        await desk.wallet.commit(owner.delivery(desk.wallet))
-    assert ((await owner.send(desk, "6", wait_s=30)).status, owner.usdc(owner.friend)) == ("confirmed", 6)
+    owner.proxy.rewrite = behind
+    await owner.send(desk, "6", key="k", wait_s=0)
+    owner.proxy.rewrite = None
+    assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 11)
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+async def test_a_chain_that_has_lost_a_final_block_takes_payments_again(owner, desk, skip_ahead, goes_on):
+    """If it has newer blocks, its nonce is believed. Until then it may be a node that lags."""
+    await owner.send(desk)
+    owner.evm.reorganise(1)
+    if goes_on:
+        skip_ahead(5)
+        owner.evm.mine()
+    run = await owner.send(desk, "6", key="k", wait_s=0)
+    if not goes_on:
+        assert "speeding this up fills its place" in run.outcome
+        await desk.speed_up("k")
+    run = await desk.resume("k")
+    assert (run.status, roles(run), owner.usdc(owner.friend)) == (
+        "confirmed",
+        ["cancel", "action"][goes_on:],
+        6,
+    )

@@ -136,12 +136,9 @@ async def find_spender(rpc: Rpc, account: str, nonce: int, settled: int) -> Spen
     return Spender()
 
 
-async def is_lost(rpc: Rpc, chain: EvmChain, name: str, mined_at: float) -> bool:
-    """Whether the chain has lost a transaction that was final, as opposed to a node that lags.
-
-    A lagging node has no newer block. A finality of 1 is for test chains, which get wound back.
-    """
+async def is_lost(rpc: Rpc, name: str, mined_at: float) -> bool:
+    """Whether a node lacks a mined transaction although it has newer blocks. One that lags has none."""
     block, receipt = await rpc.gather(
         ("eth_getBlockByNumber", ["latest", False]), ("eth_getTransactionReceipt", [name])
     )
-    return receipt is None and (chain.finality == 1 or int(block["timestamp"], 16) > mined_at)
+    return receipt is None and int(block["timestamp"], 16) > mined_at

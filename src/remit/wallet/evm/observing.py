@@ -130,7 +130,8 @@ def _updated(chain: EvmChain, receipt: Receipt, slots: list[Slot], seen: Sightin
 
 def _hold_up(slot: Slot, seen: Sighting) -> str:
     if slot.nonce > seen.next_nonce:
-        return f"waiting behind the account's transaction with nonce {seen.next_nonce}"
+        hint = "; if that is lost, speeding this up fills its place" if slot.nonce > seen.pooled else ""
+        return f"waiting behind the account's transaction with nonce {seen.next_nonce}{hint}"
     if slot.nonce < seen.next_nonce:
         return f"nonce {slot.nonce} is spent, and it is not yet certain by which transaction"
     return WAITING

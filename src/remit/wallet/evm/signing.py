@@ -36,6 +36,7 @@ from remit.wallet.receipts import Receipt, Transaction
 from remit.wallet.refusals import RefusalCode, Refused
 
 MAX_SPEED_UPS = 8
+_MAX_GAPS = 16
 
 
 class Signing:
@@ -65,8 +66,12 @@ class Signing:
         slots = slots_of(receipt)
         if any(len(slot.variants) > MAX_SPEED_UPS for slot in hanging(slots)):
             raise RemitError(f"a step is sped up at most {MAX_SPEED_UPS} times", code="nothing_to_speed_up")
-        if hanging(slots):
-            return await self._outbid(receipt, hanging(slots))
+        if waiting := hanging(slots):
+            pooled = int(await self._rpc.call("eth_getTransactionCount", self._signer.address, "pending"), 16)
+            ours = {each.nonce for each in others.unmined}
+            if gaps := [n for n in range(pooled, waiting[0].nonce)[:_MAX_GAPS] if n not in ours]:
+                return await self._fill(receipt, gaps)
+            return await self._outbid(receipt, waiting)
         if ending(receipt, slots) and is_due(receipt):
             revoked = await self._revoke(receipt, slots, others, self._chain.most_costs)
             return with_plan(revoked, network_fee=max(receipt.plan.network_fee, _most_fee(slots_of(revoked))))
@@ -154,6 +159,18 @@ class Signing:
             receipt = await self._sign(receipt, role, variant, market)
         return receipt
 
+    async def _fill(self, receipt: Receipt, nonces: Sequence[int]) -> Receipt:
+        """Put empty transactions on earlier nonces that the node has nothing for. No fee gets past those."""
+        market = await self._market(empty := Call(receipt.order.account, receipt.order.account))
+        gas = pricing.gas_limit(pricing.PLAIN_GAS, market)
+        price = pricing.viable_price([gas], market, self._chain.most_costs, self._chain.native)
+        receipt = self._with_room(receipt, pricing.most_fee([gas] * len(nonces), price, market))
+        for nonce in nonces:
+            receipt = await self._sign(
+                receipt, "cancel", Unsigned(self._chain.number, nonce, empty, gas, price), market
+            )
+        return receipt
+
     def _with_room(self, receipt: Receipt, rise: int) -> Receipt:
         """Raise the payment's fee ceiling by what the owner asked for, but never above the chain's cap."""
         coin, cap, ceiling = self._chain.native, self._chain.most_costs, receipt.plan.network_fee
@@ -177,11 +194,7 @@ class Signing:
         counts = (("eth_getTransactionCount", [self._signer.address, tag]) for tag in ("latest", "pending"))
         head, mined, pooled = (int(n, 16) for n in await self._rpc.gather(("eth_blockNumber", []), *counts))
         nonce, final = max(mined, pooled, others.next_nonce), others.last_final
-        if (
-            final
-            and nonce <= final.nonce
-            and not await is_lost(self._rpc, self._chain, final.hash, final.mined_at)
-        ):
+        if final and nonce <= final.nonce and not await is_lost(self._rpc, final.hash, final.mined_at):
             nonce = final.nonce + 1
         return head, mined, nonce
 
