@@ -38,7 +38,7 @@ def blocks(page, language):
 )
 def test_a_pages_python_runs(dev, page, tmp_path):
     (tmp_path / "test_page.py").write_text("\n".join(blocks(page, "python")))
-    env = dev.env | {"REMIT_HUB": dev.facts["hub"]}
+    env = dev.env | {"REMIT_HUB": dev.facts["hub"], "SHOP": dev.facts["shop"]}
     done = subprocess.run(
         [sys.executable, "-c", RUNNER], cwd=tmp_path, env=env, capture_output=True, text=True
     )

@@ -278,6 +278,12 @@ def devnet_world():
 
 @contextmanager
 def anvil_world(*options):
+    with anvil_node(*options) as url:
+        yield Anvil(url)
+
+
+@contextmanager
+def anvil_node(*options):
     port = free_port()
     command = [
         program("anvil", MODULES / "@foundry-rs/anvil-*/bin/anvil"),
@@ -289,7 +295,7 @@ def anvil_world(*options):
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     try:
         wait_until(lambda: listening(port), "anvil")
-        yield Anvil(f"http://127.0.0.1:{port}")
+        yield f"http://127.0.0.1:{port}"
     finally:
         process.kill()
         process.wait()

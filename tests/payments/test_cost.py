@@ -88,8 +88,9 @@ async def test_the_stores_work_does_not_grow_with_the_days_payments(owner, sqlit
 
     def add_copies(tx):
         for key in map(str, range(COPIES)):
-            copy = model.changed(key=key, receipt=model.receipt.changed(key=key, intent_id=key))
-            records.save(tx, None, copy, time.time())
+            signed = (model.receipt.action.changed(hash=key),)
+            receipt = model.receipt.changed(key=key, intent_id=key, transactions=signed)
+            records.save(tx, None, model.changed(key=key, receipt=receipt), time.time())
 
     await desk.wallet.books.write(add_copies)
     assert (await desk.wallet.budget("evm"))["USDC"] == budget - COPIES * 5 * 10**6

@@ -1,4 +1,4 @@
-"""Ready-made actions over a Client and a Wallet: ask, swap and send, for apps and for chat agents.
+"""Ready-made actions over a Client and a Wallet: ask, swap, send and pay, for apps and for chat agents.
 
 Each name is loaded on first use, so that `remit --help` can read `requests` without the wallet's libraries.
 """
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from remit.actions.desk import Desk
     from remit.actions.errand import Confirm
     from remit.actions.runs import Run
-    from remit.actions.typed import ask_intent, send_intent, swap_intent
+    from remit.actions.typed import ask_intent, pay_intent, send_intent, swap_intent
     from remit.wallet.payments import Bid, Step
 
 _HOMES = {
@@ -21,7 +21,7 @@ _HOMES = {
     "actions.desk": ("Desk",),
     "actions.errand": ("Confirm",),
     "actions.runs": ("Run",),
-    "actions.typed": ("ask_intent", "send_intent", "swap_intent"),
+    "actions.typed": ("ask_intent", "pay_intent", "send_intent", "swap_intent"),
     "wallet.payments": ("Bid", "Step"),
 }
 
@@ -35,6 +35,7 @@ __all__ = [
     "add_wallet_actions",
     "ask_intent",
     "holdings",
+    "pay_intent",
     "send_intent",
     "swap_intent",
 ]

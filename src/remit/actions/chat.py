@@ -1,4 +1,4 @@
-"""Swap, send, ask and balances as the tools of a chat agent."""
+"""Swap, send, pay, ask and balances as the tools of a chat agent."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from remit.actions.arguments import Arguments, arguments_for, arguments_of
 from remit.actions.errand import Confirm
-from remit.actions.requests import ASK, MEMO, REQUESTS, RequestType
+from remit.actions.requests import ASK, MEMO, PAY, REQUESTS, RequestType
 from remit.actions.runs import OnUpdate
 from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
 from remit.protocol import format_amount
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
+_MAX_BODY_CHARS = 8000
 _ALWAYS_WRITTEN = ("chain", "slippage", "min_out")
 """The journal knows a call by its parameters, and has always stored these, even when they were empty."""
 
@@ -32,12 +33,14 @@ def add_wallet_actions(
     agent: str,
     confirm: Confirm | None = None,
     wait_s: float = 30,
+    pay: bool | None = None,
     on_update: OnUpdate | None = None,
 ) -> None:
     """Give a chat agent `swap`, `send`, `ask` and `balances`. All of its clients spend from this wallet.
 
     The model only states what it wants. The policy, or a person through `confirm` or `Desk.approve`, decides.
     A payment that waits is in the wallet's inbox like any other, and not in the swarm's.
+    `pay` adds the tool of that name. By default it does so if the policy lists `hosts`.
     """
 
     def add_payment(request: RequestType) -> None:
@@ -48,10 +51,14 @@ def add_wallet_actions(
                 key=f"chat:{ctx.idempotency_key}",
                 requester=f"chat ({ctx.client_id})",
                 confirm=confirm,
-                wait_s=wait_s,
+                wait_s=0 if request is PAY else wait_s,
                 on_update=on_update,
                 reopen=False,  # Asking how it stands must not bring back what has ended.
             )
+            if run.body is not None:
+                body = json.dumps(run.body[:_MAX_BODY_CHARS], ensure_ascii=False)
+                cut = ", cut short" if len(run.body) > _MAX_BODY_CHARS else ""
+                return f"{run.outcome} An outside seller answers{cut}: {body}"
             if run.status == "waiting":
                 raise ActionWaiting(run.outcome)
             if run.status in ("running", "approved", "pending"):
@@ -83,7 +90,7 @@ def add_wallet_actions(
         return json.dumps([each.to_dict() for each in await desk.holdings()])
 
     for request in REQUESTS.values():
-        if request.pays:
+        if request.pays and (request is not PAY or (desk.wallet.policy.hosts if pay is None else pay)):
             add_payment(request)
     swarm.add_fetch_info(
         ASK.name, agent=agent, description=ASK.help, params=arguments_for(ASK.name), fetch_content=ask
@@ -104,6 +111,10 @@ def _parameters(request: RequestType, wallet: Directory) -> type[Arguments]:
         def _respell(self) -> Self:
             given = self.model_dump()
             intent = request.intent(wallet, given)
+            if request is PAY:
+                return self.model_copy(
+                    update={name: intent.data[name] for name in ("url", "max", "token", "method")}
+                )
             kind = kind_of(intent)
             assert kind and intent.user
             account = wallet.account(intent.user.chain)

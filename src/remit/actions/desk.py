@@ -14,6 +14,7 @@ from remit.actions.auction import bid_for
 from remit.actions.balances import Holdings, holdings
 from remit.actions.errand import Decider, Errand, join_s
 from remit.actions.fees import Bidding
+from remit.actions.fetcher import Fetcher
 from remit.actions.reports import send_reports
 from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run, step_by_step
@@ -22,7 +23,7 @@ from remit.protocol.formats import printable
 from remit.sdk import Client, TrackRecord
 from remit.storage import MEMORY, Store
 from remit.support.tasks import Tasks
-from remit.wallet import Wallet, history, records, terms
+from remit.wallet import Wallet, history, records, replies, terms
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import kind_of
@@ -47,6 +48,7 @@ class RunOptions(TypedDict, total=False):
     on_update: OnUpdate | None
     requester: str | None
     reopen: bool
+    from_owner: bool
     grant: str | None
 
 
@@ -60,11 +62,13 @@ class Filters(TypedDict, total=False):
     grant: str | None
 
 
-class Desk:
+class Desk(Fetcher):
     """Runs requests through a Client and a Wallet. It opens and closes both.
 
     Every record is in the wallet's store. `store` only names where the first release kept its history.
     """
+
+    wallet: Wallet
 
     def __init__(self, client: Client, wallet: Wallet, *, store: Store = MEMORY) -> None:
         self.client = client
@@ -118,23 +122,25 @@ class Desk:
         requester: str | None = None,
         reopen: bool = True,
         grant: str | None = None,
+        from_owner: bool = False,
     ) -> Run:
         """Carry an intent out, or on from where its key left off. Refusals and failures are in the Run.
 
         Without `confirm`, what the policy does not cover ends as `waiting`, for `approve` or `deny`. With
         "later", everything does. A key that ended unsigned is decided afresh, unless `reopen` is false.
+        Unless it is `from_owner`, a paid request reaches no unlisted host before a person approves.
         """
         now = time.time()
         draft = terms.draft(
             intent, self.wallet.chains, now, key=key, memo=memo, requester=requester, grant=grant
-        )
+        ).changed(from_owner=from_owner and grant is None)
         if draft.moves_funds and draft.kind not in REQUESTS:
             raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
             await claim.ask(
                 draft, on.Asked(claim.runner, intent, callable(confirm), reopen, grant), join_s(wait_s)
             )
-            return await self._carry_out(claim, confirm, wait_s)
+            return await self._carry_out(claim, confirm, wait_s, insist=reopen)
 
     async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
         """`run` for typed values: `request("send", {"amount": "5", "token": "USDC", "to": "bob"})`."""
@@ -249,7 +255,7 @@ class Desk:
 
     async def get(self, key: str) -> Run | None:
         payment = await self._books.find(key)
-        return Run.of(payment) if payment else None
+        return await self._whole(payment) if payment else None
 
     async def pending(self, *, grant: str | None = None) -> list[Run]:
         """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
@@ -291,11 +297,21 @@ class Desk:
             return await self._carry_out(claim, "later", wait_s, join=claim.payment.stage is Stage.APPROVED)
 
     async def _carry_out(
-        self, claim: Claim, confirm: Decider, wait_s: float | None, *, join: bool = False
+        self,
+        claim: Claim,
+        confirm: Decider,
+        wait_s: float | None,
+        *,
+        join: bool = False,
+        insist: bool = False,
     ) -> Run:
         errand = Errand(self.client, self.wallet, claim, confirm, wait_s)
         errand.caller.may_join = join
+        errand.caller.presents = "again" if insist else "first"
         await errand.run()
+        if errand.unkept:
+            reply, content = errand.unkept
+            return Run.of(claim.payment.changed(reply=reply, runner=None)).changed(content=content)
         return await self._reported(claim.payment)
 
     async def _observed(self, payment: Payment) -> Payment:
@@ -329,4 +345,12 @@ class Desk:
 
     async def _reported(self, payment: Payment) -> Run:
         await send_reports(self.client, self.wallet, payment)
-        return Run.of(payment)
+        return await self._whole(payment)
+
+    async def _whole(self, payment: Payment) -> Run:
+        """A run with the content that it has bought, if any."""
+        if not payment.has_content:
+            return Run.of(payment)
+        return Run.of(payment).changed(
+            content=await self._books.read(lambda tx: replies.kept(tx, payment.key))
+        )

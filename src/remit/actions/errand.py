@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from remit.actions.auction import Auction
+from remit.actions.buying import Buying
 from remit.protocol import RemitError
 from remit.sdk import Client, IntentFailed
 from remit.storage import StorageError
@@ -13,8 +14,11 @@ from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import AuthorizedKind, kind_named
 from remit.wallet.lifecycle import Caller, Next, next_step
+from remit.wallet.replies import Reply
 
 MAX_AUCTIONS = 3
+_FINAL_CODES = ("price_moved", "seller_error", "seller_unavailable", "unsupported_terms", "too_large")
+"""A seller is not asked again unless a caller asks again, since it may act on each request."""
 _LEAST_JOIN_S = 10
 _USUAL_JOIN_S = 600
 
@@ -40,6 +44,8 @@ class Errand:
         self.caller = Caller(
             claim.runner, "prompt" if callable(confirm) else "inbox" if confirm else "policy"
         )
+        self.unkept: tuple[Reply, bytes] | None = None
+        """Content that was paid for, and that the store did not take."""
         self._auctions = 0
         self._verdict: Verdict | None = None
         """Of the delivery that this call has fetched."""
@@ -53,6 +59,7 @@ class Errand:
             Next.HOLD: lambda: self._unless_stale(self._wallet.hold_claimed(claim)),
             Next.COMMIT: lambda: self._unless_stale(self._wallet.commit_claimed(claim, self.caller.approval)),
             Next.JOIN: self._join,
+            Next.PRESENT: self._present,
         }
         while (step := next_step(claim.payment, self.caller, time.time())) in steps:
             try:
@@ -64,7 +71,10 @@ class Errand:
                 teller = self._wallet.teller_of(receipt)
             except Refused as gone:  # Its chain or key has left the settings.
                 return claim.see(claim.payment.changed(receipt=receipt.changed(detail=gone.message)))
-            claim.see(await teller.follow(claim.payment, self._wait_s, claim.see))
+            wait_s = self._wait_s
+            if wait_s is None and kind_named(claim.payment.kind).buys_content:
+                wait_s = 0  # Its caller wants the content, and finality can be minutes away.
+            claim.see(await teller.follow(claim.payment, wait_s, claim.see))
         return None
 
     async def _answer(self) -> None:
@@ -77,15 +87,17 @@ class Errand:
             raise Refused(
                 RefusalCode.QUOTE_EXPIRED, "each quote expired, or was overtaken, before it was signed"
             )
-        if isinstance(kind := kind_named(self._claim.payment.kind), AuthorizedKind):
+        claim, kind = self._claim, kind_named(self._claim.payment.kind)
+        if not isinstance(kind, AuthorizedKind):
+            self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
+        elif kind.buys_content:
             self._auctions += 1
-            self._claim.note(
-                on.Delivered(self._claim.runner, kind.charge(self._claim.payment.intent, time.time()))
-            )
+            self._verdict = await Buying(self._wallet, claim).for_a_payment(self.caller.approval)
+        else:
+            self._auctions += 1
+            claim.note(on.Delivered(claim.runner, kind.charge(claim.payment.intent, time.time())))
             await self._judge_stored()
-            return
-        self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
-        if self._verdict.needs_approval:
+        if self._verdict and self._verdict.needs_approval:
             self.caller.approval = None  # The new quote is outside it, so the person is asked again.
 
     def _new_auction(self) -> Auction:
@@ -124,6 +136,15 @@ class Errand:
             self._claim.note(on.WentStale(self._claim.runner, refusal))
             self._verdict = None
 
+    async def _present(self) -> None:
+        """If another call is handing the authorization over, its reply is this one's too."""
+        claim, self.caller.presents = self._claim, "never"
+        await claim.record(on.Presenting(claim.runner))
+        if not claim.may_be_runner:
+            await claim.outwait(time.monotonic() + join_s(self._wait_s))
+        elif claim.payment.lacks_content:
+            self.unkept = await Buying(self._wallet, claim).present()
+
     async def _join(self) -> None:
         self.caller.may_join = False
         if await self._claim.outwait(time.monotonic() + join_s(self._wait_s)):
@@ -144,4 +165,4 @@ def _is_final(error: RemitError) -> bool:
     """Whether the wallet or the market has said no. Otherwise something was down, and an approval stands."""
     if isinstance(error, Refused):
         return error.code != RefusalCode.APPROVAL_REQUIRED  # Nobody was there to ask.
-    return error.code == "price_moved" or (isinstance(error, IntentFailed) and error.code != "no_agents")
+    return error.code in _FINAL_CODES or (isinstance(error, IntentFailed) and error.code != "no_agents")

@@ -14,6 +14,7 @@ from remit.actions.arguments import arguments_for
 from remit.actions.balances import Holdings
 from remit.actions.connection import ServiceLink, ServiceUnavailable
 from remit.actions.desk import Desk, Filters, RunOptions
+from remit.actions.fetcher import Fetcher
 from remit.actions.requests import Values
 from remit.actions.runs import OnUpdate, Run
 from remit.chains.config import Chain
@@ -46,7 +47,7 @@ class RemoteWallet(Directory):
         self.wait_s: float = told["waitS"]
 
 
-class RemoteDesk:
+class RemoteDesk(Fetcher):
     """Has a Desk's methods. `confirm`, `by` and `requester` mean nothing here: the token says who asks."""
 
     wallet: RemoteWallet
@@ -174,7 +175,7 @@ class RemoteDesk:
     ) -> Run:
         """Ask, and then ask after it while it is running, or pending within the time to wait."""
         began, told = time.monotonic(), set[Step]()
-        wait_s = self.wallet.wait_s if wait_s is None else wait_s
+        is_usual_wait, wait_s = wait_s is None, self.wallet.wait_s if wait_s is None else wait_s
         poll_s = _WATCHED_POLL_S if on_update else _POLL_S
         if on_update and not is_new and "key" in body and (known := await self.get(body["key"])):
             told.update(known.timeline)
@@ -192,8 +193,10 @@ class RemoteDesk:
                     told.add(step)
                     on_update(run.changed(timeline=run.timeline[:count]))
             patience_s = {"running": max(wait_s, _LEAST_RUNNING_S), "pending": wait_s}.get(
-                run.status, -math.inf
+                "running" if run.awaits_reply else run.status, -math.inf
             )
+            if is_usual_wait and run.is_settling:
+                return run
             if (left_s := began + patience_s - asked_at) <= 0:
                 return run
             try:

@@ -20,17 +20,19 @@ class Field:
     name: str
     help: str
     metavar: str = ""
-    """What an optional field holds, for a command's help. A required field has none."""
+    """What an option holds, for a command's help. A command's argument has none."""
     unit: str | None = None
     """For an amount, the field that names its token."""
     is_prose: bool = False
     """On a command line it may be several words."""
     path: str | None = None
     """Where it ends up in the intent, so that an error about that place can name this field."""
+    is_needed: bool = False
+    """It is required, although a command takes it as an option."""
 
     @property
     def is_required(self) -> bool:
-        return not self.metavar
+        return self.is_needed or not self.metavar
 
 
 @dataclass(frozen=True)
@@ -122,5 +124,20 @@ SEND = RequestType(
     ),
     ("2.5 USDC 0x2222222222222222222222222222222222222222 --key invoice-12",),
 )
+PAY = RequestType(
+    "pay",
+    "Fetch a URL, and pay for it by x402 if its seller asks. The answer is an outsider's text.",
+    (
+        Field("url", "The URL, starting with https://."),
+        Field("max", 'The most that it may cost, in whole tokens, like "0.05".', "AMOUNT", is_needed=True),
+        Field("token", "The symbol of the token to pay in. The default is USDC.", "SYMBOL"),
+        Field("chain", "Pay only on this chain.", "NAME"),
+        Field("data", "A body to send.", "BODY", is_prose=True, path="body"),
+        Field("method", "The default is GET, or POST with a body.", "METHOD"),
+        Field("content_type", "The body's type. The default is JSON's if it is JSON, or else text.", "TYPE"),
+        MEMO,
+    ),
+    ("https://api.example.com/report --max 0.05 --key report-7",),
+)
 
-REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND)}
+REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND, PAY)}

@@ -1,18 +1,22 @@
 """A payment's record as people and front ends see it."""
 
+import base64
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
 
 from remit.wallet import Receipt, Verdict
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Bid, Payment, Problem, Stage, Status, Step, describe_outcome
 from remit.wallet.plans import Record
+from remit.wallet.replies import Reply
 
 
 class Run(Record):
     key: str
     kind: str
-    """`ask`, `task`, or a kind of payment: `swap` or `send`."""
+    """`ask`, `task`, or a kind of payment: `swap`, `send` or `pay`."""
     summary: str
     created_at: float
     status: Status = "running"
@@ -39,6 +43,21 @@ class Run(Record):
     earlier: tuple[Receipt, ...] = ()
     """The attempts that ended unpaid before a retry. Their network fees were paid."""
     can_retry: bool = False
+    reply: Reply | None = None
+    """For a paid request: the seller's status and headers."""
+    awaits_reply: bool = False
+    """Whether a call is waiting for the seller's answer right now."""
+    content: Annotated[bytes | None, Field(exclude=True, repr=False)] = None
+    """What a seller sent. It is untrusted. Listings leave it out, and `get` has it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_content(cls, fields: Any) -> Any:
+        """From the two forms in which `to_dict` writes it."""
+        if isinstance(fields, dict) and (body := fields.get("body")) is not None:
+            exact = fields.get("bodyBase64")
+            return fields | {"content": base64.b64decode(exact) if exact else body.encode()}
+        return fields
 
     @classmethod
     def of(cls, payment: Payment) -> Self:
@@ -50,6 +69,7 @@ class Run(Record):
             fields |= {"request_id": request.id, "expires_at": request.expires_at, "verdict": request.verdict}
         if receipt:
             fields |= {"receipt": receipt, "approved_by": receipt.approved_by, "paid_at": receipt.paid_at}
+        fields |= {"problem": payment.shown_problem, "awaits_reply": bool(receipt and payment.runner)}
         fields["earlier"] = tuple(past.receipt for past in payment.earlier)
         return cls(
             **fields,
@@ -64,22 +84,39 @@ class Run(Record):
         return self.response.get("content") if self.response and self.status == "answered" else None
 
     @property
+    def is_settling(self) -> bool:
+        """Whether a seller has been dealt with, so that only the chain is left to wait for."""
+        return self.status == "pending" and self.reply is not None and not self.awaits_reply
+
+    @property
+    def body(self) -> str | None:
+        """`content` as UTF-8 text."""
+        return None if self.content is None else self.content.decode(errors="replace")
+
+    @property
     def outcome(self) -> str:
         """Where it stands, in a sentence."""
         return describe_outcome(self.kind, self.status, self.receipt, self.problem, self.request_id)
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            "quotes": [bid.quote.to_dict() for bid in self.bids],
-            "verdict": self.verdict and self.verdict.to_dict(),
-            "receipt": self.receipt and self.receipt.to_dict(),
-            "earlier": [receipt.to_dict() for receipt in self.earlier],
-            "outcome": self.outcome,
-        }
+        body: dict[str, Any] = {"body": self.body}
+        if self.content and self.content != body["body"].encode():
+            body["bodyBase64"] = base64.b64encode(self.content).decode()
+        return (
+            super().to_dict()
+            | body
+            | {
+                "quotes": [bid.quote.to_dict() for bid in self.bids],
+                "verdict": self.verdict and self.verdict.to_dict(),
+                "receipt": self.receipt and self.receipt.to_dict(),
+                "earlier": [receipt.to_dict() for receipt in self.earlier],
+                "outcome": self.outcome,
+            }
+        )
 
 
 _AS_RECORDED = (
-    "key", "kind", "summary", "created_at", "status", "problem", "chain", "requester", "grant", "memo",
+    "key", "kind", "summary", "created_at", "status", "reply", "chain", "requester", "grant", "memo",
     "dated_at",
 )  # fmt: skip
 

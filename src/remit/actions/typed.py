@@ -1,17 +1,29 @@
 """From what people type, like `50 USDC WETH`, to intents, by the wallet's own token list."""
 
+import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Unpack
 
 from remit.actions.recipients import read_recipient
-from remit.protocol import ConfigError, ProtocolError, SwapIntent, TextIntent, TransferIntent
+from remit.protocol import (
+    ConfigError,
+    Intent,
+    ProtocolError,
+    SwapIntent,
+    TextIntent,
+    TransferIntent,
+    format_amount,
+)
 from remit.protocol.formats import printable
 from remit.protocol.intents import IntentOptions
+from remit.protocol.wire import load_json
 from remit.wallet.directory import Directory, Holder
+from remit.wallet.kinds.pay import PayKind, Purchase
 
 DEFAULT_SLIPPAGE = Decimal("0.5")
+DEFAULT_TOKEN = "USDC"
 _UNITS = {
     ("s", "sec", "second"): 1,
     ("m", "min", "minute"): 60,
@@ -85,6 +97,57 @@ def send_intent(
     sent = account.chain.token(token)
     options["user"] = account.user
     return TransferIntent.of(sent.address, sent.units(amount), addresses[account.chain.name], **options)
+
+
+def pay_intent(
+    wallet: Directory,
+    url: str,
+    max: str | Decimal,
+    *,
+    token: str | None = None,
+    chain: str | None = None,
+    data: str | bytes | None = None,
+    method: str | None = None,
+    content_type: str | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Intent:
+    """`max` is in whole tokens, and may name its token: "0.05 USDC". The seller chooses among the chains."""
+    amount, _, unit = (f"{max:f}" if isinstance(max, Decimal) else str(max)).strip().partition(" ")
+    if token and unit and unit.strip().casefold() != token.casefold():
+        raise ProtocolError(f"is in another token than {printable(token, 60)}", field="max")
+    token, only = token or unit.strip() or DEFAULT_TOKEN, wallet.account(chain).chain if chain else None
+    if not (among := [each for each in ([only] if only else wallet.chains) if each.has_token(token)]):
+        where = only.name if only else "this wallet"
+        raise ConfigError(
+            f"{where} lists no token {printable(token, 60)} to pay a seller in", code="unknown_token"
+        )
+    paid_in = among[0].token(token)
+    try:
+        most = format_amount(paid_in.units(amount), paid_in.decimals)
+    except ProtocolError as error:
+        raise error.about("max") from None
+    body = (data or "").encode(errors="surrogateescape") if not isinstance(data, bytes) else data
+    sent = {name.lower(): value for name, value in (headers or {}).items()}
+    if content_type or (body and "content-type" not in sent):
+        sent["content-type"] = content_type or _type_of(body)
+    asked = Purchase(
+        method=(method or ("POST" if body else "GET")).upper(),
+        url=url,
+        body=base64.b64encode(body).decode(),
+        headers=sent,
+        max=most,
+        token=paid_in.symbol,
+        chain=only and only.id,
+    )
+    return Intent.custom(PayKind().capability, asked.to_dict())
+
+
+def _type_of(body: bytes) -> str:
+    try:
+        load_json(body)
+    except ProtocolError:
+        return "text/plain; charset=utf-8"
+    return "application/json"
 
 
 def duration_s(text: str, field: str) -> float:

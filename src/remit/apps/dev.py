@@ -1,10 +1,11 @@
 """Lets `remit dev` use a home folder without ever costing its owner a real configuration."""
 
+import asyncio
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,8 +13,11 @@ from filelock import FileLock, Timeout
 from remit.actions import Desk
 from remit.devnet import Playground
 from remit.protocol import ConfigError, Intent
+from remit.storage import StorageError
+from remit.support.tasks import Tasks
 from remit.wallet.payments import Stage
 
+_BLOCK_S = 2
 _MARK = b"# Written by `remit dev` for chains that last as long as it runs. "
 
 
@@ -65,6 +69,25 @@ def console_thief(playground: Playground, desk: Desk) -> AbstractAsyncContextMan
         return any(each.intent.id == intent.id and each.key.startswith("console-") for each in running)
 
     return thief(playground, is_from_the_form).connected(playground.hub_url)
+
+
+@asynccontextmanager
+async def keeping_time(playground: Playground, desk: Desk) -> AsyncIterator[None]:
+    """Mine empty blocks while an authorization is open. Only a block ends it, and an idle chain has none."""
+
+    async def mine() -> None:
+        while True:
+            await asyncio.sleep(_BLOCK_S)
+            with suppress(StorageError):
+                if any(receipt.plan.is_authorization for receipt in await desk.wallet.unsettled()):
+                    await asyncio.to_thread(playground.evm.mine)
+
+    tasks = Tasks()
+    tasks.start(mine())
+    try:
+        yield
+    finally:
+        await tasks.stop()
 
 
 @contextmanager

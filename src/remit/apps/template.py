@@ -44,6 +44,7 @@ _POLICY = """
 ask = "uncovered"  # or "always", or "never" to refuse what is not covered
 max_slippage = 1  # percent
 recipients = []
+hosts = []  # sellers that `remit pay` may pay, like "api.example.com"
 # tokens = ["USDC", "{coin}"]  # if given, only these
 # agents = []  # if given, only the agents with these ids
 # fees = {{ token = "USDC", per_request = "0.05", per_day = "2" }}  # without this, no agent is paid

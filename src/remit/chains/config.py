@@ -119,6 +119,9 @@ class Chain(Settings):
             return self.native
         return next((token for token in self.tokens if same_address(token.address, address)), None)
 
+    def has_token(self, symbol: str) -> bool:
+        return any(token.symbol.casefold() == symbol.casefold() for token in self.tokens)
+
     def token(self, name: str) -> Token:
         """The listed token with this symbol, in any letter case, or this address."""
         listed = (self.native, *self.tokens)

@@ -1,4 +1,4 @@
-"""A hub, both chains, the ready-made agents and a funded wallet, all on loopback."""
+"""A hub, both chains, the ready-made agents, a shop and a funded wallet, all on loopback."""
 
 import asyncio
 import os
@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import permutations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlsplit
 
 import tomli_w
 
@@ -18,6 +19,7 @@ from remit.protocol import format_amount
 if TYPE_CHECKING:
     from remit.actions import Desk
     from remit.chains.config import Chain
+    from remit.devnet.shop import Shop
     from remit.sdk import Agent
 
 _DOLLARS_PER_ETH = Decimal(2000)
@@ -26,11 +28,13 @@ _DOLLARS_PER_ETH = Decimal(2000)
 class Playground:
     """Runs in threads of its own between `__enter__` and `__exit__`, and writes `home/remit.toml` for it.
 
-    The wallet's keys and records go in `home/data`. Its policy covers swaps, and asks about transfers.
+    The wallet's keys and records go in `home/data`. Its policy covers swaps and the shop, and asks about
+    transfers.
     `more_agents` is given the playground once its chains are up.
     """
 
     hub_url: str
+    shop: "Shop"
 
     def __init__(
         self,
@@ -52,12 +56,13 @@ class Playground:
         self._more_agents = more_agents
 
     def __enter__(self) -> Self:
+        from remit.devnet.shop import Shop
+
         with ExitStack() as stack:
             stack.enter_context(self.evm).fund(self.evm_key.address, ETH="100", USDC="100000", WETH="10")
             stack.enter_context(self.solana).fund(self.solana_key.address, SOL="100", USDC="100000")
-            self.hub_url = stack.enter_context(
-                _market(self.home / self._data / "hub.db", [*self._agents(), *self._more_agents(self)])
-            )
+            self.shop, agents = Shop(self.evm, self.solana), [*self._agents(), *self._more_agents(self)]
+            self.hub_url = stack.enter_context(_market(self.home / self._data / "hub.db", agents, self.shop))
             self._write_home()
             self._stack = stack.pop_all()
         return self
@@ -80,6 +85,7 @@ class Playground:
         }
         return {
             "hub": self.hub_url,
+            "shop": self.shop.url,
             "evm": evm,
             "solana": _describe(self.solana.chain, self.solana_key.address),
         }
@@ -114,6 +120,7 @@ class Playground:
         policy = {
             "max_slippage": 5,
             "fees": {"token": "evm:USDC", "per_request": "1", "per_day": "1000"},
+            "hosts": [urlsplit(self.shop.url).netloc],
             "limits": {
                 symbol: {"per_day": "1000000" if price < 50 else "1000"}
                 for on in prices.values()
@@ -137,8 +144,8 @@ class Playground:
 
 
 @contextmanager
-def _market(database: Path, agents: Sequence["Agent"]) -> Iterator[str]:
-    """A hub with these agents, on an event loop of its own, so that callers may be sync or async."""
+def _market(database: Path, agents: Sequence["Agent"], shop: "Shop") -> Iterator[str]:
+    """A hub with these agents, and the shop, on an event loop of their own, for sync and async callers."""
     from remit.hub import Hub
 
     url: Future[str] = Future()
@@ -150,6 +157,7 @@ def _market(database: Path, agents: Sequence["Agent"]) -> Iterator[str]:
                 hub = await stack.enter_async_context(Hub(database, drain_s=1))
                 for agent in agents:
                     await stack.enter_async_context(agent.connected(hub.url))
+                await stack.enter_async_context(shop)
                 url.set_result(hub.url)
                 await asyncio.wrap_future(stop)
         except Exception as error:

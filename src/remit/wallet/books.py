@@ -101,7 +101,8 @@ class Books:
         """Store every lapse and interruption that is due."""
 
         def due(tx: Tx) -> list[str]:
-            sql = f"SELECT key, runner, lapses_at FROM wallet_payments WHERE {records.at_stage(UNSIGNED)}"
+            rows = "SELECT key, runner, lapses_at FROM wallet_payments WHERE"
+            sql = f"{rows} {records.at_stage(UNSIGNED)} UNION {rows} runner IS NOT NULL"
             return [
                 key
                 for key, runner, lapses_at in tx.all(sql)

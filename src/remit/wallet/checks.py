@@ -14,10 +14,10 @@ from remit.wallet.driver import reading_replies
 from remit.wallet.fees import FeeRules
 from remit.wallet.kinds import AuthorizedKind, kind_named, kind_of
 from remit.wallet.payees import warn_of_recipient
-from remit.wallet.plans import Order, Plan
+from remit.wallet.plans import ANYONE, Order, Plan
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.refusals import Reason, RefusalCode, Refused
-from remit.wallet.verdicts import Approval, Bounds, Verdict, describe
+from remit.wallet.verdicts import Approval, Bounds, Line, Verdict, describe
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Checks:
     def _screen(
         self, account: Account, order: Order, slippage: Decimal, agent_id: str | None, spent: Spent
     ) -> None:
-        account.driver.check_recipient(order.recipient)
+        if order.recipient != ANYONE:
+            account.driver.check_recipient(order.recipient)
         reasons = [
             *self.policy.forbidden(account.chain, order, slippage, agent_id),
             *self.policy.over_limits(self.chains, account.chain, order.spending(0), spent),
@@ -68,13 +69,20 @@ class Checks:
         assert isinstance(kind, AuthorizedKind)
         chain, order = account.chain, kind.order_for(charge, account.chain, account.address)
         self._screen(account, order, Decimal(0), None, spent)
-        with reading_replies(chain.name):
-            capped = charge.changed(life_s=max(1, min(charge.life_s, MAX_LIFE_S)))
-            plan = await account.driver.authorizer.examine(order, capped)
-        bounds = Bounds.around(chain, order, plan)
-        lines = describe(
-            chain, order, plan, bounds, Decimal(0), self.contacts.name_of(order.recipient, chain)
+        charge = charge.changed(life_s=max(1, min(charge.life_s, MAX_LIFE_S)))
+        if charge.payee is None:
+            plan = Plan(changes=(), least_out=order.amount, network_fee=0, life_s=charge.life_s)
+        else:
+            with reading_replies(chain.name):
+                plan = await account.driver.authorizer.examine(order, charge)
+        plan = plan.changed(via=kind.via(charge.intent))
+        bounds = Bounds.around(chain, order, plan).changed(
+            up_to=None if charge.payee else kind.ceiling(charge.intent)
         )
+        lines = [
+            *describe(chain, order, plan, bounds, Decimal(0), self.contacts.name_of(order.recipient, chain)),
+            *(Line(label=label, text=text) for label, text in kind.notes(charge.intent)),
+        ]
         return Verdict(order=order, plan=plan, bounds=bounds, lines=lines, coin=chain.native)
 
     async def examine(self, intent: Intent, response: Response, spent: Spent, now: float) -> Verdict:

@@ -119,6 +119,8 @@ class Committer:
         if not verdict.ok:
             return await self.hold(claim, verdict)
 
+        if verdict.bounds and verdict.bounds.up_to:
+            raise Refused(RefusalCode.QUOTE_EXPIRED, "the seller has not been asked for its terms yet")
         receipt = _receipt(claim.payment.key, delivery, teller, verdict, approval)
         if name := claim.payment.grant:
             grant = await self.books.read(lambda tx: permission.grant_named(tx, name))

@@ -8,6 +8,7 @@ from remit.protocol import Delivery, Intent, RemitError
 from remit.wallet.charges import Offer
 from remit.wallet.driver import Finding
 from remit.wallet.receipts import Receipt
+from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Verdict
 
 
@@ -34,6 +35,13 @@ class Asked(Event):
 @dataclass(frozen=True)
 class Resumed(Event):
     """A caller offers to carry out an approval that stands."""
+
+    runner: str
+
+
+@dataclass(frozen=True)
+class Presenting(Event):
+    """A caller offers to hand the stored authorization to its seller. One does so at a time."""
 
     runner: str
 
@@ -68,6 +76,8 @@ class Narrated(RunnerEvent):
 class Delivered(RunnerEvent):
     delivery: Offer
     to_report: bool = False
+    chain: str | None = None
+    """The owner's name for its chain, where the intent left that open."""
 
 
 @dataclass(frozen=True)
@@ -95,9 +105,16 @@ class Signed(RunnerEvent):
 
 @dataclass(frozen=True)
 class Answered(RunnerEvent):
-    response: dict[str, Any]
+    response: dict[str, Any] | None
     earns: Delivery | None = None
     """The delivery, if its agent is to be paid."""
+
+
+@dataclass(frozen=True)
+class Replied(RunnerEvent):
+    """A seller has answered, or could not be reached."""
+
+    reply: Reply
 
 
 @dataclass(frozen=True)

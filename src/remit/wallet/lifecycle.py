@@ -63,6 +63,7 @@ class Next(Enum):
     HOLD = auto()
     COMMIT = auto()
     JOIN = auto()
+    PRESENT = auto()
     FOLLOW = auto()
     STOP = auto()
 
@@ -77,11 +78,16 @@ class Caller:
     approval: Approval | None = None
     may_join: bool = False
     """Whether it should wait for another runner, and take over an approval that nobody is carrying out."""
+    presents: Literal["again", "first", "never"] = "first"
+    """When it hands an authorization to its seller: also after a reply without content, or only before."""
 
 
 def next_step(payment: Payment, caller: Caller, now: float) -> Next:
-    if payment.stage is Stage.SIGNED:
-        return Next.FOLLOW
+    would_present = caller.presents == "again" or (caller.presents == "first" and payment.reply is None)
+    if would_present and _may_present(payment):
+        return Next.PRESENT
+    if payment.receipt:
+        return Next.FOLLOW if payment.stage is Stage.SIGNED else Next.STOP
     if payment.runner != caller.runner:
         is_open = payment.runner is not None or payment.stage is Stage.APPROVED
         return Next.JOIN if is_open and caller.may_join else Next.STOP
@@ -89,9 +95,17 @@ def next_step(payment: Payment, caller: Caller, now: float) -> Next:
         return Next.ANSWER
     if payment.candidate is None or now >= payment.candidate.expires_at:
         return Next.AUCTION
+    if payment.candidate.is_unseen and (caller.approval or payment.stage is Stage.APPROVED):
+        return Next.AUCTION
     if caller.approval or caller.asks == "policy" or payment.stage is Stage.APPROVED:
         return Next.COMMIT
     return Next.CONFIRM if caller.asks == "prompt" else Next.HOLD
+
+
+def _may_present(payment: Payment) -> bool:
+    """Also once it is paid: the same authorization costs no more, and a seller may answer it again."""
+    is_live = payment.status in ("pending", "confirmed")
+    return payment.lacks_content and is_live and not (payment.receipt and payment.receipt.given_up)
 
 
 # A caller takes the payment on
@@ -143,7 +157,7 @@ def _ask_signed(payment: Payment, event: on.Asked, now: float) -> Payment:
     )
 
 
-def _resume(payment: Payment, event: on.Resumed, now: float) -> Payment:
+def _resume(payment: Payment, event: on.Resumed | on.Presenting, now: float) -> Payment:
     return payment if payment.runner else payment.changed(runner=event.runner)
 
 
@@ -177,7 +191,7 @@ def _refuse_retry(payment: Payment, event: on.Retried, now: float) -> Payment:
 
 def _reopened(payment: Payment, runner: str, intent: Intent) -> Payment:
     """No earlier approval or delivery survives, so the policy or a person decides afresh."""
-    cleared = dict.fromkeys(("candidate", "request", "receipt", "resolution", "ending", "problem"))
+    cleared = dict.fromkeys(("candidate", "request", "receipt", "reply", "resolution", "ending", "problem"))
     return payment.changed(runner=runner, asked=intent.to_dict(), cancelled_by_owner=False, **cleared)
 
 
@@ -196,7 +210,9 @@ def _deliver(payment: Payment, event: on.Delivered, now: float) -> Payment:
         return payment
     offer = event.delivery
     story = payment.story.changed(response=None if isinstance(offer, Charge) else offer.response.to_dict())
-    return owing_report(payment, "refused", "superseded").changed(candidate=candidate, story=story)
+    return owing_report(payment, "refused", "superseded").changed(
+        candidate=candidate, story=story, chain=event.chain or payment.chain
+    )
 
 
 def _overtaken(payment: Payment, event: on.RunnerEvent) -> Payment:
@@ -211,6 +227,7 @@ def _candidate(event: on.Delivered) -> Candidate:
     return Candidate(
         delivery=delivery.to_json(),
         expires_at=expiry_of(delivery),
+        is_unseen=isinstance(delivery, Charge) and delivery.payee is None,
         to_report=event.to_report,
         intent_id=delivery.intent.id,
     )
@@ -251,11 +268,30 @@ def _sign(payment: Payment, event: on.Signed, now: float) -> Payment:
     story = payment.story.changed(verdict=event.verdict)
     request = payment.request if payment.stage is Stage.APPROVED else _ended_request(payment.request, now)
     signed = payment.changed(receipt=event.receipt, request=request, runner=None, problem=None, story=story)
+    if signed.lacks_content:
+        signed = signed.changed(runner=event.runner)
     return told_progress(payment, signed, now)
 
 
+def _reply(payment: Payment, event: on.Replied, now: float) -> Payment:
+    if payment.receipt is None:
+        return payment.changed(reply=event.reply)
+    payment, problem = payment.changed(reply=event.reply, runner=None), event.reply.problem
+    return told(
+        payment, now, "replied", f"No content: {problem}" if problem else f"Received {event.reply.size} bytes"
+    )
+
+
+def _release(payment: Payment, event: on.Failed | on.Elapsed, now: float) -> Payment:
+    """A call that was waiting for a seller has gone. The chain still decides the payment."""
+    has_gone = isinstance(event, on.Failed) or not event.runner_lives
+    return payment.changed(runner=None) if has_gone else payment
+
+
 def _answer(payment: Payment, event: on.Answered, now: float) -> Payment:
-    payment = payment.changed(ending=Ending(status="answered", at=now), runner=None)
+    payment = payment.changed(
+        ending=Ending(status="answered", at=now), request=_ended_request(payment.request, now), runner=None
+    )
     if event.earns:
         payment = owing_report(payment, "committed", None, _candidate(on.Delivered("", event.earns, True)))
     return told(payment, now, "answered", "Answered", response=event.response)
@@ -455,14 +491,16 @@ TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
         None: _check_key,
     },
     on.Resumed: {Stage.APPROVED: _resume},
+    on.Presenting: _at((*WATCHED, Stage.CLOSED), _resume),
     on.Retried: {Stage.FAILED: _retry, Stage.UNPAID: _retry, None: _refuse_retry},
     on.Narrated: _at(UNSIGNED, _narrate),
     on.Delivered: _at(UNSIGNED, _deliver),
     on.WentStale: _at(UNSIGNED, _drop_stale),
     on.Held: _at(UNSIGNED, _hold),
     on.Signed: _at(UNSIGNED, _sign),
-    on.Answered: {Stage.RUNNING: _answer},
-    on.Failed: _at(UNSIGNED, _fail),
+    on.Answered: _at(UNSIGNED, _answer),
+    on.Replied: {None: _reply},
+    on.Failed: {**_at(UNSIGNED, _fail), None: _release},
     on.Approved: {Stage.WAITING: _approve, None: _decided_already},
     on.Denied: {**_at((Stage.WAITING, Stage.APPROVED, Stage.FAILED), _deny), None: _decided_already},
     on.Cancelled: {
@@ -473,6 +511,6 @@ TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
     on.Halted: {**_at(UNSIGNED, _halt_unsigned), Stage.SIGNED: _halt_signed},
     on.Resolved: {Stage.SIGNED: _resolve, **_at(UNSIGNED, _refuse_resolve)},
     on.Progressed: _at(WATCHED, _progress),
-    on.Elapsed: _at(UNSIGNED, _elapse),
+    on.Elapsed: {**_at(UNSIGNED, _elapse), None: _release},
     on.Reported: {None: _forget_reports},
 }

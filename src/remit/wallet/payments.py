@@ -4,9 +4,11 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from remit.protocol import Intent, Quote
+from remit.protocol.wire import Omittable
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Record
 from remit.wallet.receipts import Receipt
+from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Request, Verdict
 
 Status = Literal[
@@ -37,6 +39,7 @@ class Stage(StrEnum):
 
 UNSIGNED = (Stage.RUNNING, Stage.WAITING, Stage.APPROVED)
 WATCHED = (Stage.SIGNED, Stage.RESOLVED)
+PAID_WITHOUT_CONTENT = "paid_without_content"
 
 
 class Problem(Record):
@@ -91,6 +94,8 @@ class Candidate(Record):
     """The id under which it was put to auction. It becomes a name of the payment."""
     to_report: bool = False
     """Whether a desk fetched it, and so owes the hub a word on how it ended."""
+    is_unseen: bool = False
+    """Whether it stands in for a seller's terms, which are not fetched until a person approves."""
 
 
 class Report(Record):
@@ -143,13 +148,16 @@ class Payment(Record):
     requester: str | None = None
     grant: str | None = None
     """The name of the grant that asked, if one did."""
+    from_owner: bool = False
+    """Whether the owner typed it, and no model or grant. Only then is any host asked for its price."""
     memo: str | None = None
     runner: str | None = None
-    """The call that is working on it, before anything is signed."""
+    """The call that is working on it, before anything is signed or while it waits for a seller's reply."""
     candidate: Candidate | None = None
     request: Request | None = None
     receipt: Receipt | None = None
     """As the chain shows it. `shown_receipt` adds a person's word."""
+    reply: Omittable[Reply] = None
     resolution: Resolution | None = None
     ending: Ending | None = None
     problem: Problem | None = None
@@ -165,6 +173,22 @@ class Payment(Record):
     @property
     def moves_funds(self) -> bool:
         return self.kind not in ("ask", "task")
+
+    @property
+    def has_content(self) -> bool:
+        return self.reply is not None and self.reply.problem is None
+
+    @property
+    def lacks_content(self) -> bool:
+        """Whether something is signed for content that has not come."""
+        return bool(self.receipt and kind_named(self.kind).buys_content and not self.has_content)
+
+    @property
+    def shown_problem(self) -> Problem | None:
+        if self.runner or not self.lacks_content:
+            return self.problem
+        why = (self.reply and self.reply.problem) or "the request was interrupted before any answer was kept"
+        return Problem(code=PAID_WITHOUT_CONTENT if self.status == "confirmed" else "no_content", message=why)
 
     @property
     def is_denied(self) -> bool:
@@ -218,18 +242,22 @@ class Payment(Record):
     def outcome(self) -> str:
         """Where it stands, in a sentence."""
         request_id = self.request.id if self.request else None
-        return describe_outcome(self.kind, self.status, self.shown_receipt, self.problem, request_id)
+        return describe_outcome(self.kind, self.status, self.shown_receipt, self.shown_problem, request_id)
 
 
 def describe_outcome(
     kind: str, status: Status, receipt: Receipt | None, problem: Problem | None, request_id: str | None
 ) -> str:
     why = f": {problem.message.rstrip('.')}" if problem else ""
+    if receipt and problem and problem.code == PAID_WITHOUT_CONTENT:
+        return f"Paid without content: {kind_named(kind).paid(receipt)}, but {problem.message}."
     if receipt and receipt.status == "confirmed":
         aside = f" ({receipt.detail})" if receipt.detail else ""
         return f"Confirmed: {kind_named(kind).paid(receipt)}{aside}."
     if receipt:
-        return f"{receipt.status.capitalize()}: {receipt.detail or 'waiting for the chain'}."
+        return f"{receipt.status.capitalize()}: {receipt.detail or 'waiting for the chain'}." + (
+            why and f" No content{why}."
+        )
     if status == "waiting":
         return f"Waiting for the owner to approve request {request_id}. Nothing has been signed."
     if status == "approved":

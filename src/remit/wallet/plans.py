@@ -1,5 +1,7 @@
 """What the owner asked for, and what a checked response would do about it."""
 
+from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
@@ -53,6 +55,8 @@ class Order(Record):
     least_out: Units
     recipient: str
     dex: str | None = None
+    url: Omittable[str] = None
+    """What is bought, in a paid request."""
 
     @property
     def is_exchange(self) -> bool:
@@ -69,6 +73,21 @@ class Order(Record):
         spent = {NATIVE: costs}
         spent[self.token_in.address] = spent.get(self.token_in.address, 0) + self.amount
         return spent
+
+
+class Ceiling(Record):
+    """The most that a seller may ask: in a token of this symbol, on one chain or on any."""
+
+    most: Decimal
+    """In whole tokens."""
+    symbol: str
+    chain: str | None
+
+    def units(self, token: Token) -> int:
+        return int(Fraction(self.most) * 10**token.decimals)
+
+    def admits(self, chain_id: str, token: Token) -> bool:
+        return self.chain in (None, chain_id) and token.symbol.casefold() == self.symbol.casefold()
 
 
 class Change(Record):

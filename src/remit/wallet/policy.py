@@ -13,6 +13,7 @@ from remit.protocol import NATIVE, ConfigError, ProtocolError
 from remit.protocol.amounts import Fee, Percent
 from remit.protocol.formats import PublicKey, printable, same_address
 from remit.wallet.contacts import Contacts, check_any_address, is_contact_name
+from remit.wallet.hosts import check_host, host_of, is_listed
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Order
 from remit.wallet.refusals import Reason, RefusalCode
@@ -100,6 +101,8 @@ class Policy(Settings):
     price_floors: dict[str, PriceFloor] = Field(default_factory=dict)
     recipients: tuple[Recipient, ...] = ()
     """Addresses, and names of contacts."""
+    hosts: tuple[Annotated[str, AfterValidator(check_host)], ...] = ()
+    """Sellers that may be paid without asking."""
     tokens: tuple[str, ...] | None = None
     """If given, the only tokens that may be sent or bought."""
     agents: tuple[PublicKey, ...] | None = None
@@ -207,9 +210,11 @@ class Policy(Settings):
                 )
         recipients = contacts.resolve(self.recipients, chain) if contacts else self.recipients
         kind = kind_named(order.kind)
-        is_listed = any(same_address(order.recipient, listed) for listed in (order.account, *recipients))
-        if kind.needs_listed_recipient and not is_listed:
+        is_known = any(same_address(order.recipient, listed) for listed in (order.account, *recipients))
+        if kind.needs_listed_recipient and not is_known:
             yield Reason(RefusalCode.RECIPIENT_NOT_LISTED, f"{order.recipient} is not a listed recipient")
+        if order.url and not is_listed(order.url, self.hosts):
+            yield Reason(RefusalCode.HOST_NOT_LISTED, f"{host_of(order.url)} is not a listed host")
         if kind.needs_price_floor and self.price_floor(chain, order) is None:
             pair = f"{order.token_in.symbol}/{order.token_out.symbol}"
             yield Reason(RefusalCode.NO_PRICE_FLOOR, f"the policy has no price floor for {pair}")

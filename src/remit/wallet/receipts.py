@@ -37,6 +37,11 @@ class Transaction(Record):
     """When an authorization can no longer be used. On Solana that is an estimate."""
 
     @property
+    def name(self) -> str:
+        """Its own name, which never changes. One transaction may use many authorizations."""
+        return self.authorization or self.hash
+
+    @property
     def undoes(self) -> bool:
         return self.role in ("revoke", "cancel")
 

@@ -89,7 +89,7 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
 def _bind_signed(tx: Tx, old: Payment | None, new: Payment) -> None:
     """An intent, and the same bytes, can each pay only once, so neither may count for two payments."""
     assert new.receipt
-    known = {each.hash for each in old.receipt.transactions} if old and old.receipt else set()
+    known = {each.name for each in old.receipt.transactions} if old and old.receipt else set()
     if not (old and old.receipt):
         bind(tx, "key", new.receipt.intent_id, new.key)
         if (owner := owner_of(tx, "key", new.receipt.intent_id)) != new.key:
@@ -97,8 +97,8 @@ def _bind_signed(tx: Tx, old: Payment | None, new: Payment) -> None:
     for each in new.receipt.transactions:
         # Two payments' approvals may be the same bytes, on a chain that has been wound back.
         if (
-            each.hash not in known
-            and not bind(tx, "transaction", each.hash, new.key)
+            each.name not in known
+            and not bind(tx, "transaction", each.name, new.key)
             and each.role == "action"
         ):
             raise Refused(

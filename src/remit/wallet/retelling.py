@@ -16,11 +16,9 @@ def told(payment: Payment, now: float, kind: str, text: str, **story: object) ->
 def told_progress(before: Payment, after: Payment, now: float) -> Payment:
     """Add a line for each new transaction, and one for where the payment now stands."""
     assert after.receipt
-    known = (
-        {each.authorization or each.hash for each in before.receipt.transactions} if before.receipt else set()
-    )
+    known = {each.name for each in before.receipt.transactions} if before.receipt else set()
     for transaction in after.receipt.transactions:
-        if (transaction.authorization or transaction.hash) not in known:
+        if transaction.name not in known:
             what = after.receipt.order.kind if transaction.role == "action" else transaction.role
             what = "authorization" if transaction.authorization else f"{what} transaction"
             after = told(after, now, "signed", f"Signed the {what} {transaction.hash}")

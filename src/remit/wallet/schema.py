@@ -37,6 +37,7 @@ SCHEMA = Schema(
         CREATE INDEX wallet_payments_stage ON wallet_payments (stage, account, seq);
         CREATE INDEX wallet_payments_date ON wallet_payments (dated_at, seq);
         CREATE INDEX wallet_payments_lane ON wallet_payments (lane, account) WHERE lane IS NOT NULL;
+        CREATE INDEX wallet_payments_runner ON wallet_payments (runner) WHERE runner IS NOT NULL;
         CREATE INDEX wallet_payments_unreported ON wallet_payments (seq) WHERE unreported = 1;
         CREATE TABLE wallet_names (
             sort TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (sort, name));
@@ -50,6 +51,7 @@ SCHEMA = Schema(
         CREATE INDEX wallet_nonces_unmined ON wallet_nonces (account) WHERE mined = 0;
         CREATE TABLE wallet_authorizations (
             key TEXT PRIMARY KEY, account TEXT NOT NULL, token TEXT NOT NULL, units TEXT NOT NULL);
+        CREATE TABLE wallet_contents (key TEXT PRIMARY KEY, content TEXT NOT NULL);
         CREATE TABLE wallet_charges (
             key TEXT NOT NULL, attempt INTEGER NOT NULL, scope TEXT NOT NULL, chain TEXT NOT NULL,
             token TEXT NOT NULL, units TEXT NOT NULL, counts_until DOUBLE PRECISION NOT NULL,

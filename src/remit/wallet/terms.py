@@ -45,7 +45,7 @@ def draft(
         chain=chain.name if chain else None,
         requester=printable(requester, MAX_KEY_CHARS) if requester else None,
         memo=printable(" ".join((memo or "").split()), MAX_MEMO_CHARS) or None,
-        story=Story(intent=asked),
+        story=Story(intent=kind.shown(intent) if kind else asked),
     )
 
 
@@ -77,7 +77,7 @@ def is_tighter(new: Intent, old: Intent) -> bool:
     if (new.metadata.deadline or math.inf) < (old.metadata.deadline or math.inf):
         return True
     kind = kind_of(new)
-    return bool(kind and (kind.minimum(new) > kind.minimum(old) or kind.slippage(new) < kind.slippage(old)))
+    return bool(kind and kind.is_tighter(new, old))
 
 
 def _identity(intent: Intent) -> object:

@@ -13,7 +13,7 @@ from remit.protocol import RemitError
 from remit.protocol.formats import same_address
 from remit.protocol.wire import Omittable
 from remit.wallet.kinds import kind_named
-from remit.wallet.plans import AgentFees, Change, Order, Plan, Record, Units
+from remit.wallet.plans import AgentFees, Ceiling, Change, Order, Plan, Record, Units
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 
 APPROVAL_TTL_S = 3600
@@ -41,6 +41,8 @@ class Bounds(Record):
     warnings: tuple[str, ...] | None = None
     life_s: Omittable[int] = None
     agent_fees: AgentFees = ()
+    up_to: Omittable[Ceiling] = None
+    """For a seller that has not been asked. It may then name its payee, and its chain within this."""
 
     @classmethod
     def around(cls, chain: Chain, order: Order, plan: Plan, agent_fee: Decimal | None = None) -> Self:
@@ -69,13 +71,14 @@ class Bounds(Record):
     def breaches(self, verdict: "Verdict") -> Iterator[str]:
         """Each way in which a verdict is outside these bounds, with the old figure beside the new."""
         order, plan, new = verdict.order, verdict.plan, verdict.bounds
-        if not (order and plan and new and self._is_for(new)):
+        if not (order and plan and new and self._is_for(new, order)):
             yield "it is another payment"
             return
         sold, bought, coin = order.token_in.show, order.token_out.show, verdict.show_coin
-        if order.amount > self.most_in:
-            yield f"{sold(order.amount)} leaves, not {sold(self.most_in)}"
-        if plan.least_out < self.least_out:
+        most_in = self.most_in if self.up_to is None else self.up_to.units(order.token_in)
+        if order.amount > most_in:
+            yield f"{sold(order.amount)} leaves, not {sold(most_in)}"
+        if plan.least_out < self.least_out and not plan.is_authorization:  # A seller may lower its price.
             yield f"as little as {bought(plan.least_out)} may arrive, not {bought(self.least_out)}"
         if plan.network_fee > self.network_fee:
             yield f"the network fee may be {coin(new.network_fee)}, not {coin(self.network_fee)}"
@@ -97,7 +100,9 @@ class Bounds(Record):
         if self.warnings is not None:
             yield from (f"a warning is new: {text}" for text in plan.warnings if text not in self.warnings)
 
-    def _is_for(self, other: "Bounds") -> bool:
+    def _is_for(self, other: "Bounds", order: Order) -> bool:
+        if self.up_to:
+            return other.via == self.via and self.up_to.admits(other.chain, order.token_in)
         names = ("chain", "account", "recipient", "token_in", "token_out")
         return all(same_address(getattr(self, name), getattr(other, name)) for name in names)
 
@@ -112,7 +117,7 @@ class Approval(Record):
 
 
 class Line(Record):
-    """One fact of a preview. Its words come from the owner's settings and the chain, never from an agent."""
+    """One fact of a preview. Its words come from the settings, the chain and the request, not an agent."""
 
     label: str
     text: str
@@ -216,8 +221,12 @@ def describe(
             and same_address(change.account, order.recipient)
         ):
             arrives += f" ({order.token_out.show(change.delta)} in simulation)"
+    leaves = f"{order.token_in.show(order.amount)} on {chain.name}, from {order.account}"
+    if bounds.up_to:
+        where = chain.name if bounds.up_to.chain else "the chain that the seller names"
+        leaves = f"up to {order.token_in.show(order.amount)}, on {where}"
     lines = [
-        ("Leaves", f"{order.token_in.show(order.amount)} on {chain.name}, from {order.account}"),
+        ("Leaves", leaves),
         ("Arrives", arrives),
         ("Recipient", f"{whose}, {order.recipient}" if whose else order.recipient),
     ]
@@ -228,7 +237,7 @@ def describe(
             ("Approval", f"{allowance.spender} may take exactly {allowance.token.show(allowance.amount)}")
         )
     if plan.is_authorization:
-        lines.append(("Authorization", f"usable once, for {plan.life_s} s; the payee pays the network"))
+        lines.append(("Valid for", f"one use, within {plan.life_s} s; the payee pays the network fee"))
     else:
         lines.append(("Network fee", f"at most {chain.native.show(bounds.network_fee)}"))
     if plan.rent:

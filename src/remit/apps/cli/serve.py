@@ -58,13 +58,14 @@ def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> N
     """
     note("Starting a hub, an Ethereum chain, a Solana chain and their agents...")
     from remit.apps.console import open_console
-    from remit.apps.dev import console_thief, playground_in
+    from remit.apps.dev import console_thief, keeping_time, playground_in
 
     async def work() -> None:
         with playground_in(home.expanduser(), note) as playground:
             async with (
                 playground.desk() as desk,
                 console_thief(playground, desk),
+                keeping_time(playground, desk),
                 open_console(desk, port=port) as link,
             ):
                 if as_json:
@@ -254,6 +255,7 @@ def _welcome(playground: "Playground", link: str, home: Path) -> None:
     for name in ("evm", "solana"):
         chain = facts[name]
         say(f"  {name:<9}{chain['rpc']}  wallet {chain['wallet']}  tokens {', '.join(chain['tokens'])}")
+    say(f"  Shop     {playground.shop.url}  for remit pay URL --max 0.05")
     where = "" if home == DEFAULT_HOME else f" --home {shlex.quote(str(home))}"
     say(f"\nIn another terminal, try: remit swap 50 USDC WETH{where}")
 

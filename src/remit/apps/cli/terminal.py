@@ -40,6 +40,15 @@ def paragraphs(text: str) -> str:
     return "\n".join(printable(line, len(line)) for line in text.expandtabs().splitlines())
 
 
+def _write(run: Run) -> None:
+    """A seller's content: as it came into a pipe or file, and without control characters on a screen."""
+    if sys.stdout.isatty():
+        say(paragraphs(run.body or ""))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(run.content or b"")
+
+
 def preview(verdict: Verdict) -> str:
     return "\n".join(f"    {line.label:<13}{printable(line.text)}" for line in verdict.lines)
 
@@ -89,7 +98,10 @@ class Terminal:
         if not (ended and step.kind == run.status):  # The result is `show`'s to print.
             self._print(f"  {step.text}", _COLOURS.get(step.kind))
         if not ended:
-            self.busy("Waiting for the chain" if run.receipt else "Waiting for agents")
+            whom = "the seller" if run.kind == "pay" else "agents"
+            self.busy(
+                "Waiting for the chain" if run.receipt and not run.awaits_reply else f"Waiting for {whom}"
+            )
 
     def recount(self, run: Run) -> None:
         """Print what happened before this command."""
@@ -154,12 +166,23 @@ class Terminal:
         """Print how a run ended, and give its exit code."""
         self.rest()
         code = Exit.PENDING if run.status in _UNFINISHED else _EXITS.get(run.status, Exit.FAILED)
+        if run.content is not None:
+            code = Exit.DONE
+        elif run.problem and code is Exit.DONE:  # Paid without content.
+            code = Exit.FAILED
         if as_json:
             emit(run.to_dict())
+        elif run.content is not None:
+            note(printable(run.outcome, 2000), "green")
+            _write(run)
         elif run.answer is not None:
             say(paragraphs(run.answer))
         else:
             say(printable(run.outcome, 2000), {Exit.DONE: "green", Exit.PENDING: "yellow"}.get(code, "red"))
+        if run.content is not None:
+            return code
+        if run.problem and run.receipt and run.status in ("pending", "confirmed"):
+            note(f"The same command with --key {quote(run.key)} asks the seller again, and pays no more.")
         if run.status == "pending":
             note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
         elif run.status == "waiting" and remote():

@@ -77,7 +77,13 @@ def command_for(request: RequestType) -> Callable[..., None]:
 
         def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
             return desk.request(
-                request.name, values, key=own_key, requester=_person(), wait_s=wait_s, **options
+                request.name,
+                values,
+                key=own_key,
+                requester=_person(),
+                wait_s=wait_s,
+                from_owner=True,
+                **options,
             )
 
         _carry_out(ask_for, own_key, _decider(yes, unattended), home, as_json)
@@ -95,13 +101,18 @@ def command_for(request: RequestType) -> Callable[..., None]:
 
 
 def _parameter(field: Field) -> Parameter:
-    if field.is_required:
+    if not field.metavar:
         words: Any = list[str] if field.is_prose else str
         argument = Annotated[words, typer.Argument(help=field.help)]
         return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=argument)
     flag = "--" + field.name.replace("_", "-")
     option = Annotated[str | None, typer.Option(flag, metavar=field.metavar, help=field.help)]
-    return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=option, default=None)
+    return Parameter(
+        field.name,
+        Parameter.KEYWORD_ONLY,
+        annotation=option,
+        default=Parameter.empty if field.is_required else None,
+    )
 
 
 def submit(

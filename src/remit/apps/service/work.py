@@ -43,6 +43,8 @@ class BackgroundRuns:
             try:
                 run = await begin(lambda run: wake(claimed, run))
                 wake(claimed, run)
+                if run.is_settling and run.timeline[-1].at >= began:
+                    wake(ended)  # Its caller wants the content, and finality can be minutes away.
                 if run.status == "pending" and run.timeline and run.timeline[-1].at >= began:
                     await caller.desk.resume(run.key, wait_s=max(wait_s, _FOLLOW_S))
             except Exception as error:
@@ -60,14 +62,16 @@ class BackgroundRuns:
         if not claimed.done():
             raise ended.result() or RemitError("the service is stopping", code="interrupted")
         await asyncio.wait([ended], timeout=max(deadline - time.monotonic(), 0))
-        return await _watch(caller, claimed.result().key, deadline)
+        return await _watch(caller, claimed.result().key, began, deadline)
 
 
-async def _watch(caller: Caller, key: str, deadline: float) -> Run:
+async def _watch(caller: Caller, key: str, began: float, deadline: float) -> Run:
     """The run once it is no longer under way, or when time is up. Someone else may be working on it."""
     while True:
         run = await caller.desk.get(key)
         assert run
-        if run.status not in ("running", "pending") or (left_s := deadline - time.monotonic()) <= 0:
+        has_replied = run.is_settling and any(s.kind == "replied" and s.at >= began for s in run.timeline)
+        is_under_way = run.awaits_reply or (run.status in ("running", "pending") and not has_replied)
+        if not is_under_way or (left_s := deadline - time.monotonic()) <= 0:
             return run
         await asyncio.sleep(min(_PAUSE_S, left_s))

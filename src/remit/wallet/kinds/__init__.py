@@ -6,6 +6,7 @@ from remit.protocol import Intent
 from remit.wallet.kinds.authorized import AuthorizedKind
 from remit.wallet.kinds.base import Kind, Show
 from remit.wallet.kinds.fee import FeeKind
+from remit.wallet.kinds.pay import PayKind
 from remit.wallet.kinds.swap import SwapKind
 from remit.wallet.kinds.transfer import TransferKind
 from remit.wallet.refusals import RefusalCode, Refused
@@ -15,6 +16,7 @@ __all__ = ["KINDS", "AuthorizedKind", "Kind", "Show", "kind_named", "kind_of"]
 KINDS: tuple[Kind[Any], ...] = (
     SwapKind(),
     TransferKind(),
+    PayKind(),
     FeeKind(),
 )
 

@@ -7,7 +7,7 @@ from remit.protocol import Intent, Quote, TransferIntent, User
 from remit.protocol.formats import printable
 from remit.wallet.charges import CHARGE_TTL_S, Charge, Offer
 from remit.wallet.kinds.base import Kind, Show, listed_token
-from remit.wallet.plans import ANYONE, Order
+from remit.wallet.plans import ANYONE, Ceiling, Order
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -60,12 +60,24 @@ class AuthorizedKind(Kind[Intent]):
             recipient=charge.payee or ANYONE,
         )
 
+    def ceiling(self, intent: Intent) -> Ceiling | None:
+        """The most that its payee may ask, if the intent leaves the amount to the payee."""
+        return None
+
+    def via(self, intent: Intent) -> str:
+        """How the authorization reaches its payee, if a person should see that."""
+        return ""
+
+    def notes(self, intent: Intent) -> list[tuple[str, str]]:
+        """The last lines of its preview, each a label and a text."""
+        return []
+
     def summary(self, intent: Intent, show: Show) -> str:
         terms = intent.data
         return f"Pay {show(int(terms['amount']), terms['token'])} to {printable(terms['to'], 100)}"
 
     def arrives(self, order: Order, least_out: int) -> str:
-        return order.token_out.show(least_out)
+        return ("up to " if order.recipient == ANYONE else "") + order.token_out.show(least_out)
 
     def paid(self, receipt: Receipt) -> str:
         order = receipt.order

@@ -29,6 +29,8 @@ class Kind(ABC, Generic[Asked]):
     """Whether an agent names its price, so that the policy must have a figure of the owner's."""
     needs_listed_recipient: ClassVar[bool] = True
     """Whether a person is asked unless the policy's `recipients` list who is paid."""
+    buys_content: ClassVar[bool] = False
+    """Whether its caller hands the authorization to a seller, and is owed content for it."""
 
     def is_asked_by(self, intent: Intent) -> bool:
         return isinstance(intent, self.intent_type)
@@ -55,6 +57,10 @@ class Kind(ABC, Generic[Asked]):
         """The same request with another least output, if this kind has one."""
         return intent
 
+    def is_tighter(self, new: Asked, old: Asked) -> bool:
+        """Whether what is within `old`'s bounds could be outside `new`'s."""
+        return self.minimum(new) > self.minimum(old) or self.slippage(new) < self.slippage(old)
+
     def identity(self, intent: Asked) -> dict[str, Any]:
         """What makes two intents the same request: everything but their ids, metadata and bounds."""
         fields = intent.model_dump(exclude={"id": True, "metadata": True, "data": set(self.bounds)})
@@ -65,6 +71,10 @@ class Kind(ABC, Generic[Asked]):
     @abstractmethod
     def summary(self, intent: Asked, show: Show) -> str:
         """The request in one line."""
+
+    def shown(self, intent: Asked) -> dict[str, Any]:
+        """The intent as a run shows it."""
+        return intent.to_dict()
 
     def offered(self, intent: Asked, quote: Quote, show: Show) -> str | None:
         """What a quote offers, if quotes differ in more than their fees."""

@@ -70,13 +70,13 @@ def about_payment(old: Payment, new: Payment, now: float) -> Notice | None:
     """The notice that a change to a payment causes, if any."""
     if not new.moves_funds or (topic := _topic(new)) is None:
         return None
-    if (topic, _occasion(new)) == (_topic(old), _occasion(old)):
+    if (topic, _occasion(new)) == (_topic(old), _occasion(old)) and not _has_lost_content(old, new):
         return None
     request = new.request if new.stage in (Stage.WAITING, Stage.APPROVED) else None
     if request and topic == "payment.waiting":
         codes = [str(reason.code) for reason in request.verdict.reasons]
     else:
-        codes = [printable(new.problem.code, 64)] if new.problem else []
+        codes = [printable(problem.code, 64)] if (problem := new.shown_problem) else []
     return Notice(
         type=topic,
         at=now,
@@ -106,6 +106,13 @@ def _topic(payment: Payment) -> Topic | None:
     if payment.status in ("running", "pending") or code == "retried":
         return None
     return "payment.failed"
+
+
+def _has_lost_content(old: Payment, new: Payment) -> bool:
+    """Whether a payment that was confirmed while its seller was still to answer has got no content."""
+    return (
+        new.status == "confirmed" and new.lacks_content and bool(old.runner) and not (new.runner or old.reply)
+    )
 
 
 def _occasion(payment: Payment) -> str | None:

@@ -1,0 +1,174 @@
+"""The steps of a paid request that face its seller: asking its terms, and handing over the authorization."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from remit.actions import x402
+from remit.actions.sellers import Fetched, NoReply, fetch
+from remit.protocol import RemitError
+from remit.protocol.formats import printable
+from remit.storage import StorageError, Tx
+from remit.wallet import Account, Approval, RefusalCode, Refused, Verdict, Wallet, hosts, permission, replies
+from remit.wallet import events as on
+from remit.wallet.authorizing import payload_of
+from remit.wallet.books import Claim
+from remit.wallet.charges import CHARGE_TTL_S, Charge
+from remit.wallet.kinds.pay import PayKind, Purchase
+from remit.wallet.payments import Payment
+from remit.wallet.replies import Reply
+
+_MAX_WAYS = 8
+_TRIES = 3
+"""How often one call sends the same authorization if the connection is lost, or tries to store a reply."""
+
+
+class Buying:
+    def __init__(self, wallet: Wallet, claim: Claim) -> None:
+        self._wallet = wallet
+        self._claim = claim
+        self._intent = claim.payment.intent
+        self._asked = Purchase.from_dict(self._intent.data)
+        self._host = hosts.host_of(self._asked.url)
+
+    async def for_a_payment(self, approval: Approval | None) -> Verdict | None:
+        """Note the first of the seller's terms that pass, or lack only an approval. None if it is free."""
+        await self._require_permission()
+        if not self._may_fetch(approval):
+            return await self._choose([partial(self._unseen, each) for each in self._accounts()], None)
+        self._tell("submitted", f"Asking {self._host} for its price", verdict=None)
+        fetched = await self._fetch({})
+        if fetched.is_success:
+            await self._keep(self._reply_of(fetched), fetched.content, on.Answered(self._claim.runner, None))
+            return None
+        if fetched.status_code != 402:
+            raise RemitError(self._describe(fetched), code="seller_error")
+        demand = x402.read_demand(fetched.headers.get(x402.REQUIRED))
+        charges: list[Callable[[], Charge]] = [
+            partial(x402.charge_for, demand, way, self._intent, account.user, time.time())
+            for account in self._accounts()
+            for way in sorted(demand["accepts"], key=lambda way: way.get("scheme") != "exact")
+            if way.get("network") == account.chain.id
+        ]
+        if not charges:
+            named = printable(", ".join(str(way.get("network")) for way in demand["accepts"]), 200)
+            why = f"the seller takes payment on {named or 'no chain'}, where this request cannot pay"
+            raise Refused(RefusalCode.WRONG_CHAIN, why)
+        return await self._choose(charges[:_MAX_WAYS], approval)
+
+    async def present(self) -> tuple[Reply, bytes] | None:
+        """Send the stored authorization, and keep the reply. Returns content that the store did not take."""
+        reply, content = await self._send_paid()
+        for _ in range(_TRIES):
+            with suppress(StorageError):
+                await self._keep(reply, content)
+                return None
+        return None if reply.problem else (reply, content)
+
+    async def _send_paid(self, tries: int = _TRIES) -> tuple[Reply, bytes]:
+        try:
+            fetched = await self._fetch_paid()
+        except RemitError as error:
+            if isinstance(error, NoReply) and tries > 1:
+                return await self._send_paid(tries - 1)
+            return Reply(problem=error.message), b""
+        return self._reply_of(fetched), fetched.content
+
+    async def _fetch_paid(self) -> Fetched:
+        await self._require_permission()
+        payload, charge = (
+            payload_of(await self._wallet.books.get(self._claim.payment.key)),
+            self._claim.delivery,
+        )
+        if payload is None:
+            raise Refused(RefusalCode.CANCELLED, "the authorization was stopped before it was sent")
+        assert isinstance(charge, Charge)
+        return await self._fetch({x402.SIGNATURE: x402.signature_header(charge, payload)})
+
+    async def _fetch(self, headers: dict[str, str]) -> Fetched:
+        listed = None if self._claim.payment.from_owner else self._wallet.policy.hosts
+        return await fetch(self._asked, headers, listed)
+
+    def _reply_of(self, fetched: Fetched) -> Reply:
+        problem = None if fetched.is_success else self._describe(fetched)
+        return Reply(
+            status_code=fetched.status_code,
+            headers=fetched.headers,
+            size=len(fetched.content),
+            problem=problem,
+        )
+
+    async def _keep(self, reply: Reply, content: bytes, *then: on.Event) -> None:
+        def with_content(tx: Tx, old: Payment, new: Payment) -> None:
+            if new.has_content and not old.has_content:
+                replies.keep(tx, new.key, content)
+
+        await self._claim.record(on.Replied(self._claim.runner, reply), *then, guard=with_content)
+
+    async def _require_permission(self) -> None:
+        payment = self._claim.payment
+        allowed = await self._wallet.books.read(lambda tx: permission.read(tx, payment.grant, time.time()))
+        if reasons := [allowed.freeze.reason] if allowed.freeze else [*allowed.against_kind(payment.kind)]:
+            raise Refused.of(reasons)
+
+    def _may_fetch(self, approval: Approval | None) -> bool:
+        """For a model or a grant, the request itself could carry secrets out, or reach what it should not."""
+        payment, now = self._claim.payment, time.time()
+        if payment.from_owner or hosts.is_listed(self._asked.url, self._wallet.policy.hosts):
+            return True
+        approval = approval or (payment.request.approval(now) if payment.request else None)
+        return bool(approval and now < approval.expires_at and approval.bounds.via == self._asked.line)
+
+    def _accounts(self) -> Iterator[Account]:
+        """Those that could pay, the default chain's first."""
+        wallet, asked = self._wallet, self._asked
+        for chain in sorted(wallet.chains, key=lambda chain: chain.name != wallet.default_chain):
+            if asked.chain in (None, chain.id) and chain.has_token(asked.token):
+                yield wallet.account(chain.id)
+
+    def _unseen(self, account: Account) -> Charge:
+        """The most that a seller could ask, for a person to approve before it is asked."""
+        token = account.chain.token(self._asked.token)
+        return Charge(
+            asked=self._intent.to_dict(),
+            user=account.user,
+            token=token.address,
+            amount=PayKind().ceiling(self._intent).units(token),
+            payee=None,
+            life_s=x402.MAX_LIFE_S,
+            expires_at=time.time() + CHARGE_TTL_S,
+        )
+
+    async def _choose(self, charges: list[Callable[[], Charge]], approval: Approval | None) -> Verdict:
+        claim, problems = self._claim, list[RemitError]()
+        for make in charges:
+            try:
+                verdict, _ = await self._wallet.committer.judge(charge := make(), claim.payment, approval)
+                verdict.raise_if_refused()
+            except RemitError as error:
+                problems.append(error)
+                continue
+            assert verdict.order
+            chain = self._wallet.account(charge.user.chain).chain.name
+            claim.note(on.Delivered(claim.runner, charge, chain=chain))
+            price = f"{self._host} asks {verdict.order.token_in.show(charge.amount)} on {chain}"
+            self._tell(
+                "checked", price if charge.payee else f"{self._host} has not been asked yet", verdict=verdict
+            )
+            return verdict
+        raise (
+            problems[0]
+            if problems
+            else Refused(RefusalCode.UNKNOWN_TOKEN, f"no chain lists {self._asked.token}")
+        )
+
+    def _describe(self, fetched: Fetched) -> str:
+        said = f"{self._host} answered {fetched.status_code}"
+        if 300 <= fetched.status_code < 400:
+            return f"{said}, a redirect, which is not followed"
+        words = x402.complaint_in(fetched.headers)
+        return f'{said}, saying "{words}"' if words else said
+
+    def _tell(self, kind: str, text: str, **story: object) -> None:
+        self._claim.note(on.Narrated(self._claim.runner, kind, text, story))

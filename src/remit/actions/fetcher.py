@@ -1,0 +1,45 @@
+"""`fetch`, which a desk in this process and a remote one both have."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, Unpack
+
+from remit.actions.runs import Run
+from remit.actions.typed import pay_intent
+from remit.protocol import Intent
+
+if TYPE_CHECKING:
+    from remit.actions.desk import RunOptions
+
+
+class Fetcher(ABC):
+    wallet: Any
+
+    @abstractmethod
+    async def run(
+        self, intent: Intent, *, memo: str | None = None, **options: "Unpack[RunOptions]"
+    ) -> Run: ...
+
+    async def fetch(
+        self,
+        url: str,
+        *,
+        max: str | Decimal,
+        token: str | None = None,
+        chain: str | None = None,
+        method: str | None = None,
+        data: str | bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        memo: str | None = None,
+        **options: "Unpack[RunOptions]",
+    ) -> Run:
+        """Fetch a URL, and pay at most `max` by x402 if its seller asks. The run's `body` is the answer.
+
+        A key pays once, and keeps the answer. Pass `from_owner=False` for a URL that a model has chosen.
+        """
+        intent = pay_intent(
+            self.wallet, url, max, token=token, chain=chain, data=data, method=method, headers=headers
+        )
+        options.setdefault("from_owner", True)
+        return await self.run(intent, memo=memo, **options)
