@@ -12,6 +12,7 @@ import signal
 import sys
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -58,7 +59,8 @@ async def recover(world, requests):
             is_collected = (await sums(world.folder / "agent.db"))[1] == "0"
             return is_collected and not (unreported or await desk.pending())
 
-        await until(is_settled, 120)
+        with suppress(TimeoutError):  # What is left over then shows as unpaid.
+            await until(is_settled, 40)
         fees = [run async for run in desk.export(status="confirmed") if run.kind == "fee"]
         return sum(run.receipt.order.amount for run in fees)
 

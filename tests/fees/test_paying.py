@@ -8,6 +8,7 @@ from remit import ConfigError, Intent, Policy, RemitError, TextIntent, Wallet
 from remit.actions import swap_intent
 from remit.actions.granted import GrantDesk
 from remit.sdk import HubError
+from remit.storage import StorageError
 from tests.fees.support import FEES, collector_on, desk_on, funded, reaches, seller, sums, swapper
 from tests.hub.support import market, until
 
@@ -160,6 +161,23 @@ async def test_a_report_is_sent_again_until_the_hub_has_it_or_its_fee_has_lapsed
         await desk.settle()
         await reaches(tmp_path / "a.db", "0", "0.03", "0.03")
         assert sorted(run.status for run in await fees_of(desk)) == ["expired", "pending"]
+
+
+async def test_a_swap_whose_write_was_stored_and_raised_is_not_reported_as_dropped(evm, tmp_path):
+    agent = swapper(evm, store=tmp_path / "a.db")
+    async with market(agent) as (hub, _), desk_on(evm, hub.url, funded(evm)) as desk:
+        books, write = desk.wallet.books, desk.wallet.books.write
+
+        async def lose_the_reply(work, **options):
+            if getattr(result := await write(work, **options), "receipt", None):
+                books.write = write
+                raise StorageError("the reply was lost")
+            return result
+
+        books.write = lose_the_reply
+        assert (await desk.run(swap(desk))).status == "confirmed"
+        assert books.write == write
+        await reaches(tmp_path / "a.db", "0", "0.03", "0")
 
 
 async def test_a_fee_is_signed_once_its_signer_is_back(evm, tmp_path):

@@ -219,6 +219,8 @@ def _overtaken(payment: Payment, event: on.RunnerEvent) -> Payment:
     """Ignore a runner whose work no longer counts. Its agent is still owed a word."""
     if not isinstance(event, on.Delivered):
         return payment
+    if payment.candidate and payment.candidate.delivery == _candidate(event).delivery:
+        return payment  # Its write was stored, though it raised. The delivery is not superseded.
     return owing_report(payment, "refused", "superseded", _candidate(event))
 
 
