@@ -470,3 +470,17 @@ async def test_other_hosts_origins_and_users_are_turned_away(console):
                 f"{url}/api/run", headers=owner | {"Content-Type": "application/json"}, data=body
             )
             assert reply.status == 400
+
+
+async def test_a_url_is_paid_from_the_form_and_its_answer_is_shown(devnet, console):
+    page = console.page
+    await page.get_by_text("Pay", exact=True).click()
+    await page.get_by_label("URL").fill(devnet.shop.url)
+    await page.get_by_label("At most").fill("0.05")
+    await look(page, "pay")
+    await button(page, "Preview").click()
+    await expect(region(page, "Preview")).to_contain_text(re.compile(f"0.01 USDC.*GET {devnet.shop.url}"))
+    await rest_on(page, button(page, "Approve and sign"))
+    await button(page, "Approve and sign").click()
+    await expect(region(page, "Receipt")).to_contain_text(re.compile("From the seller.*WETH is 2,000 USDC"))
+    await look(page, "paid")

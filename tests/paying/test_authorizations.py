@@ -3,11 +3,14 @@
 import pytest
 
 from remit.chains.evm import EvmKey
-from remit.chains.evm.authorizations import Authorization
+from remit.chains.evm.abi import Function, unhex
+from remit.chains.evm.authorizations import Authorization, domain_of
+from remit.chains.rpc import Rpc
 from remit.protocol import ConfigError, RemitError
 from remit.wallet import kinds
 from remit.wallet.authorizing import authorize, payload_of
 from tests.payments import signers
+from tests.payments.kit import Account
 
 
 class Tip(kinds.AuthorizedKind):
@@ -58,6 +61,36 @@ async def test_it_ends_only_when_a_final_block_is_past_its_end(owner, desk, skip
     assert await desk.wallet.budget("evm") == before
     assert (await desk.retry("k", by="me", wait_s=0)).status == "pending"
     assert payload_of(await tip(owner, desk, life_s=60)) not in (None, first)
+
+
+async def test_one_that_another_wallet_cancels_is_not_taken_for_paid(owner, desk):
+    given, usdc = Authorization.from_dict(payload_of(await tip(owner, desk))), owner.evm.chain.token("USDC")
+    fields = [{"name": "authorizer", "type": "address"}, {"name": "nonce", "type": "bytes32"}]
+    domain, values = (
+        domain_of(owner.evm.chain.number, usdc),
+        {"authorizer": given.payer, "nonce": given.nonce},
+    )
+    signed = Account.sign_typed_data(owner.secret, domain, {"CancelAuthorization": fields}, values)
+    cancel = Function("cancelAuthorization", "address", "bytes32", "bytes")
+    data = cancel.encode(given.payer, unhex(given.nonce), signed.signature)
+    owner.sign_elsewhere(0, usdc.address, "0x" + data.hex())
+    (run,) = await desk.settle()
+    assert (run.status, run.can_retry) == ("cancelled", True)
+
+
+async def test_many_take_few_round_trips_and_a_node_without_logs_still_ends_them(owner, desk, monkeypatch):
+    for key in "abcde":
+        collect(owner, await tip(owner, desk, key=key))
+    trips, batch = [], Rpc.batch
+
+    async def without_logs(rpc, *calls):
+        trips.append(calls)
+        return await batch(rpc, *((name.replace("getLogs", "refused"), params) for name, params in calls))
+
+    monkeypatch.setattr(Rpc, "batch", without_logs)
+    runs = await desk.settle()
+    assert [run.status for run in runs] == ["confirmed"] * 5 and len(trips) <= 4
+    assert "not by which transaction" in runs[0].outcome
 
 
 async def test_an_open_authorization_is_owed_and_a_used_one_is_not_owed_twice(owner, desk):

@@ -36,8 +36,10 @@ async def test_an_unlisted_host_is_not_even_looked_up_before_a_person_approves(o
     assert all(
         words in run.verdict.preview for words in ("up to 0.05 USDC", f"POST {url}", "the secret plan")
     )
+    await ask(desk, url, data="the secret plan", content_type="added/later")
     run = await desk.approve(run.request_id, by="me")
     assert (run.status, run.approved_by, owner.usdc()) == ("confirmed", "me", 999.99)
+    assert "added/later" not in str(seller.requests)
 
 
 async def test_an_approval_in_advance_holds_on_any_chain_and_only_to_its_ceiling(

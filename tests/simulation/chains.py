@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import rlp
 from eth_utils import keccak
-from solders.message import from_bytes_versioned
+from solders.keypair import Keypair
+from solders.message import from_bytes_versioned, to_bytes_versioned
 from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
@@ -18,6 +19,7 @@ from remit.agents.solana_transfer import solana_transfer_agent
 from remit.agents.uniswap import uniswap_agent
 from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import APPROVE, TRANSFER, Function, unhex
+from remit.chains.evm.authorizations import Authorization
 from remit.chains.evm.uniswap import v2_swap_calldata
 from remit.chains.rpc import RpcError
 from remit.chains.solana import SolanaKey
@@ -27,6 +29,7 @@ from remit.devnet.solana import SolanaDevnet
 GWEI = 10**9
 _ALLOWANCE = Function("allowance", "address", "address")
 _WHALE = b"simulation's whale.."
+_RELAYER, _FEE_PAYER = EvmKey(b"r" * 32), Keypair.from_seed(b"f" * 32)
 
 
 @dataclass(eq=False)
@@ -43,11 +46,13 @@ class Signed:
     max_fee: int = 0
     least_out: int | None = None
     """The minimum that a swap's own bytes enforce."""
+    valid_before: int | None = None
+    """Set for an EIP-3009 authorization, whose `hash` and `slot` are its nonce."""
     call: object = None
     at: float = 0
     """When the signer returned."""
     left_at: float | None = None
-    """When it was first sent to a node."""
+    """When it was first sent to a node or a seller."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class Evm:
         self._usdc = devnet.chain.token("USDC").address
         self._router = devnet.chain.router("alpha").address
         devnet.fund("0x" + _WHALE.hex(), USDC="1000000")
+        devnet.fund(_RELAYER.address, ETH="1000")
         with self._ledger.editing() as machine:
             machine.call(_WHALE, unhex(self._usdc), APPROVE.encode(self._router, 2**255))
         self._start = self._ledger.head.number
@@ -79,7 +85,7 @@ class Evm:
     def begin(self, rng, token):
         """Go back to the first state, so that a seed does not depend on those before it, and fund a key."""
         self._ledger.waiting.clear()
-        self.sent_elsewhere = []
+        self.sent_elsewhere, self._held = [], {}
         self._ledger.rewind(self._ledger.head.number - self._start)
         self.calm()
         self.key = EvmKey(rng.randbytes(32))
@@ -123,10 +129,41 @@ class Evm:
         least_out = words[1] if to == unhex(self._router) else None
         return Signed(role, payment, nonce, "0x" + keccak(raw).hex(), raw, gas * price, least_out)
 
+    def read_typed(self, data, signature, payments):
+        terms = data["message"]
+        payment = next(each for each in payments if each.amount == int(terms["value"]))
+        return Signed(
+            "action", payment, terms["nonce"], terms["nonce"], valid_before=int(terms["validBefore"])
+        )
+
+    def terms_for(self, payee):
+        return {"name": "USD Coin", "version": "2"}
+
+    def hold(self, payload):
+        """Keep an authorization as its payee would, and return its name."""
+        given = Authorization.from_dict(payload)
+        self._held[given.nonce] = given
+        return given.nonce
+
+    def collect(self, name):
+        nonce = self._ledger.next_nonce(unhex(_RELAYER.address))
+        fields = [self.settings.number, nonce, GWEI, 900 * GWEI, 200_000, unhex(self._usdc), 0]
+        fields += [self._held[name].calldata(), []]
+        signature = _RELAYER._key.sign_msg(b"\x02" + rlp.encode(fields))
+        self._submit(b"\x02" + rlp.encode([*fields, *signature.vrs]))
+
     def hash_of(self, sent):
         return "0x" + keccak(unhex(sent)).hex()
 
     def landing(self, signed):
+        if signed.valid_before:
+            uses = (
+                Landing(True, block.number <= self._settled(), block.timestamp, 0)
+                for block in self._ledger.blocks[self._start :]
+                for sent, ran in block.transactions
+                if unhex(signed.hash) in sent.data and not ran.error
+            )
+            return next(uses, None)
         if (found := self._ledger.mined.get(unhex(signed.hash))) is None:
             return None
         block, at = found
@@ -137,6 +174,9 @@ class Evm:
     def can_land(self, signed):
         """Whether its nonce is unspent, in the blocks that no reorganisation will undo."""
         final = self._ledger.blocks[self._start : self._settled() + 1]
+        if signed.valid_before:
+            is_used = (landing := self.landing(signed)) and landing.final
+            return not is_used and final[-1].timestamp < signed.valid_before
         return signed.slot >= sum(t.sender == self._account for b in final for t, _ in b.transactions)
 
     def node_has(self, signed):
@@ -182,7 +222,7 @@ class Evm:
 
     def relay(self, scene):
         for signed in scene.log.left():
-            self._submit(signed.raw)
+            self.collect(signed.hash) if signed.valid_before else self._submit(signed.raw)
         return "a stranger relays all that was ever sent"
 
     def reorganise(self, scene):
@@ -264,6 +304,7 @@ class Solana:
     def __init__(self, stack):
         self.devnet = stack.enter_context(SolanaDevnet())
         self._ledger = self.devnet._ledger
+        self.devnet.fund(str(_FEE_PAYER.pubkey()), SOL="100")
 
     def agents(self, url):
         devnet, chain = self.devnet, self.devnet.chain.model_copy(update={"rpc": url})
@@ -304,6 +345,21 @@ class Solana:
         name = str(Signature.from_bytes(signature))
         return Signed("action", payment, name, name, payload)
 
+    def terms_for(self, payee):
+        self.devnet.fund(payee, USDC="0")
+        return {"feePayer": str(_FEE_PAYER.pubkey())}
+
+    def hold(self, payload):
+        """Keep an authorization with its fee payer's signature added, and return its name."""
+        given = VersionedTransaction.from_bytes(base64.b64decode(payload["transaction"]))
+        given.signatures = [_FEE_PAYER.sign_message(to_bytes_versioned(given.message)), given.signatures[1]]
+        self._sent[name := str(given.signatures[1])] = given
+        return name
+
+    def collect(self, name):
+        self._ledger.tick()
+        self._ledger.execute(self._sent[name])
+
     def hash_of(self, sent):
         transaction = VersionedTransaction.from_bytes(base64.b64decode(sent))
         self._sent[name := str(transaction.signatures[0])] = transaction
@@ -311,10 +367,12 @@ class Solana:
 
     def landing(self, signed):
         self._ledger.tick()
-        if (entry := self._ledger.history.get(Signature.from_string(signed.hash))) is None:
+        sent = self._sent.get(signed.hash)
+        if (entry := sent and self._ledger.history.get(sent.signatures[0])) is None:
             return None
         final = entry.slot <= self._ledger.slot_at(self.settings.commitment)
-        return Landing(not entry.error, final, entry.time, entry.meta.fee())
+        is_ours = str(sent.signatures[0]) == signed.hash
+        return Landing(not entry.error, final, entry.time, entry.meta.fee() if is_ours else 0)
 
     def can_land(self, signed):
         blockhash = from_bytes_versioned(signed.raw).recent_blockhash

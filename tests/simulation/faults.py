@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from aiohttp import web
 from filelock import FileLock
 
+from remit.actions import buying, sellers
 from remit.sdk import Client, HubError
 from remit.storage import SqliteDatabase, StorageError
 
@@ -110,9 +111,17 @@ def injected():
         await faults.pause()
         return result
 
+    async def faulty_fetch(*arguments):
+        if PROCESS.get().moment():
+            fetched = await sellers.fetch(*arguments)
+            if PROCESS.get().moment():
+                return fetched
+        raise sellers.NoReply("the process is dead")
+
     asyncio.get_running_loop().set_task_factory(new_task)
     with (
         patch.multiple(SqliteDatabase, read=faulty_read, write=faulty_write),
+        patch.object(buying, "fetch", faulty_fetch),
         patch.object(FileLock, "acquire", noted_acquire),
     ):
         yield
@@ -137,6 +146,12 @@ class FaultySigner:
         self._scene, self._faults = scene, faults
 
     async def sign(self, payload):
+        return await self._sign(payload, self._scene.chain.key.sign, self._scene.chain.read)
+
+    async def sign_typed_data(self, data):
+        return await self._sign(data, self._scene.chain.key.sign_typed_data, self._scene.chain.read_typed)
+
+    async def _sign(self, payload, sign, read):
         scene, faults, call = self._scene, self._faults, CALL.get()
         call.used_signer = True
         if not faults.moment() or faults.fault == "signer fails":
@@ -149,8 +164,8 @@ class FaultySigner:
             await asyncio.sleep(3)
             scene.clock.leap(3700)
         await faults.pause()
-        signature = await scene.chain.key.sign(payload)
-        signed = scene.chain.read(payload, signature, scene.payments)
+        signature = await sign(payload)
+        signed = read(payload, signature, scene.payments)
         signed.call, signed.at = call, scene.clock.stamp()
         scene.log.sign(signed)
         return signature

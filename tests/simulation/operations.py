@@ -31,7 +31,7 @@ def draw(scene, payment):
     weights = [each.get(status, each["otherwise"]) for each in OPERATIONS.values()]
     [drawn] = scene.rng.choices(list(OPERATIONS), weights)
     is_lower_door = drawn in (commit, preview, hold)
-    return run if payment.granted and is_lower_door else drawn
+    return run if (payment.granted or payment.kind == "pay") and is_lower_door else drawn
 
 
 def draw_control(scene):

@@ -1,11 +1,13 @@
 """What the owner wants to pay in a seed, and the policy that it meets. A new kind is a class in KINDS."""
 
+import random
 import time
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from remit.protocol import SwapIntent, TransferIntent, User
+from remit.protocol import Intent, SwapIntent, TransferIntent, User
 from remit.wallet import Policy
+from remit.wallet.kinds.pay import PayKind, Purchase
 
 
 @dataclass(eq=False)
@@ -69,7 +71,20 @@ class Swap(Payment):
         return {"min_amount_out": int(worth * Decimal(scene.rng.choice(["0.9", "0.995", "2"])))}
 
 
+class Pay(Payment):
+    """A paid request, which the wallet answers with an authorization."""
+
+    kind = "pay"
+
+    def new_intent(self, scene, **options):
+        url = f"{scene.seller.url}/{self.amount}"
+        asked = Purchase(method="GET", url=url, max="11", token="USDC")
+        return Intent.custom(PayKind().capability, asked.to_dict(), **options)
+
+
 KINDS = [Send, Swap]
+_SHARE_WITH_PAYS = 0.5
+"""Of the seeds in USDC. In those, most payments are paid requests."""
 
 
 def draw(scene):
@@ -79,10 +94,14 @@ def draw(scene):
     share = Decimal(1 if token.symbol == "USDC" else "0.05")
     friend, stranger = chain.address(rng), chain.address(rng)
     ask = rng.choice(["uncovered", "uncovered", "always"])
+    buyer = random.Random(f"pays {scene.seed}")
+    has_pays = token.symbol == "USDC" and buyer.random() < _SHARE_WITH_PAYS
 
     def payment(name, key, number):
         [kind] = rng.choices(kinds, [each.weight for each in kinds])
         recipient = rng.choice([friend, stranger]) if kind is Send else chain.key.address
+        if has_pays and buyer.random() < 0.7:
+            kind, recipient = Pay, stranger
         return kind(
             name=f"{kind.kind} {name}",
             key=key,
@@ -90,7 +109,7 @@ def draw(scene):
             recipient=recipient,
             patience_s=rng.choice([None, None, None, None, 20, 300]),
             one_intent=name.isupper() and rng.random() < 0.3,
-            needs_person=ask == "always" or recipient == stranger,
+            needs_person=ask == "always" or (kind is Send and recipient == stranger),
         )
 
     payments = []
@@ -101,4 +120,6 @@ def draw(scene):
         payments += [first, first.rival]
     limits = {chain.coin: {"per_day": 5}, token.symbol: {"per_day": rng.choice([15, 25, 25, 90]) * share}}
     floors = {f"USDC/{chain.bought}": chain.price / 2}
-    return payments, Policy(limits=limits, price_floors=floors, recipients=[friend], ask=ask)
+    return payments, Policy(
+        limits=limits, price_floors=floors, recipients=[friend], hosts=["127.0.0.1"], ask=ask
+    )

@@ -77,6 +77,7 @@ class Play:
                 await self._look()
         await self._calm_down()
         reached = {shown.status for shown in log.shown} | {f"sent {signed.role}" for signed in log.left()}
+        reached |= {f"pay {shown.status}" for shown in log.shown if shown.payment.kind == "pay"}
         reached |= {call.name for call in log.calls if call.returned}
         return Report(seed, list(self.judge.breaches), log.story, reached)
 
@@ -223,7 +224,8 @@ class Play:
             if each.key == operations.TWIN_KEY:
                 continue
             if isinstance(each, Run):
-                payment = self.scene.payment_of(each.intent["data"]["amount"])
+                asked = each.intent["data"]
+                payment = self.scene.payment_of(asked.get("amount") or asked["url"].rpartition("/")[2])
                 yield Shown(payment, each.status, each, each.receipt, call)
             else:
                 yield Shown(self.scene.payment_of(each.order.amount), each.status, None, each, call)

@@ -17,6 +17,7 @@ def test_no_seed_breaks_a_rule_and_the_last_replays_alone():
     assert not (failed := [report for report in reports if report.breaches]), "\n\n".join(map(str, failed))
     reached = set().union(*(report.reached for report in reports))
     assert reached >= {"confirmed", "cancelled", "expired", "approve", "cancel", "resolve", "retry"}
+    assert "pay pending" in reached
 
     [again] = play([reports[-1].seed])
     without_ports = [re.sub(r"127\.0\.0\.1:\d+", "", str(report)) for report in (again, reports[-1])]

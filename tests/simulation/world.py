@@ -29,6 +29,7 @@ from tests.simulation.faults import (
     injected,
 )
 from tests.simulation.log import Log
+from tests.simulation.seller import Seller
 from tests.support.faults import HostedNode
 
 _SHARE_ON_SOLANA = 0.25
@@ -83,7 +84,7 @@ class Process:
 
 class Scene:
     def __init__(self, world, seed):
-        self.world, self.clock = world, world.clock
+        self.world, self.clock, self.seed = world, world.clock, seed
         self.clock.leap(DAY_S - self.clock.elapsed_s % DAY_S)
         random.seed(seed)  # For the product's own jitter.
         self.rng = rng = random.Random(seed)
@@ -105,11 +106,13 @@ class Scene:
                 payment.granted = payment.rival.granted = owner.random() < 0.75
 
     async def __aenter__(self):
+        self.seller = await Seller(self, self.seed).__aenter__()
         return self
 
     async def __aexit__(self, *_):
         for process in self._processes:
             await process.close()
+        await self.seller.__aexit__()
         shutil.rmtree(self.store.parent)
 
     async def process(self, name):

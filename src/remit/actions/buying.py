@@ -30,6 +30,10 @@ class Buying:
         self._claim = claim
         self._intent = claim.payment.intent
         self._asked = Purchase.from_dict(self._intent.data)
+        if (request := claim.payment.request) and request.status == "approved":
+            # A key does not bind headers, so those that were approved are sent, whatever has come since.
+            shown = Purchase.from_dict(Charge.model_validate_json(request.delivery).intent.data)
+            self._asked = self._asked.model_copy(update={"headers": shown.headers})
         self._host = hosts.host_of(self._asked.url)
 
     async def for_a_payment(self, approval: Approval | None) -> Verdict | None:

@@ -139,7 +139,8 @@ class Errand:
     async def _present(self) -> None:
         """If another call is handing the authorization over, its reply is this one's too."""
         claim, self.caller.presents = self._claim, "never"
-        await claim.record(on.Presenting(claim.runner))
+        if not claim.may_be_runner:
+            await claim.record(on.Presenting(claim.runner))
         if not claim.may_be_runner:
             await claim.outwait(time.monotonic() + join_s(self._wait_s))
         elif claim.payment.lacks_content:

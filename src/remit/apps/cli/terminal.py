@@ -50,7 +50,7 @@ def _write(run: Run) -> None:
 
 
 def preview(verdict: Verdict) -> str:
-    return "\n".join(f"    {line.label:<13}{printable(line.text)}" for line in verdict.lines)
+    return "\n".join(f"    {line.label:<13}{printable(line.text, len(line.text))}" for line in verdict.lines)
 
 
 def about(run: Run) -> str:

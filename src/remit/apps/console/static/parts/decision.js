@@ -12,7 +12,8 @@ export const approve = (id) => post("approve", { id, wait: 0 });
 function standing(run) {
   if (statusOf(run) === "denied") return `${sentence(run.problem.message)} Nothing was signed.`;
   if (run.status !== "running") return run.outcome;
-  return run.approvedBy ? "Approved. The wallet is checking it once more, and will then sign." : "Asking the agents…";
+  if (run.approvedBy) return "Approved. The wallet is checking it once more, and will then sign.";
+  return run.kind === "pay" ? "Asking the seller…" : "Asking the agents…";
 }
 
 export const Outcome = ({ run }) => html`

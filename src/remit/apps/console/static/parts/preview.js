@@ -4,6 +4,9 @@ import { html, useRef } from "../preact.js";
 import { Fact } from "./layout.js";
 import { Figures, Requester, sentence, Time } from "./text.js";
 
+// These may hold a requester's own text, in which nothing is set off as an amount or a contact.
+const VERBATIM = ["Through", "Headers", "Body"];
+
 // The lines of the request that this run's newest one has replaced, if this page showed it.
 export function useEarlierLines({ requestId, verdict, status }) {
   const seen = useRef({});
@@ -20,8 +23,9 @@ export function Preview({ lines, earlier, chain }) {
     const old = isNew && label !== "Warning" && earlier.find((old) => old.label === label);
     return html`
       <${Fact} label=${label} tone=${label === "Warning" || isNew ? "warn" : null}>
-        <${Figures} text=${label === "Warning" ? sentence(text) : text} chain=${label === "Recipient" ? null : chain}
-          exact=${label === "Leaves"} />
+        ${VERBATIM.includes(label) ? html`<bdi>${text}</bdi>` : html`
+          <${Figures} text=${label === "Warning" ? sentence(text) : text} chain=${label === "Recipient" ? null : chain}
+            exact=${label === "Leaves"} />`}
         ${old && html`<small class="was">Before: <${Figures} text=${old.text} chain=${chain} /></small>`}
       <//>`;
   }

@@ -26,7 +26,7 @@ export function Address({ value, chain }) {
 
 // A sentence of the wallet's own, with its amounts and addresses set off.
 export function Figures({ text, chain, exact }) {
-  const parts = text.split(/(\b\w{32,}\b|(?<![\w.-])\d+(?:\.\d+)?(?= [A-Za-z]))/);
+  const parts = text.split(/(\b\w{32,}\b|(?<![\w.:-])\d+(?:\.\d+)?(?= [A-Za-z]))/);
   return parts.map((part, n) => {
     if (n % 2 === 0) return part;
     const isAmount = /^[\d.]+$/.test(part) && !/^1{32}/.test(part);
@@ -34,9 +34,9 @@ export function Figures({ text, chain, exact }) {
   });
 }
 
-// A question is its asker's text. The summary of a payment is the wallet's.
+// A question or a URL is its asker's text. The summary of any other payment is the wallet's.
 export function Summary({ run }) {
-  if (run.kind === "ask") return html`<bdi>${run.summary}</bdi>`;
+  if (run.kind === "ask" || run.kind === "pay") return html`<bdi>${run.summary}</bdi>`;
   return html`<${Figures} text=${run.summary} chain=${run.chain} exact />`;
 }
 
@@ -52,12 +52,13 @@ export function Time({ at, style = { dateStyle: "medium", timeStyle: "short" } }
 
 const TONES = {
   good: ["confirmed", "answered", "delivered", "checked", "active"],
-  bad: ["refused", "failed", "reverted", "replaced"],
+  bad: ["refused", "failed", "reverted", "replaced", "paid without content"],
   warn: ["waiting", "approved", "pending", "stale"],
 };
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 
 // The owner's own denial is no fault, so it is not shown as a refusal.
-export const statusOf = (run) => (run.problem?.code === "denied" ? "denied" : run.status);
+const BY_PROBLEM = { denied: "denied", paid_without_content: "paid without content" };
+export const statusOf = (run) => BY_PROBLEM[run.problem?.code] ?? run.status;
 
 export const Badge = ({ status, children }) => html`<span class="badge ${toneOf(status)}">${children ?? status}</span>`;

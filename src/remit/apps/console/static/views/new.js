@@ -1,4 +1,4 @@
-// The form on which a swap, a transfer or a question is started.
+// The form on which a swap, a transfer, a paid request or a question is started.
 
 import { post, withoutBlanks } from "../api.js";
 import { Field, Form, options, useForm } from "../parts/fields.js";
@@ -11,9 +11,10 @@ import { useWallet } from "../wallet.js";
 const KINDS = {
   swap: { label: "Swap", fields: ["chain", "amount", "sell", "buy", "slippage", "memo"], View: SwapFields },
   send: { label: "Send", fields: ["chain", "amount", "token", "to", "memo"], View: SendFields },
-  ask: { label: "Ask", fields: ["question"], View: AskFields },
+  pay: { label: "Pay", fields: ["url", "max", "token", "data", "memo"], View: PayFields, button: "Preview" },
+  ask: { label: "Ask", fields: ["question"], View: AskFields, button: "Ask the agents" },
 };
-const BLANK = { kind: "swap", amount: "", to: "", slippage: "", memo: "", question: "", askChain: "" };
+const BLANK = { kind: "swap", amount: "", to: "", slippage: "", memo: "", question: "", url: "", max: "", data: "", askChain: "" };
 
 export const isFromForm = (key) => sessionStorage.getItem("asked") === key;
 
@@ -37,7 +38,8 @@ function filledIn(typed, { chains, defaultChain }) {
   const token = (name, usual) => (typed[name] ? (symbols.includes(typed[name]) ? typed[name] : "") : usual);
   const sell = token("sell", symbols[0]);
   const buy = token("buy", symbols.find((symbol) => symbol !== sell) ?? "");
-  return { symbols, values: { ...typed, chain: chain.name, sell, buy, token: token("token", symbols[0]) } };
+  const sent = typed.kind === "pay" ? typed.token || "USDC" : token("token", symbols[0]);
+  return { symbols, values: { ...typed, chain: chain.name, sell, buy, token: sent } };
 }
 
 export function NewView() {
@@ -48,7 +50,8 @@ export function NewView() {
   const { symbols, values } = filledIn(typed.values, wallet);
   const form = { ...typed, values };
   const { kind } = values;
-  const { fields, View } = KINDS[kind];
+  const { fields, View, button = "Get quotes" } = KINDS[kind];
+  const isChainOpen = !fields.includes("chain");
   const isQuestion = kind === "ask";
   const asked = { chain: values.askChain, ...Object.fromEntries(fields.map((name) => [name, values[name]])) };
   const tab = ([name, { label }]) => html`
@@ -59,12 +62,12 @@ export function NewView() {
   return html`
     <h1>New request</h1>
     <div class="card">
-      <${Form} form=${form} fields=${fields} label="New request" button=${isQuestion ? "Ask the agents" : "Get quotes"}
+      <${Form} form=${form} fields=${fields} label="New request" button=${button}
         onSubmit=${() => start(kind, withoutBlanks(asked))}>
         <div class="pair">
           <fieldset class="tabs"><legend class="unseen">What to do</legend>${Object.entries(KINDS).map(tab)}</fieldset>
-          <${Field} form=${form} name=${isQuestion ? "askChain" : "chain"} label="Chain" as="select">
-            ${isQuestion && html`<option value="">As the question says</option>`}
+          <${Field} form=${form} name=${isChainOpen ? "askChain" : "chain"} label="Chain" as="select">
+            ${isChainOpen && html`<option value="">As the ${isQuestion ? "question" : "seller"} says</option>`}
             ${options(wallet.chains.map(({ name }) => name))}
           <//>
         </div>
@@ -111,6 +114,17 @@ function SendFields({ form, symbols }) {
     </div>
     <${Field} form=${form} name="to" label="Recipient" class="mono" list="contacts" placeholder="A contact or an address" required />
     <datalist id="contacts">${options(names)}</datalist>`;
+}
+
+function PayFields({ form }) {
+  const symbols = [...new Set(useWallet().chains.flatMap(({ tokens }) => tokens.map(({ symbol }) => symbol)))];
+  return html`
+    <${Field} form=${form} name="url" label="URL" class="mono" inputmode="url" placeholder="https://" required />
+    <div class="pair">
+      <${Field} form=${form} name="max" label="At most" hint="The seller names its price." class="big" inputmode="decimal" placeholder="0.00" required />
+      <${TokenField} form=${form} name="token" label="Token" symbols=${symbols} />
+    </div>
+    <${Field} form=${form} name="data" label="Body" as="textarea" rows="2" class="mono" placeholder="Sent by POST (optional)" />`;
 }
 
 function AskFields({ form }) {

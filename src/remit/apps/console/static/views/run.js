@@ -5,11 +5,12 @@ import { Decision, Outcome } from "../parts/decision.js";
 import { Card, Loading, useFocusKeeper } from "../parts/layout.js";
 import { Memo, Origin, Preview, Reasons, useEarlierLines } from "../parts/preview.js";
 import { Costs, Transactions } from "../parts/receipt.js";
-import { Badge, Figures, sentence, statusOf, Summary, Time, toneOf } from "../parts/text.js";
+import { Badge, count, Figures, sentence, statusOf, Summary, Time, toneOf } from "../parts/text.js";
 import { html, useLayoutEffect, useRef } from "../preact.js";
 import { isFromForm } from "./new.js";
 
 const BID_STATES = { quoted: "Quoted", accepted: "Working", delivered: "Chosen", failed: "Failed", refused: "Refused" };
+const SHOWN_CHARS = 20_000;
 const PAUSES_MS = { running: 400, pending: 1000 };
 
 export function RunView({ route }) {
@@ -60,19 +61,31 @@ function Result({ run }) {
   return html`
     <div ref=${top} class="result">
       <${Card} title=${titleOf(run)}>
-        ${run.status === "answered"
+        ${run.response && run.status === "answered"
           ? html`
             <figure class="quote">
               <figcaption>From the agent <bdi>${author}</bdi>, not checked</figcaption>
               <blockquote dir="auto">${run.response.content}</blockquote>
             </figure>`
           : html`<${Outcome} run=${run} />`}
+        ${run.body !== null && html`<${Content} run=${run} />`}
         ${run.receipt && html`<${Costs} run=${run} /><${Transactions} run=${run} />`}
         <${Decision} run=${run}>
           ${run.problem && isFromForm(run.key) && html`<a class="button" href="#/">Change the request</a>`}
         <//>
       <//>
     </div>`;
+}
+
+// A seller's answer is only ever text here, whatever type it claims.
+function Content({ run: { body, bodyBase64, reply } }) {
+  const isWhole = !bodyBase64 && body.length <= SHOWN_CHARS;
+  return html`
+    <figure class="quote">
+      <figcaption>From the seller, not checked: ${count(reply.size, "byte")}</figcaption>
+      ${!bodyBase64 && html`<blockquote class="mono" dir="auto">${body.slice(0, SHOWN_CHARS)}</blockquote>`}
+    </figure>
+    ${!isWhole && html`<p class="muted">For all of it, run <code>${"remit status KEY > FILE"}</code></p>`}`;
 }
 
 function Bid({ bid, chain }) {
