@@ -165,6 +165,8 @@ class FaultySigner:
             scene.clock.leap(3700)
         await faults.pause()
         signature = await sign(payload)
+        if scene.paid and isinstance(payload, dict):
+            return signature  # A fee, which is judged by what its agent gets.
         signed = read(payload, signature, scene.payments)
         signed.call, signed.at = call, scene.clock.stamp()
         scene.log.sign(signed)

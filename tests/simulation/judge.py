@@ -70,6 +70,8 @@ class Judge:
             if signed.role in ("action", "approve") and signed.call.name in STOPPING:
                 self.breach("rule 3", f"{signed.call.name} signed the {describe(signed)}")
         self._fees_are_real()
+        for what in self.scene.paid.breaches(lambda each: bool(self._paid(each))) if self.scene.paid else ():
+            self.breach("agents' fees", what)
         self._owner_stays_in_charge()
         for what in self.unsettled():
             self.breach("settling", f"at the end, {what}")

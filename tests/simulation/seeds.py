@@ -8,6 +8,7 @@ from remit.actions import Run
 from remit.protocol import RemitError
 from tests.simulation import faults, operations
 from tests.simulation.clock import DAY_S, Clock
+from tests.simulation.fees import is_fee
 from tests.simulation.judge import Judge
 from tests.simulation.log import Call, Shown
 from tests.simulation.payments import Send
@@ -78,6 +79,7 @@ class Play:
         await self._calm_down()
         reached = {shown.status for shown in log.shown} | {f"sent {signed.role}" for signed in log.left()}
         reached |= {f"pay {shown.status}" for shown in log.shown if shown.payment.kind == "pay"}
+        reached |= {"fee paid"} if scene.paid and scene.paid.earned else set()
         reached |= {call.name for call in log.calls if call.returned}
         return Report(seed, list(self.judge.breaches), log.story, reached)
 
@@ -221,7 +223,7 @@ class Play:
 
     def _shown_by(self, call):
         for each in call.result if isinstance(call.result, list) else filter(None, [call.result]):
-            if each.key == operations.TWIN_KEY:
+            if each.key == operations.TWIN_KEY or is_fee(each):
                 continue
             if isinstance(each, Run):
                 asked = each.intent["data"]

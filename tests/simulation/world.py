@@ -28,6 +28,7 @@ from tests.simulation.faults import (
     healthy_node,
     injected,
 )
+from tests.simulation.fees import PaidAgent
 from tests.simulation.log import Log
 from tests.simulation.seller import Seller
 from tests.support.faults import HostedNode
@@ -67,7 +68,10 @@ class Process:
         self._node = faulty_node(scene, self.faults)
         chain = scene.chain.settings.model_copy(update={"rpc": scene.world.nodes.url(self._node)})
         wallet = Wallet([chain], [FaultySigner(scene, self.faults)], scene.policy, store=scene.store)
-        client = FaultyClient(scene.world.hub.url, identity=scene.identity, store=scene.store)
+        only = scene.paid and [scene.paid.agent.public_key]
+        client = FaultyClient(
+            scene.world.hub.url, identity=scene.identity, store=scene.store, allowed_agents=only
+        )
         self.desk = Desk(client, wallet, store=scene.store)
 
     def start(self, work):
@@ -93,6 +97,7 @@ class Scene:
         self.chain.begin(rng, symbol)
         self.token = self.chain.settings.token(symbol)
         self.payments, self.policy = payments.draw(self)
+        self.paid = PaidAgent.draw(self)
         self.identity = Identity(rng.randbytes(32))
         self.store = Path(tempfile.mkdtemp(), "remit.db")
         self.log = Log(self.clock)
@@ -107,12 +112,16 @@ class Scene:
 
     async def __aenter__(self):
         self.seller = await Seller(self, self.seed).__aenter__()
+        self._agents = AsyncExitStack()
+        if self.paid:
+            await self._agents.enter_async_context(self.paid.agent.connected(self.world.hub.url))
         return self
 
     async def __aexit__(self, *_):
         for process in self._processes:
             await process.close()
         await self.seller.__aexit__()
+        await self._agents.aclose()
         shutil.rmtree(self.store.parent)
 
     async def process(self, name):
