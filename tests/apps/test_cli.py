@@ -4,16 +4,20 @@ import csv
 import io
 import json
 import stat
+import subprocess
 import time
 
 import pytest
+from typer.testing import CliRunner
 from web3 import Web3
 
 from remit import Journal, SwapIntent, TransferIntent, User
+from remit.apps.cli import app
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.uniswap import v2_swap_calldata
 from remit.chains.solana import SolanaKey
 from remit.journal import ApprovalNeeded, OutcomeUnknown
+from tests.apps.conftest import REMIT
 from tests.support.deals import respond
 from tests.support.servers import free_port
 
@@ -165,7 +169,27 @@ def test_a_transaction_that_hangs_is_pending_and_can_be_sped_up(remit_devnet, re
     )
     remit_devnet.evm.resume_mining()
     remit("status", "slow")
+    assert "too late" in remit("status", "slow", "--cancel").stderr
     assert remit_devnet.evm.balance(FRIEND, "ETH") == 10**18
+
+
+def test_an_interrupted_approval_says_that_the_payment_stands(remit_devnet, remit):
+    remit_devnet.evm.pause_mining()
+    asked = remit.json("send", "1", "ETH", FRIEND, "--unattended", "--key", "k", code=4)
+    command = [REMIT, "approve", asked["requestId"]]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=remit.env) as child:
+        child.stderr.readline()
+        child.terminate()
+        assert "may still be paid. Follow it: remit status k" in child.stderr.read()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["base=127.0.0.1:1"], ["Base=\u201chttp://127.0.0.1:1\u201d"], ["base", "http://a"], ["base", "=", "x"]],
+)
+def test_init_writes_nothing_for_a_url_that_it_cannot_use(tmp_path, words):
+    done = CliRunner().invoke(app, ["init", *words, "--home", str(tmp_path)])
+    assert (done.exit_code, "http" in done.output, list(tmp_path.iterdir())) == (2, True, [])
 
 
 async def test_a_person_decides_on_an_apps_journal(bare, tmp_path):

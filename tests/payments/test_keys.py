@@ -84,6 +84,13 @@ async def test_a_higher_minimum_stops_a_swap_whose_approval_is_mined(owner, desk
     assert (run.status, owner.usdc(), owner.allowance()) == ("expired", 1000, 0)
 
 
+@pytest.mark.parametrize("keys", [("k", "k ", " k"), ("k ", "k", "k ")])
+async def test_spaces_around_a_key_do_not_make_it_another(owner, desk, keys):
+    for key in keys:
+        assert (await owner.send(desk, "5", key=key)).status == (await desk.get(key)).status == "confirmed"
+    assert owner.usdc(owner.friend) == 5
+
+
 @pytest.mark.parametrize("lose", [lambda path: path.write_bytes(b""), lambda path: path.unlink()])
 async def test_a_used_home_whose_store_is_empty_or_gone_is_refused(owner, lose):
     send = ("send", "5", "USDC", owner.friend, "--key", "k", "--yes")
@@ -91,6 +98,8 @@ async def test_a_used_home_whose_store_is_empty_or_gone_is_refused(owner, lose):
     lose(owner.home / "wallet.db")
     error = (await owner.json(*send, code=1))["error"]
     assert error["code"] == "store_lost"
+    checks = (await owner.json("doctor", code=1))["checks"]
+    assert "empty or gone" in next(each for each in checks if each["name"] == "records")["problems"][0]
     wallet = Wallet.from_config(owner.config_path)
     with pytest.raises(StorageError, match="empty or gone"):
         await wallet.commit(owner.delivery(wallet), key="k")

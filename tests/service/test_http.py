@@ -11,6 +11,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from remit import ConfigError
+from remit.actions import Desk
+from remit.apps.mcp import mcp_server
 from remit.apps.service import Address
 from remit.support.serving import BoundedServer
 from tests.support.servers import certificate, free_port
@@ -99,15 +101,19 @@ async def test_behind_a_proxy_it_answers_to_that_name_only(unstarted):
             assert (await proxy.get("/healthz", headers={"Host": host, "Origin": origin})).status == status
 
 
-async def test_mcp_on_the_same_port_works_within_the_callers_grant(unstarted):
+async def test_mcp_on_the_same_port_works_within_the_callers_grant_and_its_keys(unstarted):
     owner = await unstarted.start(mcp=True)
-    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {await owner.grant()}"}, trust_env=False)
+    token = await owner.grant()
+    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False)
     async with http, Client(streamable_http_client(f"{owner.url}/mcp", http_client=http)) as client:
         results = [
             await client.call_tool("send", SEND | change) for change in ({}, {"key": "b", "amount": 16})
         ]
     assert [each.structured_content.get("code") for each in results] == [None, "over_grant_limit"]
-    assert ((await owner.desk.get("grant:agent:mcp:1042")).status, owner.paid()) == ("confirmed", 5)
+    assert (await owner.call("post", "/v1/requests/send", token, json=SEND))[1]["status"] == "confirmed"
+    async with Desk.connect(owner.url, token) as desk, Client(mcp_server(desk)) as client:
+        assert (await client.call_tool("send", SEND)).structured_content["status"] == "confirmed"
+    assert ((await owner.desk.get("grant:agent:1042")).status, owner.paid()) == ("confirmed", 5)
     await owner.stack.aclose()  # The MCP SDK must be left by the task that entered it.
 
 

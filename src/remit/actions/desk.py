@@ -69,6 +69,8 @@ class Desk(Fetcher):
     """
 
     wallet: Wallet
+    grant: str | None = None
+    """The grant that a desk acts by. The owner's has none."""
 
     def __init__(self, client: Client, wallet: Wallet, *, store: Store = MEMORY) -> None:
         self.client = client

@@ -51,13 +51,16 @@ class RemoteDesk(Fetcher):
     """Has a Desk's methods. `confirm`, `by` and `requester` mean nothing here: the token says who asks."""
 
     wallet: RemoteWallet
+    grant: str | None
 
     def __init__(self, url: str, token: str) -> None:
         self._service = ServiceLink(url, token)
 
     async def __aenter__(self) -> Self:
         try:
-            self.wallet = RemoteWallet(await self._service.get("wallet"), self._service.url)
+            told = await self._service.get("wallet")
+            self.wallet = RemoteWallet(told, self._service.url)
+            self.grant = told["grant"] and told["grant"]["name"]
         except BaseException:
             await self.close()
             raise

@@ -31,7 +31,9 @@ def clear_dev_config(path: Path, tell: Callable[[str], object]) -> None:
         return
     first, _, settings = path.read_bytes().partition(b"\n")
     if not first.startswith(_MARK):
-        raise ConfigError(f"{path} exists, and is not a devnet's; choose another folder with --home")
+        raise ConfigError(
+            f"{path} exists, and is not a devnet's; edit it, or choose another folder with --home"
+        )
     data = first.removeprefix(_MARK).decode(errors="replace").split(" ")[0]
     if first == _stamp(settings, data) and data.startswith("devnet-") and Path(data).name == data:
         shutil.rmtree(path.with_name(data), ignore_errors=True)

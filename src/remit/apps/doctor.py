@@ -40,7 +40,9 @@ async def examine(path: Path) -> dict[str, list[str]]:
             findings[key] = await _key(config, chain, signer)
             findings[node] = await _node(chain, signer)
     try:
-        async with Wallet([], [], store=config.store_for("wallet")) as wallet:
+        wallet = Wallet([], [], store=config.store_for("wallet"))
+        wallet.books.marker = config.used_marker
+        async with wallet:
             findings["records"] = []
             for name, channel in config.notify.items():
                 findings[f"notify.{name}"] = await wallet.courier.diagnose(name, channel)

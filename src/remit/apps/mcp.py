@@ -108,14 +108,15 @@ def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
         }
 
     async def ask_for(request: RequestType, desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
-        key = _own(given.pop("key")) if request.pays else None
+        key = _own(desk, given.pop("key")) if request.pays else None
         return _brief(await desk.request(request.name, given, key=key, requester=_REQUESTER, wait_s=WAIT_S))
 
     async def status(desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
-        return _brief(await desk.resume(_own(given["key"]), wait_s=0))
+        return _brief(await desk.resume(_own(desk, given["key"]), wait_s=0))
 
     async def retry(desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
-        return _brief(await desk.retry(_own(given["key"]), by=_REQUESTER, wait_s=WAIT_S, by_owner=False))
+        key = _own(desk, given["key"])
+        return _brief(await desk.retry(key, by=_REQUESTER, wait_s=WAIT_S, by_owner=False))
 
     server = _Server(desk_for)
     server.offer(
@@ -135,11 +136,11 @@ def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
     return server
 
 
-def _own(key: str) -> str:
-    """A model's keys are kept apart, so that it can neither read nor use up one of the owner's."""
+def _own(desk: _Desk, key: str) -> str:
+    """A model's keys are kept apart from the owner's. A grant's are so already, at every door."""
     if not key.strip() or len(key) > MAX_KEY_CHARS:
         raise ConfigError(f"a key is 1 to {MAX_KEY_CHARS} characters", code="invalid_key")
-    return f"mcp:{key}"
+    return key if desk.grant else f"mcp:{key}"
 
 
 def _brief(run: Run) -> dict[str, Any]:

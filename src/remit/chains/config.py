@@ -17,6 +17,21 @@ class NodeUrls(tuple[str, ...]):
 
     chain: str | None = None
 
+    @classmethod
+    def read(cls, value: Any) -> Self:
+        """From a list, or from one string with spaces or commas. An error never repeats a URL."""
+        given = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(each, str) for each in given):
+            raise ValueError("should be a node's URL, or a list of them")
+        urls = cls(dict.fromkeys(filter(None, re.split(r",?\s+|,(?=https?://|$)", " ".join(given)))))
+        if not 1 <= len(urls) <= MAX_NODE_URLS:
+            raise ValueError(f"should give 1 to {MAX_NODE_URLS} URLs")
+        for number, url in enumerate(urls, 1):
+            if not _is_http_url(url):
+                which = f"URL {number} " if len(urls) > 1 else ""
+                raise ValueError(f"{which}should start with http:// or https://, and name a host")
+        return urls
+
 
 class Settings(BaseModel):
     """Frozen configuration in which a misspelt name is an error."""
@@ -67,16 +82,7 @@ class Chain(Settings):
     @field_validator("rpc", mode="wrap")
     @classmethod
     def _read_urls(cls, value: Any, _: Any, info: ValidationInfo) -> str | NodeUrls:
-        given = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(each, str) for each in given):
-            raise ValueError("should be a node's URL, or a list of them")
-        urls = NodeUrls(dict.fromkeys(filter(None, re.split(r",?\s+|,(?=https?://)", " ".join(given)))))
-        if not 1 <= len(urls) <= MAX_NODE_URLS:
-            raise ValueError(f"should give 1 to {MAX_NODE_URLS} URLs")
-        for number, url in enumerate(urls, 1):
-            if not _is_http_url(url):
-                which = f"URL {number} " if len(urls) > 1 else ""
-                raise ValueError(f"{which}should start with http:// or https://, and name a host")
+        urls = NodeUrls.read(value)
         urls.chain = info.data.get("id")
         return urls if len(urls) > 1 else urls[0]
 

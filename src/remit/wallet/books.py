@@ -83,7 +83,8 @@ class Books:
 
     async def find(self, name: str, sort: records.Sort = "key") -> Payment | None:
         def look(tx: Tx) -> tuple[Payment | None, bool]:
-            payment = records.find(tx, printable(name, len(name)), sort)
+            typed = printable(name, len(name))
+            payment = records.find(tx, typed, sort) or records.find(tx, typed.strip(), sort)
             return payment, payment is not None and self._elapsed(tx, payment, time.time()) is not payment
 
         payment, is_due = await self.read(look)
@@ -243,7 +244,9 @@ class Claim:
         """
 
         def work(tx: Tx) -> tuple[Payment, bool]:
-            by_key, by_id = (records.owner_of(tx, "key", name) for name in (draft.key, asked.intent.id))
+            names = (draft.key, draft.key.strip(), asked.intent.id)  # Spaces around a key cannot be seen.
+            as_typed, trimmed, by_id = (records.owner_of(tx, "key", name) for name in names)
+            by_key = as_typed or trimmed
             if (key := by_key or by_id) is None:
                 records.save(tx, None, payment := draft.changed(runner=self.runner), time.time())
             else:
@@ -251,7 +254,7 @@ class Claim:
             if by_id not in (None, payment.key) and payment.receipt is None:
                 why = f"this intent belongs to the key {by_id}, and {draft.key} names another payment"
                 raise ConfigError(why, code="key_conflict")
-            for name in (draft.key, asked.intent.id):
+            for name in names:
                 records.bind(tx, "key", name, payment.key)
             return payment, key is None
 

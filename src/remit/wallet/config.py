@@ -143,6 +143,11 @@ class Config(BaseSettings):
         """Where a part keeps its records: the shared `database`, or else a SQLite file of its own."""
         return self.database or str(self.path_to(self.data) / f"{part}.db")
 
+    @property
+    def used_marker(self) -> Path:
+        """A file that says that the wallet's store has records, so that its loss is noticed."""
+        return self.path_to(self.data) / "wallet.used"
+
     def open_chains(self) -> list[Chain]:
         chains = [self._chain(name, section) for name, section in self.chains.items()]
         known = [name.casefold() for chain in chains for name in (chain.name, chain.id)]

@@ -80,4 +80,4 @@ def grant_name(typed: str) -> str:
 
 def key_within(grant: str | None, key: str) -> str:
     """Where a grant's key lies in the wallet's store, so that it can meet nobody else's."""
-    return key if grant is None else f"grant:{grant}:{key}"
+    return key if grant is None else f"grant:{grant}:{key.strip()}"

@@ -107,7 +107,7 @@ class Wallet(Directory):
             notify=config.notify,
         )
         wallet.config_path = config.path_to(Path(path).name)
-        wallet.books.marker = config.path_to(config.data) / "wallet.used"
+        wallet.books.marker = config.used_marker
         wallet.adopt_history(config.store_for("history"))
         return wallet
 
@@ -424,7 +424,8 @@ class Wallet(Directory):
 
     async def _decide(self, decision: on.Approved | on.Denied) -> Request:
         if (payment := await self.books.find(decision.request_id, "request")) is None:
-            raise RemitError(f"no request has the id {printable(decision.request_id, 60)}", code="not_found")
+            why = f"no request has the id {printable(decision.request_id, 60)}; `remit pending` lists them"
+            raise RemitError(why, code="not_found")
 
         def unless_frozen(tx: Tx, old: Payment, new: Payment) -> None:
             if (

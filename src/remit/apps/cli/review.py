@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, run, say
+from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, note, run, say
 from remit.apps.cli.trade import Wait
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def status(
 
     async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
         if speed_up or cancel:
+            await _note_if_over(desk, terminal, key)
             await (desk.cancel(key, by=who(None)) if cancel else desk.speed_up(key))
         if known := await desk.get(key):
             terminal.recount(known)
@@ -75,7 +76,10 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
     if store is not None:
         return _show_entries(_at_journal(store, as_json, lambda journal: journal.pending()), as_json)
 
-    runs = at_desk(home, as_json, lambda desk, _: desk.pending())
+    async def work(desk: "AnyDesk", _: object) -> tuple[list["Run"], str | None]:
+        return await desk.pending(), desk.grant
+
+    runs, grant = at_desk(home, as_json, work)
     runs.sort(key=lambda each: each.receipt is not None)
     if as_json:
         return emit([_inbox_entry(each) for each in runs])
@@ -95,10 +99,9 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
             say(f"    {'Not sent':<13}{printable(each.problem.message)}")
         if provenance := about(each):
             say(provenance)
-    asking = any(each.request_id for each in runs)
-    return say(
-        "\nDecide with `remit approve ID` or `remit deny ID`." if asking else "Nothing waits for a person."
-    )
+    if not any(each.request_id for each in runs):
+        return say("Nothing waits for a person.")
+    return say("\nThe owner decides." if grant else "\nDecide with `remit approve ID` or `remit deny ID`.")
 
 
 def _inbox_entry(each: "Run") -> dict[str, Any]:
@@ -182,12 +185,19 @@ def resolve(
         )
         return _show_entry(entry, as_json)
 
-    async def work(desk: "AnyDesk", _: object) -> "Run":
+    async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
+        await _note_if_over(desk, terminal, id)
         await desk.resolve(id, happened=happened, by=who(by))
         return await desk.resume(id, wait_s=0)
 
     _show(home, as_json, work)
     return None
+
+
+async def _note_if_over(desk: "AnyDesk", terminal: "Terminal", key: str) -> None:
+    if (known := await desk.get(key)) and known.status in ("confirmed", "reverted"):
+        terminal.rest()
+        note("It is too late for that, and nothing is changed.", "yellow")
 
 
 def at_desk(
@@ -198,7 +208,7 @@ def at_desk(
     async def opened() -> T:
         terminal = Terminal()
         with terminal.waiting("Working") if spinner else nullcontext():
-            async with terminal.desk(home) as desk:
+            async with terminal.desk(home) as desk, terminal.interruptible(desk):
                 return await work(desk, terminal)
 
     return run(opened(), as_json)

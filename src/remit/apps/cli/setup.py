@@ -1,6 +1,5 @@
 """Commands that set a home folder up and look it over: init and doctor."""
 
-import re
 from typing import Annotated
 
 import typer
@@ -87,7 +86,16 @@ def doctor(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
 
 def _nodes(presets: list[str]) -> dict[str, str | list[str]]:
     """Each chain's URL. It has several if it is named again, or if commas join them."""
+    from remit.chains.config import NodeUrls
+    from remit.protocol import ConfigError
+
     urls: dict[str, list[str]] = {}
     for name, _, given in (preset.partition("=") for preset in presets):
-        urls.setdefault(name.lower(), []).extend(filter(None, re.split(r"\s*,\s*(?=http)", given.strip())))
+        if not name or "://" in name:
+            raise ConfigError("join a chain and its node's URL with = and no spaces, like base=https://...")
+        found = urls.setdefault(name.lower(), [])
+        try:
+            found += NodeUrls.read(given) if given.strip() else ()
+        except ValueError as error:
+            raise ConfigError(f"the node of {name}: {error}") from None
     return {name: found if len(found) > 1 else "".join(found) for name, found in urls.items()}

@@ -4,8 +4,8 @@ import asyncio
 import getpass
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
@@ -82,6 +82,7 @@ class Terminal:
         self._spinner = Console(stderr=True).status("")
         self._spinning = False
         self._last: Step | None = None
+        self._key: str | None = None
 
     def desk(self, home: Path) -> "AnyDesk":
         """The service that REMIT_URL names, or else the wallet in this home."""
@@ -89,7 +90,23 @@ class Terminal:
             return Desk.connect(*service)
         return Desk.from_config(config_path(home), password=self.password)
 
+    @asynccontextmanager
+    async def interruptible(self, desk: "AnyDesk", key: str | None = None) -> AsyncIterator[None]:
+        """After Ctrl-C, say if the payment under this key, or the one that was followed, still stands."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            self.rest()
+            note("\nInterrupted.")
+            left = await desk.get(key) if (key := key or self._key) else None
+            if left and left.status in ("approved", "pending"):
+                note(f"It is {left.status}, and may still be paid. Follow it: remit status {quote(left.key)}")
+            if left and left.status == "approved" and not desk.grant:
+                note(f"To stop it: remit deny {left.request_id}")
+            raise
+
     def follow(self, run: Run) -> None:
+        self._key = run.key
         if (step := run.timeline[-1]) == self._last:
             return
         self._last = step

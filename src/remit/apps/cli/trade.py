@@ -252,25 +252,14 @@ def _carry_out(
     home: Path,
     as_json: bool,
 ) -> None:
-    from asyncio import CancelledError
-    from shlex import quote
-
     from remit.apps.cli.terminal import Terminal
 
     terminal = Terminal()
     confirm = {"yes": terminal.agree, "prompt": terminal.confirm, "policy": None}[decider]
 
     async def work() -> Exit:
-        async with terminal.desk(home) as desk:
-            try:
-                done = await ask_for(desk, confirm=confirm, on_update=terminal.follow)
-            except CancelledError:
-                terminal.rest()
-                note("\nInterrupted.")
-                if (left := await desk.get(key)) and left.status in ("approved", "pending"):
-                    note(f"It is {left.status}, and may still be paid. Follow it: remit status {quote(key)}")
-                raise
-            return terminal.show(done, as_json)
+        async with terminal.desk(home) as desk, terminal.interruptible(desk, key):
+            return terminal.show(await ask_for(desk, confirm=confirm, on_update=terminal.follow), as_json)
 
     raise typer.Exit(run(work(), as_json))
 

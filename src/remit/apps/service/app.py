@@ -71,7 +71,7 @@ def _tokens(desk: Desk, owners: str) -> Authenticate:
         if grant is None:
             raise RemitError("the token is missing or wrong", code="unauthorized")
         if why := grant.ended(time.time()):
-            raise RemitError(why, code="unauthorized")
+            raise RemitError(f"{why}; what was signed before may still be paid", code="unauthorized")
         granted = GrantDesk(desk, grant.name)
         return Caller(granted.name, granted)
 
