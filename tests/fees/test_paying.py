@@ -3,10 +3,12 @@
 import asyncio
 
 import pytest
+from mcp import Client
 
 from remit import ConfigError, Intent, Policy, RemitError, TextIntent, Wallet
 from remit.actions import swap_intent
 from remit.actions.granted import GrantDesk
+from remit.apps.mcp import mcp_server
 from remit.sdk import HubError
 from remit.storage import StorageError
 from tests.fees.support import FEES, collector_on, desk_on, funded, reaches, seller, sums, swapper
@@ -50,6 +52,18 @@ async def test_two_desks_pay_once_for_a_key_and_the_books_show_it(evm, tmp_path)
     assert [(run.status, run.memo, run.can_retry) for run in fees] == [("confirmed", "For q", False)] * 2
     held = [evm.balance(each, "USDC") for each in (agent.payee, agent.developer, key.address)]
     assert held == [30_000, 10_000, 100 * 10**6 - 40_000]
+
+
+async def test_a_models_question_is_marked_as_costing_and_pays_once_for_its_key(evm, tmp_path):
+    async with (
+        market(seller(store=tmp_path / "a.db")) as (hub, _),
+        desk_on(evm, hub.url, funded(evm)) as desk,
+        Client(mcp_server(desk)) as model,
+    ):
+        (ask,) = (tool for tool in (await model.list_tools()).tools if tool.name == "ask")
+        for _ in range(2):
+            await model.call_tool("ask", {"question": "hi", "key": "q"})
+        assert (ask.annotations.read_only_hint, len(await fees_of(desk))) == (False, 2)
 
 
 async def test_nobody_is_paid_without_the_policy_whatever_the_intent_names(evm, tmp_path):

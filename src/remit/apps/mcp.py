@@ -13,7 +13,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from starlette.requests import Request
 
-from remit.actions import Run
+from remit.actions import Desk, Run
 from remit.actions.arguments import Arguments, arguments_of
 from remit.actions.granted import GrantDesk
 from remit.actions.redacting import error_for
@@ -27,7 +27,9 @@ MAX_ANSWER_CHARS = 8000
 MAX_KEY_CHARS = 190
 
 _KEY = Field("key", "Names this one payment, like an order's id. Repeat it after an error: a key pays once.")
+_QUESTION_KEY = Field("key", "Names this question, so that a repeat pays no second fee.", "KEY")
 _READS = ToolAnnotations(read_only_hint=True)
+_MAY_COST_A_FEE = ToolAnnotations(read_only_hint=False, destructive_hint=False)
 _CARRIES_ON = ToolAnnotations(destructive_hint=False, idempotent_hint=True)
 _SPENDS = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=True)
 _REQUESTER = "mcp"
@@ -81,7 +83,7 @@ class _Server(MCPServer):
 
 
 def mcp_server(desk: _Desk) -> MCPServer:
-    return _server(lambda _: desk)
+    return _server(lambda _: desk, pays_no_fees=isinstance(desk, Desk) and not desk.wallet.policy.fees)
 
 
 @asynccontextmanager
@@ -94,7 +96,7 @@ async def over_http(desk_for: Callable[[Request], _Desk]) -> AsyncIterator[Any]:
         yield app
 
 
-def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
+def _server(desk_for: Callable[[Any], _Desk], *, pays_no_fees: bool = False) -> MCPServer:
     async def balances(desk: _Desk, _: dict[str, Any]) -> dict[str, Any]:
         return {"chains": [each.to_dict() for each in await desk.holdings()]}
 
@@ -108,7 +110,7 @@ def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
         }
 
     async def ask_for(request: RequestType, desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
-        key = _own(desk, given.pop("key")) if request.pays else None
+        key = None if (typed := given.pop("key")) is None else _own(desk, typed)
         return _brief(await desk.request(request.name, given, key=key, requester=_REQUESTER, wait_s=WAIT_S))
 
     async def status(desk: _Desk, given: dict[str, Any]) -> dict[str, Any]:
@@ -124,9 +126,10 @@ def _server(desk_for: Callable[[Any], _Desk]) -> MCPServer:
     )
     about_quotes = "What agents offer for a swap, best first. Nothing is accepted or signed."
     server.offer("quote", about_quotes, [field for field in SWAP.fields if field is not MEMO], _READS, quote)
+    asks = _READS if pays_no_fees else _MAY_COST_A_FEE
     for request in REQUESTS.values():
-        fields, hints = ((*request.fields, _KEY), _SPENDS) if request.pays else (request.fields, _READS)
-        server.offer(request.name, request.help, fields, hints, partial(ask_for, request))
+        key, hints = (_KEY, _SPENDS) if request.pays else (_QUESTION_KEY, asks)
+        server.offer(request.name, request.help, (*request.fields, key), hints, partial(ask_for, request))
     about_status = "Where the payment with this key stands. It carries on one that is signed or approved."
     server.offer("status", about_status, [_KEY], _CARRIES_ON, status)
     about_retry = (
