@@ -13,8 +13,8 @@ from remit import Client, Desk, Wallet
 from remit.apps.service import open_service
 from remit.storage import StorageError
 from remit.wallet import Notice, books, spending
-from remit.wallet.lifecycle import DAY_S
 from remit.wallet.notices import outbox
+from remit.wallet.payments import DAY_S
 from tests.notices.conftest import FRIEND, STRANGER, kept, send
 from tests.stores.write import KEYS
 

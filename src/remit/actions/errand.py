@@ -1,4 +1,4 @@
-"""The loop that takes one request as far as it can go, by the steps that the lifecycle names."""
+"""The loop that takes one request as far as it can go, by the steps that `next_step` names."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import AuthorizedKind, kind_named
-from remit.wallet.lifecycle import Caller, Next, next_step
+from remit.wallet.next_steps import Next, Stance, next_step
 from remit.wallet.replies import Reply
 
 MAX_AUCTIONS = 3
@@ -41,7 +41,7 @@ class Errand:
         self._claim = claim
         self._confirm = confirm
         self._wait_s = wait_s
-        self.caller = Caller(
+        self.caller = Stance(
             claim.runner, "prompt" if callable(confirm) else "inbox" if confirm else "policy"
         )
         self.unkept: tuple[Reply, bytes] | None = None

@@ -17,8 +17,7 @@ from remit.wallet.fees import as_order
 from remit.wallet.grants import key_within
 from remit.wallet.kinds import kind_of
 from remit.wallet.kinds.fee import FeeKind
-from remit.wallet.lifecycle import DAY_S
-from remit.wallet.payments import Payment
+from remit.wallet.payments import DAY_S, Payment
 from remit.wallet.plans import AgentFee, Order
 
 _KIND = FeeKind()

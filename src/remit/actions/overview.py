@@ -10,7 +10,7 @@ from remit.actions.runs import Run
 from remit.protocol import format_amount
 from remit.wallet import Wallet, permission
 from remit.wallet.control import Halt
-from remit.wallet.lifecycle import DAY_S
+from remit.wallet.payments import DAY_S
 
 
 async def grant_overviews(wallet: Wallet) -> list[dict[str, Any]]:

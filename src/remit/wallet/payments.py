@@ -11,6 +11,8 @@ from remit.wallet.receipts import Receipt
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Request, Verdict
 
+DAY_S = 24 * 3600
+
 Status = Literal[
     "running", "waiting", "approved", "answered", "refused", "failed",
     "pending", "confirmed", "reverted", "expired", "cancelled", "replaced",

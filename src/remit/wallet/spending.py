@@ -8,8 +8,7 @@ from collections import Counter
 from remit.protocol import NATIVE
 from remit.storage import Row, Tx
 from remit.wallet.kinds.fee import FEE
-from remit.wallet.lifecycle import DAY_S
-from remit.wallet.payments import WATCHED, Payment
+from remit.wallet.payments import DAY_S, WATCHED, Payment
 from remit.wallet.policy import Spent
 
 OWNER = ""

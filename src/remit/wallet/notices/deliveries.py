@@ -5,10 +5,10 @@ import random
 from collections import Counter
 
 from remit.storage import Tx
-from remit.wallet.lifecycle import DAY_S
 from remit.wallet.notices import outbox
 from remit.wallet.notices.channels import SEND_TIMEOUT_S, Channel, NotDelivered
 from remit.wallet.notices.notice import Notice
+from remit.wallet.payments import DAY_S
 
 GIVE_UP_S = 3 * DAY_S
 HELD_S = 2 * SEND_TIMEOUT_S

@@ -8,9 +8,8 @@ from remit.chains.config import Chain
 from remit.storage import Tx
 from remit.wallet import permission, spending
 from remit.wallet.books import Books
-from remit.wallet.lifecycle import DAY_S
 from remit.wallet.notices.notice import Notice, about_payment, crossings
-from remit.wallet.payments import Payment
+from remit.wallet.payments import DAY_S, Payment
 from remit.wallet.plans import Record
 from remit.wallet.policy import Policy
 
