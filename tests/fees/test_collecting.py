@@ -123,6 +123,18 @@ async def test_an_authorization_without_funds_behind_it_counts_as_not_paying(evm
             await payer.buy(client)
 
 
+async def test_a_lapsed_authorization_counts_as_not_paying_before_that_is_final(evm, tmp_path):
+    store, slow = tmp_path / "a.db", evm.chain.model_copy(update={"finality": 1000})
+    async with market(seller(store=store, max_unpaid=1)) as (_, client):
+        await (payer := HandPayer(evm)).buy(client, lambda *due: payer.sign(*due, life_s=5))
+        await reaches(store, "0", "0.04", "0")
+        evm.advance_time(100)
+        evm.fund(address(), USDC="1")
+        await collect(store, Collector([slow]))
+        with pytest.raises(IntentFailed, match="has not paid"):
+            await payer.buy(client)
+
+
 async def test_no_payee_is_named_for_an_asset_that_the_collector_does_not_take(evm):
     asset = HandPayer(evm).asset
     async with market(seller(collector=Collector([evm.chain]))) as (_, client):

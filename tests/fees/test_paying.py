@@ -154,6 +154,19 @@ async def test_fees_count_against_the_grant_and_stop_with_a_freeze(evm):
             await desk.retry(stopped[0].key, by="owner")
 
 
+async def test_a_fee_that_has_not_left_stays_when_its_grant_is_revoked(evm, tmp_path):
+    agent = seller(store=tmp_path / "a.db")
+    async with market(agent) as (hub, _), desk_on(evm, hub.url, funded(evm)) as desk:
+        await desk.wallet.control.add_grant("bot", by="owner", per_day={"USDC": "1"})
+        losing = lose_reports(desk)
+        await GrantDesk(desk, "bot").run(TextIntent.of("hi"), key="q")
+        await desk.wallet.control.revoke("bot", by="owner")
+        losing.clear()
+        await desk.settle()
+        assert (await desk.wallet.books.get("grant:bot:q")).reports == ()
+        await reaches(tmp_path / "a.db", "0", "0", "0.04")
+
+
 async def test_a_report_is_sent_again_until_the_hub_has_it_or_its_fee_has_lapsed(evm, tmp_path):
     async with (
         market(seller(dev_fee="0", store=tmp_path / "a.db")) as (hub, _),

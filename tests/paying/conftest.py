@@ -1,7 +1,7 @@
 import pytest
 
 from tests.paying.sellers import Seller
-from tests.payments.conftest import market, new_owner, owner, skip_ahead  # noqa: F401
+from tests.payments.conftest import market, new_owner, owner, proxied, skip_ahead  # noqa: F401
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from remit.actions import sellers
+from remit.actions.granted import GrantDesk
 from remit.wallet import Policy, hosts
 from tests.paying.sellers import answering
 
@@ -40,6 +41,59 @@ async def test_an_unlisted_host_is_not_even_looked_up_before_a_person_approves(o
     run = await desk.approve(run.request_id, by="me")
     assert (run.status, run.approved_by, owner.usdc()) == ("confirmed", "me", 999.99)
     assert "added/later" not in str(seller.requests)
+
+
+async def test_headers_that_come_while_a_person_is_asked_are_not_sent(desk, seller):
+    async def confirm(verdict):
+        assert "content-type: text/shown" in verdict.preview
+        late.append(asyncio.create_task(ask(desk, seller.url, content_type="added/later")))
+        await asyncio.sleep(0.3)
+        return verdict.approval("me")
+
+    late, values = [], {"url": seller.url, "max": "0.05", "content_type": "text/shown"}
+    assert (await desk.request("pay", values, key="k", confirm=confirm)).status == "confirmed"
+    await late[0]
+    assert "added/later" not in str(seller.requests)
+
+
+async def test_an_approval_to_reach_a_host_ends_after_an_hour(desk, seller, named, skip_ahead):
+    seller.on_payment, url = seller.take_and_fail, f"{named[0]}?api_key=secret"
+    await desk.approve((await ask(desk, url)).request_id, by="me")
+    sent = len(seller.requests)
+    skip_ahead(3601)
+    assert ((await ask(desk, url)).status, len(seller.requests)) == ("confirmed", sent)
+    notices = [notice.to_dict() async for notice in desk.notices(after=0, follow=False)]
+    assert notices and "secret" not in str(notices)
+
+
+async def test_an_approved_request_is_not_sent_over_and_over_while_the_node_is_down(
+    owner, proxied, desk, seller, named
+):
+    waiting = await ask(desk, named[0], data="act")
+    owner.proxy.drop("eth_call", "before", times=1000)
+    assert (await desk.approve(waiting.request_id, by="me")).status == "failed"
+    await desk.settle()
+    assert len(seller.requests) == 1
+
+
+async def test_the_owners_reach_does_not_pass_to_another_caller_of_the_key(owner, seller):
+    owner.configure(policy={"hosts": []})
+    desk, seller.on_asking = await owner.desk(), answering(status=500)
+    assert (await desk.fetch(seller.url, max="0.05", key="k")).status == "failed"
+    assert ((await ask(desk, seller.url)).status, len(seller.requests)) == ("waiting", 1)
+
+
+async def test_a_grant_without_a_budget_for_the_token_sends_nothing(desk, seller):
+    await desk.wallet.control.add_grant("bot", by="me", per_day={"ETH": "1"})
+    run = await ask(GrantDesk(desk, "bot"), seller.url, method="DELETE")
+    assert (run.problem.code, seller.requests) == ("not_granted", [])
+
+
+async def test_a_sellers_cookies_and_bulky_headers_are_not_kept(desk, seller):
+    bulk = {f"x-{n}": "a" * 7000 for n in range(20)}
+    seller.on_asking = answering(text="free", headers=bulk | {"set-cookie": "s=1"})
+    kept = (await ask(desk, seller.url)).reply.headers
+    assert ("content-type" in kept, "set-cookie" in kept, len(str(kept)) < 20_000) == (True, False, True)
 
 
 async def test_an_approval_in_advance_holds_on_any_chain_and_only_to_its_ceiling(

@@ -7,7 +7,8 @@ from functools import partial
 
 from remit.actions import x402
 from remit.actions.sellers import Fetched, NoReply, fetch
-from remit.protocol import RemitError
+from remit.chains.rpc import RpcUnavailable
+from remit.protocol import Intent, RemitError
 from remit.protocol.formats import printable
 from remit.storage import StorageError, Tx
 from remit.wallet import Account, Approval, RefusalCode, Refused, Verdict, Wallet, hosts, permission, replies
@@ -18,6 +19,7 @@ from remit.wallet.charges import CHARGE_TTL_S, Charge
 from remit.wallet.kinds.pay import PayKind, Purchase
 from remit.wallet.payments import Payment
 from remit.wallet.replies import Reply
+from remit.wallet.verdicts import APPROVAL_TTL_S
 
 _MAX_WAYS = 8
 _TRIES = 3
@@ -25,15 +27,19 @@ _TRIES = 3
 
 
 class Buying:
-    def __init__(self, wallet: Wallet, claim: Claim) -> None:
+    """A key does not bind headers, so those that were signed for, approved or `shown` are the ones sent."""
+
+    def __init__(self, wallet: Wallet, claim: Claim, shown: Intent | None = None) -> None:
         self._wallet = wallet
         self._claim = claim
-        self._intent = claim.payment.intent
+        latest, request = claim.payment.intent, claim.payment.request
+        if claim.payment.receipt:
+            shown = claim.delivery.intent
+        elif request and request.status == "approved":
+            shown = Charge.model_validate_json(request.delivery).intent
+        headers = Purchase.from_dict((shown or latest).data).headers
+        self._intent = latest.model_copy(update={"data": {**latest.data, "headers": headers}})
         self._asked = Purchase.from_dict(self._intent.data)
-        if (request := claim.payment.request) and request.status == "approved":
-            # A key does not bind headers, so those that were approved are sent, whatever has come since.
-            shown = Purchase.from_dict(Charge.model_validate_json(request.delivery).intent.data)
-            self._asked = self._asked.model_copy(update={"headers": shown.headers})
         self._host = hosts.host_of(self._asked.url)
 
     async def for_a_payment(self, approval: Approval | None) -> Verdict | None:
@@ -59,7 +65,11 @@ class Buying:
             named = printable(", ".join(str(way.get("network")) for way in demand["accepts"]), 200)
             why = f"the seller takes payment on {named or 'no chain'}, where this request cannot pay"
             raise Refused(RefusalCode.WRONG_CHAIN, why)
-        return await self._choose(charges[:_MAX_WAYS], approval)
+        try:
+            return await self._choose(charges[:_MAX_WAYS], approval)
+        except RpcUnavailable as error:  # If an approval stood, each `settle` would send the request again.
+            await self._claim.record(on.Failed(self._claim.runner, error, final=True))
+            return None
 
     async def present(self) -> tuple[Reply, bytes] | None:
         """Send the stored authorization, and keep the reply. Returns content that the store did not take."""
@@ -81,13 +91,12 @@ class Buying:
 
     async def _fetch_paid(self) -> Fetched:
         await self._require_permission()
-        payload, charge = (
-            payload_of(await self._wallet.books.get(self._claim.payment.key)),
-            self._claim.delivery,
-        )
-        if payload is None:
+        payment, charge = await self._wallet.books.get(self._claim.payment.key), self._claim.delivery
+        if (payload := payload_of(payment)) is None:
             raise Refused(RefusalCode.CANCELLED, "the authorization was stopped before it was sent")
-        assert isinstance(charge, Charge)
+        assert isinstance(charge, Charge) and payment.receipt
+        if not self._is_open_to_it() and time.time() >= payment.receipt.created_at + APPROVAL_TTL_S:
+            raise Refused(RefusalCode.APPROVAL_REQUIRED, f"the approval to reach {self._host} has lapsed")
         return await self._fetch({x402.SIGNATURE: x402.signature_header(charge, payload)})
 
     async def _fetch(self, headers: dict[str, str]) -> Fetched:
@@ -98,7 +107,7 @@ class Buying:
         problem = None if fetched.is_success else self._describe(fetched)
         return Reply(
             status_code=fetched.status_code,
-            headers=fetched.headers,
+            headers=replies.worth_keeping(fetched.headers),
             size=len(fetched.content),
             problem=problem,
         )
@@ -115,11 +124,21 @@ class Buying:
         allowed = await self._wallet.books.read(lambda tx: permission.read(tx, payment.grant, time.time()))
         if reasons := [allowed.freeze.reason] if allowed.freeze else [*allowed.against_kind(payment.kind)]:
             raise Refused.of(reasons)
+        if allowed.grant and (chains := [account.chain for account in self._accounts()]):
+            budgets, symbol = allowed.grant.budgets(), self._asked.token
+            if all(budgets.limit(chain, chain.token(symbol)).per_day is None for chain in chains):
+                raise Refused(
+                    RefusalCode.NOT_GRANTED, f"the grant {payment.grant} has no budget for {symbol}"
+                )
+
+    def _is_open_to_it(self) -> bool:
+        """Whether this request may reach its host without a person's approval."""
+        return self._claim.payment.from_owner or hosts.is_listed(self._asked.url, self._wallet.policy.hosts)
 
     def _may_fetch(self, approval: Approval | None) -> bool:
         """For a model or a grant, the request itself could carry secrets out, or reach what it should not."""
         payment, now = self._claim.payment, time.time()
-        if payment.from_owner or hosts.is_listed(self._asked.url, self._wallet.policy.hosts):
+        if self._is_open_to_it():
             return True
         approval = approval or (payment.request.approval(now) if payment.request else None)
         return bool(approval and now < approval.expires_at and approval.bounds.via == self._asked.line)

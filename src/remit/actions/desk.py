@@ -139,9 +139,8 @@ class Desk(Fetcher):
         if draft.moves_funds and draft.kind not in REQUESTS:
             raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
-            await claim.ask(
-                draft, on.Asked(claim.runner, intent, callable(confirm), reopen, grant), join_s(wait_s)
-            )
+            asked = on.Asked(claim.runner, intent, callable(confirm), reopen, grant, draft.from_owner)
+            await claim.ask(draft, asked, join_s(wait_s))
             return await self._carry_out(claim, confirm, wait_s, insist=reopen)
 
     async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from remit.actions.auction import Auction
 from remit.actions.buying import Buying
-from remit.protocol import RemitError
+from remit.protocol import Intent, RemitError
 from remit.sdk import Client, IntentFailed
 from remit.storage import StorageError
 from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
@@ -49,6 +49,8 @@ class Errand:
         self._auctions = 0
         self._verdict: Verdict | None = None
         """Of the delivery that this call has fetched."""
+        self._shown: Intent | None = None
+        """Of the delivery that a person has approved at this call's prompt."""
 
     async def run(self) -> None:
         claim = self._claim
@@ -92,7 +94,7 @@ class Errand:
             self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
         elif kind.buys_content:
             self._auctions += 1
-            self._verdict = await Buying(self._wallet, claim).for_a_payment(self.caller.approval)
+            self._verdict = await Buying(self._wallet, claim, self._shown).for_a_payment(self.caller.approval)
         else:
             self._auctions += 1
             claim.note(on.Delivered(claim.runner, kind.charge(claim.payment.intent, time.time())))
@@ -114,6 +116,7 @@ class Errand:
             claim.record()
         )  # A person may read for long, so other processes should see the quotes meanwhile.
         if claim.may_be_runner:
+            self._shown = claim.delivery.intent if claim.payment.candidate else None
             approval = await confirm(self._verdict)
             claim.note(on.Narrated(claim.runner, "approved", f"Approved by {approval.by}"))
             self.caller.approval, self.caller.may_join = approval, True

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from remit.chains.config import Chain, Token
 from remit.protocol import ChainIntent, Delivery, FeeAuthorization, Intent, Quote, RemitError, SwapIntent
-from remit.wallet import RefusalCode, Refused, Wallet, neighbours
+from remit.wallet import RefusalCode, Refused, Wallet, neighbours, permission
 from remit.wallet.authorizing import authorize, payload_of
 from remit.wallet.charges import MAX_LIFE_S
 from remit.wallet.driver import reading_replies
@@ -147,8 +147,12 @@ async def pay(wallet: Wallet, payment: Payment, delivery: Delivery) -> Paid:
         is_ready = is_ready and not (is_owed and _is_undecided(record))
         if record and (authorization := _live_authorization(fee, record, now)):
             paid.append(authorization)
-    if paid and await wallet.control.frozen():
-        return Paid(paid, False)
+    if paid:
+        allowed = await wallet.books.read(lambda tx: permission.read(tx, payment.grant, now))
+        if allowed.grant and allowed.grant.ended(now):
+            return Paid([])
+        if allowed.freeze:
+            return Paid(paid, False)
     # A fee that cannot be signed yet does not hold the other up until that lapses.
     return Paid(paid, is_ready or any(each.valid_before < now + MAX_LIFE_S / 2 for each in paid))
 

@@ -90,7 +90,7 @@ class Collector:
         """Send those that are due, and that the token would honour. False if there were none."""
         if self._sender is None:
             return False
-        node, ready = self._nodes[chain.id], []
+        node, ready, fault = self._nodes[chain.id], [], None
         due = [fee for fee in fees if time.time() >= (fee.sent_at or 0) + self._resend_s]
         calls = [
             Call(self._sender.address or f.authorization.payee, f.asset.token, as_eip3009(f).calldata())
@@ -102,11 +102,13 @@ class Collector:
                 if await earnings.mark_sent(fee):
                     ready.append(Ready(fee, call, int(gas, 16)))
             elif not gas.is_revert:
-                raise gas
+                fault = gas
             elif await earnings.mark_sent(fee, trouble=gas.message) and fee.trouble is None:
                 log.warning("a fee from %s cannot be collected now: %s", fee.authorization.payer, gas.message)
         if ready:
             await self._sender.send(chain, node, ready)
+        if fault:
+            raise fault
         return bool(ready)
 
 
@@ -127,4 +129,8 @@ async def _look(reader: TokenReader, fees: list[HeldFee], earnings: Earnings) ->
                 await earnings.settle(fee, *fate)
         except RpcError as error:  # The others must still be sent in time.
             log.warning("the node does not show how a fee's authorization was spent: %s", error)
-    return [fee for fee in fees if fee.id not in spent and head.time < fee.authorization.valid_before]
+    unspent = [fee for fee in fees if fee.id not in spent]
+    for fee in unspent:  # Its client owes it from now on, and not only once that is final.
+        if head.time >= fee.authorization.valid_before and not fee.trouble:
+            await earnings.mark_sent(fee, trouble="its authorization lapsed")
+    return [fee for fee in unspent if head.time < fee.authorization.valid_before]

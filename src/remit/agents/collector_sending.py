@@ -48,15 +48,18 @@ class GasKey:
         if isinstance(count, RpcError):
             raise count
         market = Market.read(chain, rates)
-        for nonce, (fee, call, estimate) in enumerate(fees, int(count, 16)):
+        nonce, too_dear = int(count, 16), False
+        for fee, call, estimate in fees:
             rise = _RISE ** min(fee.sends, _MAX_RISES)
             price = Price(
                 ceil((2 * market.base_fee_wei + market.tip_wei) * rise), ceil(market.tip_wei * rise)
             )
             gas = estimate * 3 // 2  # It costs more once the payee's balance has been emptied.
             if gas * price.most_wei + market.surcharge(gas) > chain.most_costs:
-                raise _failed(f"collecting a fee on {chain.name} could cost more than its max_network_fee")
+                too_dear = True
+                continue
             _, raw = await Unsigned(chain.number, nonce, call, gas, price).sign(self._key)
+            nonce += 1
             try:
                 await node.call("eth_sendRawTransaction", raw)
             except RpcError as error:
@@ -64,6 +67,8 @@ class GasKey:
                     words in error.message.lower() for words in ("known", "underpriced", "nonce too low")
                 ):
                     raise _failed(f"{self.address} cannot send on {chain.name}: {error.message}") from None
+        if too_dear:
+            raise _failed(f"collecting a fee on {chain.name} could cost more than its max_network_fee")
 
 
 class Facilitator:

@@ -30,6 +30,7 @@ class Asked(Event):
     reopens: bool = True
     """False leaves standing any failure that may have been shown."""
     grant: str | None = None
+    from_owner: bool = False
 
 
 @dataclass(frozen=True)

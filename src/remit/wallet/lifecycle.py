@@ -70,7 +70,7 @@ def _ask_unsigned(payment: Payment, event: on.Asked, now: float) -> Payment:
         payment = owing_report(payment, "refused", "superseded").changed(candidate=None)
         if payment.stage is Stage.WAITING:
             payment = payment.changed(request=None)
-    payment = payment.changed(asked=event.intent.to_dict())
+    payment = payment.changed(asked=event.intent.to_dict(), from_owner=event.from_owner)
     if payment.runner or (payment.stage is Stage.WAITING and not event.decides):
         return payment
     return payment.changed(runner=event.runner)
@@ -82,7 +82,9 @@ def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
         return payment  # A no at a prompt is not the policy's to overrule.
     # An interruption that this very event has brought to light has been shown to nobody.
     is_unseen = _ended_as(payment, INTERRUPTED.code) and payment.dated_at == now
-    return _reopened(payment, event.runner, event.intent) if event.reopens or is_unseen else payment
+    if not (event.reopens or is_unseen):
+        return payment
+    return _reopened(payment, event.runner, event.intent).changed(from_owner=event.from_owner)
 
 
 def _ended_as(payment: Payment, code: str) -> bool:

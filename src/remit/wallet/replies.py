@@ -1,11 +1,14 @@
 """What sellers have sent back. The content lies apart from its payment's record, which stays small."""
 
 import base64
+from collections.abc import Mapping
 
 from pydantic import Field
 
 from remit.storage import Tx
 from remit.wallet.plans import Record
+
+_MAX_HEADER_CHARS = 16_384
 
 
 class Reply(Record):
@@ -16,6 +19,15 @@ class Reply(Record):
     size: int = 0
     problem: str | None = None
     """Why there is no content, if there is none."""
+
+
+def worth_keeping(headers: Mapping[str, str]) -> dict[str, str]:
+    """No cookie, and of the others as many as fit, the shortest first."""
+    kept, room = {}, _MAX_HEADER_CHARS
+    for name, value in sorted(headers.items(), key=lambda header: len(header[1])):
+        if name != "set-cookie" and (room := room - len(name) - len(value)) >= 0:
+            kept[name] = value
+    return kept
 
 
 def keep(tx: Tx, key: str, content: bytes) -> None:

@@ -122,15 +122,23 @@ class PayKind(AuthorizedKind):
     def notes(self, intent: Intent) -> list[tuple[str, str]]:
         asked, notes = Purchase.from_dict(intent.data), []
         if asked.headers:
-            notes.append(("Headers", printable(", ".join(asked.headers), _SHOWN_BODY_CHARS)))
+            named = (
+                f"{name}: {printable(value, 100)}"
+                if name == "content-type"
+                else f"{name} ({len(value)} characters)"
+                for name, value in asked.headers.items()
+            )
+            notes.append(("Headers", printable(", ".join(named), _SHOWN_BODY_CHARS)))
         if content := asked.content:
             text = printable(content.decode(errors="replace"), _SHOWN_BODY_CHARS)
             notes.append(("Body", f'{len(content)} bytes, written by the requester: "{text}"'))
         return notes
 
     def summary(self, intent: Intent, show: Show) -> str:
+        """Notices quote it, so it leaves out the query, which may hold a secret."""
         asked = Purchase.from_dict(intent.data)
-        return f"Pay at most {asked.max:f} {asked.token} for {printable(asked.line, 200)}"
+        line = re.sub(r"\?.*", "?...", asked.line)
+        return f"Pay at most {asked.max:f} {asked.token} for {printable(line, 200)}"
 
     def paid(self, receipt: Receipt) -> str:
         order = receipt.order
