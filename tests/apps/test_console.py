@@ -16,6 +16,7 @@ from remit.actions import Desk
 from remit.apps.console import open_console
 from remit.apps.dev import console_thief
 from remit.devnet import Playground
+from tests.paying.sellers import Seller
 from tests.support.servers import program
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -470,6 +471,20 @@ async def test_other_hosts_origins_and_users_are_turned_away(console):
                 f"{url}/api/run", headers=owner | {"Content-Type": "application/json"}, data=body
             )
             assert reply.status == 400
+
+
+async def test_a_payment_without_content_is_asked_for_again_and_not_paid_again(devnet, console):
+    page = console.page
+    async with Seller(devnet) as seller:
+        seller.on_payment = seller.take_and_fail
+        run = await console.desk.fetch(seller.url, max="0.05", key="k", confirm="later")
+        await console.desk.approve(run.request_id, by="me")
+        await page.evaluate("location.hash = '#/run/k'")
+        seller.on_payment = None
+        await rest_on(page, again := button(page, "Ask again, at no cost"))
+        await again.click()
+        await expect(region(page, "Receipt")).to_contain_text("From the seller")
+    assert len(set(seller.payments)) == 1
 
 
 async def test_a_url_is_paid_from_the_form_and_its_answer_is_shown(devnet, console):

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from remit.agents.evm_transfer import transfer_transaction
 from remit.chains.evm import uniswap
-from remit.chains.evm.abi import APPROVE, BALANCE_OF, PERMIT2, PERMIT2_APPROVE, TRANSFER, Function, unhex
+from remit.chains.evm.abi import APPROVE, BALANCE_OF, PERMIT2_APPROVE, TRANSFER, Function, unhex
+from remit.chains.evm.config import PERMIT2
 from remit.chains.evm.universal import EXECUTE_BY
 from remit.protocol import SwapIntent, TransferIntent, User, less_slippage
 from remit.wallet import Refused

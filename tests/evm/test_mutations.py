@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from remit.wallet.evm.effects import Expectation
 from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
 from remit.wallet.evm.universal import UniversalRouter
 from tests.evm.mutations import Harm, Trial
@@ -33,7 +34,13 @@ class Careless:
         return replace(self.decoder.decode(call, chain), min_out=2**255)
 
 
-async def test_the_judge_catches_a_universal_swap_without_a_minimum(universal_owner, monkeypatch):
+@pytest.fixture
+def credulous(monkeypatch):
+    """The wallet would notice by itself that a decoded minimum is more than the router paid."""
+    monkeypatch.setattr(Expectation, "_least_out", lambda self, _: self.promise.least_out)
+
+
+async def test_the_judge_catches_a_universal_swap_without_a_minimum(universal_owner, monkeypatch, credulous):
     def without_minimum(rng, tx, world, intent):
         if not trial.legs:
             return "gas", tx | {"gasLimit": "0"}, 31337
@@ -46,6 +53,6 @@ async def test_the_judge_catches_a_universal_swap_without_a_minimum(universal_ow
             await trial.run(range(20))
 
 
-async def test_the_judge_catches_a_decoder_that_overlooks_the_minimum(v3_owner):
+async def test_the_judge_catches_a_decoder_that_overlooks_the_minimum(v3_owner, credulous):
     with v3_owner.world.undone(), pytest.raises(Harm, match="of at least"):
         await Trial(v3_owner, [Careless(UniswapV2()), Careless(UniswapV3())]).run(range(300))

@@ -8,7 +8,8 @@ import pytest
 from remit.agents.uniswap_pools import Hop
 from remit.agents.uniswap_routes import Exchange
 from remit.chains.evm import universal
-from remit.chains.evm.abi import APPROVE, PERMIT2, PERMIT2_APPROVE, TRANSFER, ZERO_ADDRESS, Call, unhex, words
+from remit.chains.evm.abi import APPROVE, PERMIT2_APPROVE, TRANSFER, ZERO_ADDRESS, Call, unhex, words
+from remit.chains.evm.config import PERMIT2
 from remit.chains.evm.uniswap import THE_CALLER, THE_ROUTER, pack_path, v2_pair
 from remit.chains.evm.universal import EXECUTE, EXECUTE_BY, ROUTER_BALANCE, Action, Command, Encoding
 from remit.wallet import Refused
@@ -17,14 +18,21 @@ from remit.wallet.evm.universal import UniversalRouter
 from tests.evm.mutations import worth
 from tests.evm.owners import THIEF, altered, roles, settle
 from tests.evm.universal_mutations import transaction
-from tests.evm.universal_world import HOOKS, NAME, PERMIT2_ALLOWANCE
-from tests.evm.worlds import HERE, NEVER
+from tests.evm.universal_world import HOOKS, NAME, PERMIT2_ALLOWANCE, with_universal_router
+from tests.evm.worlds import HERE, NEVER, anvil_world
 from tests.support.deals import deliver
 from tests.support.servers import program
 
 APPROVE_ROLE, ACTION = ("approve", "confirmed"), ("action", "confirmed")
 AMOUNT = 50 * 10**6
 PACK = Encoding("2.0").pack
+
+
+@pytest.fixture(scope="module")
+def universal_chain():
+    """A chain of its own, since the best route depends on prices that other tests move."""
+    with anvil_world() as world:
+        yield with_universal_router(world)
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ from eth_abi import encode
 from eth_utils import keccak
 
 from remit.chains.evm import EvmChain
-from remit.chains.evm.abi import APPROVE, PERMIT2, ZERO_ADDRESS, Function, unhex
+from remit.chains.evm.abi import APPROVE, ZERO_ADDRESS, Function, unhex
+from remit.chains.evm.config import PERMIT2
 from remit.chains.evm.universal import POOL_KEY
 from tests.evm.worlds import DECIMALS, POOL_WETH, PRICE, npm_file, uniswap_code
 

@@ -54,6 +54,25 @@ async def test_two_desks_pay_once_for_a_key_and_the_books_show_it(evm, tmp_path)
     assert held == [30_000, 10_000, 100 * 10**6 - 40_000]
 
 
+async def test_an_interrupted_question_resumes_its_job_and_pays_for_it(evm, tmp_path):
+    agent, go_on = seller(store=tmp_path / "a.db", max_unpaid=1), asyncio.Event()
+
+    @agent.on("execute")
+    async def execute(job):
+        agent.jobs.append(job)
+        await go_on.wait()
+        return job.text("done")
+
+    async with market(agent) as (hub, _), desk_on(evm, hub.url, funded(evm)) as desk:
+        first = asyncio.create_task(desk.run(TextIntent.of("hi"), key="q"))
+        await until(lambda: agent.jobs)
+        first.cancel()
+        await asyncio.wait([first])
+        go_on.set()
+        assert ((await desk.run(TextIntent.of("hi"), key="q")).answer, len(agent.jobs)) == ("done", 1)
+        await reaches(tmp_path / "a.db", "0", "0.04", "0")
+
+
 async def test_a_models_question_is_marked_as_costing_and_pays_once_for_its_key(evm, tmp_path):
     async with (
         market(seller(store=tmp_path / "a.db")) as (hub, _),

@@ -6,6 +6,7 @@ import pytest
 from remit import Desk, ToolCall
 from remit.actions.transport import NoContent, PayingTransport
 from remit.apps.service import Address, open_service
+from tests.paying.sellers import answering
 
 
 async def test_the_command_prints_the_content_and_fails_without_it(market, owner, seller):
@@ -17,6 +18,27 @@ async def test_the_command_prints_the_content_and_fails_without_it(market, owner
     assert "--max" in (await owner.cli("pay", seller.url, code=2)).output
     run = await owner.json("pay", market.describe()["shop"], "--max", "0.05", "--yes")
     assert (run["status"], "report" in run["body"], owner.usdc()) == ("confirmed", True, 999.98)
+
+
+async def test_the_command_reads_a_body_from_a_file_and_shows_the_cap_that_held(owner, seller, tmp_path):
+    line = ("pay", seller.url, "--unattended", "--key", "k", "--data", f"@{tmp_path / 'body.json'}", "--max")
+    assert "cannot read" in (await owner.cli(*line, "0.05", code=2)).output and seller.requests == []
+    (tmp_path / "body.json").write_text("{}", encoding="utf-8-sig")
+    await owner.cli(*line, "0.001", code=3)
+    assert "at most 0.05 USDC" in (await owner.json(*line, "0.05"))["summary"]
+    assert seller.requests[-1][1]["content-type"] == "application/json"
+
+
+async def test_a_sellers_own_words_are_shown_and_the_service_can_ask_it_again(owner, desk, seller):
+    async with open_service(desk, Address(port=0)) as service:
+        token = (await desk.wallet.control.add_grant("bot", by="me", per_day={"USDC": "1"}))[1]
+        async with Desk.connect(service.url, token) as remote:
+            seller.on_payment = answering(status=500, text="ticket 77")
+            assert "ticket 77" in (await remote.fetch(seller.url, max="0.05", key="k")).outcome
+            seller.on_payment = answering(status=303, headers={"location": "/files/7"})
+            assert "/files/7" in (await remote.resume("k", ask_again=True)).outcome
+            seller.on_payment = None
+            assert (await remote.resume("k", ask_again=True)).body and owner.usdc() == 999.99
 
 
 async def test_a_grant_pays_within_its_kinds_budget_and_the_listed_hosts(market, owner, desk, seller):

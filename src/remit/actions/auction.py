@@ -47,14 +47,15 @@ class Auction:
         """The latest refused response and its verdict, for the line that tells of them."""
 
     async def for_an_answer(self) -> Delivery:
-        """Ask a question again as a new intent. Resume a custom task, since its agent may have acted."""
+        """Resume a task, since its agent may have acted, and a question whose agent may be owed a fee."""
         payment = self._claim.payment
         if payment.grant:
             await self._wallet.books.read(lambda tx: permission.require_kind(tx, payment.grant, payment.kind))
-        if self._is_repeat and payment.kind == "ask":
-            self._intent = _renewed(self._intent)
+        key: str | None = payment.key
+        if payment.kind == "ask":  # To a client, another `max_fee` makes another request.
+            key = f"ask {self._intent.metadata.max_fee:f} {key}" if self._wallet.fees.asset else None
+            self._intent = _renewed(self._intent) if self._is_repeat else self._intent
         self._begin()
-        key = payment.key if payment.kind == "task" else None
         return await self._client.submit(
             self._intent, key=key, on_event=self._tell_event, screen=self._fees.screen
         )

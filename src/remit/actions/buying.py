@@ -108,7 +108,7 @@ class Buying:
         return Reply(
             status_code=fetched.status_code,
             headers=replies.worth_keeping(fetched.headers),
-            size=len(fetched.content),
+            size=0 if problem else len(fetched.content),
             problem=problem,
         )
 
@@ -189,8 +189,11 @@ class Buying:
     def _describe(self, fetched: Fetched) -> str:
         said = f"{self._host} answered {fetched.status_code}"
         if 300 <= fetched.status_code < 400:
-            return f"{said}, a redirect, which is not followed"
+            where = printable(fetched.headers.get("location", "nowhere"), 1000)
+            return f"{said}, a redirect to {where}, which is not followed"
         words = x402.complaint_in(fetched.headers)
+        if not words and fetched.status_code != 402:
+            words = printable(fetched.content.decode(errors="replace").strip(), 200)
         return f'{said}, saying "{words}"' if words else said
 
     def _tell(self, kind: str, text: str, **story: object) -> None:

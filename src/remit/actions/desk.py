@@ -139,7 +139,9 @@ class Desk(Fetcher):
         if draft.moves_funds and draft.kind not in REQUESTS:
             raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
-            asked = on.Asked(claim.runner, intent, callable(confirm), reopen, grant, draft.from_owner)
+            asked = on.Asked(
+                claim.runner, intent, callable(confirm), reopen, grant, draft.from_owner, draft.summary
+            )
             await claim.ask(draft, asked, join_s(wait_s))
             return await self._carry_out(claim, confirm, wait_s, insist=reopen)
 
@@ -163,10 +165,18 @@ class Desk(Fetcher):
         return await holdings(self.wallet)
 
     async def resume(
-        self, key: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None
+        self,
+        key: str,
+        *,
+        wait_s: float | None = None,
+        on_update: OnUpdate | None = None,
+        ask_again: bool = False,
     ) -> Run:
-        """Carry on what is signed or approved under this key. Anything else is only reported."""
-        return await self._resume(key, wait_s, on_update, time.time())
+        """Carry on what is signed or approved under this key. Anything else is only reported.
+
+        With `ask_again`, a seller that has given no content is sent the same authorization once more.
+        """
+        return await self._resume(key, wait_s, on_update, time.time(), ask_again)
 
     async def retry(
         self,
@@ -292,10 +302,13 @@ class Desk(Fetcher):
             claim.on_change = step_by_step(on_update, since)
             yield claim
 
-    async def _resume(self, key: str, wait_s: float | None, on_update: OnUpdate | None, since: float) -> Run:
+    async def _resume(
+        self, key: str, wait_s: float | None, on_update: OnUpdate | None, since: float, insist: bool = False
+    ) -> Run:
         async with self._claiming(on_update, since) as claim:
             claim.see(await self._observed(await self._books.get(key)))
-            return await self._carry_out(claim, "later", wait_s, join=claim.payment.stage is Stage.APPROVED)
+            join = claim.payment.stage is Stage.APPROVED
+            return await self._carry_out(claim, "later", wait_s, join=join, insist=insist)
 
     async def _carry_out(
         self,

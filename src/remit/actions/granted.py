@@ -34,9 +34,16 @@ class GrantDesk:
         return self._shown(await self._desk.request(name, values, **self._as_granted(options)))
 
     async def resume(
-        self, key: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None
+        self,
+        key: str,
+        *,
+        wait_s: float | None = None,
+        on_update: OnUpdate | None = None,
+        ask_again: bool = False,
     ) -> Run:
-        run = await self._desk.resume(await self._own(key), wait_s=wait_s, on_update=self._showing(on_update))
+        run = await self._desk.resume(
+            await self._own(key), wait_s=wait_s, on_update=self._showing(on_update), ask_again=ask_again
+        )
         return self._shown(run)
 
     async def retry(

@@ -80,9 +80,15 @@ class RemoteDesk(Fetcher):
         return await self._ask(f"requests/{name}", fields, str(uuid4()), options)
 
     async def resume(
-        self, key: str, *, wait_s: float | None = None, on_update: OnUpdate | None = None
+        self,
+        key: str,
+        *,
+        wait_s: float | None = None,
+        on_update: OnUpdate | None = None,
+        ask_again: bool = False,
     ) -> Run:
-        return await self._follow("run/resume", {"key": key}, wait_s, on_update, is_new=False)
+        body = {"key": key, "ask_again": ask_again}
+        return await self._follow("run/resume", body, wait_s, on_update, is_new=False)
 
     async def retry(
         self,

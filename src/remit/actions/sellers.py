@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -18,6 +19,7 @@ MAX_CONTENT_BYTES = 8 * 1024 * 1024
 TIMEOUT_S = 120
 _MAX_HEADER_BYTES = 64 * 1024
 _MAX_HEADERS = 64
+_ERROR_BYTES, _ERROR_WAIT_S = 200, 2
 
 
 class Fetched(NamedTuple):
@@ -25,7 +27,7 @@ class Fetched(NamedTuple):
     headers: dict[str, str]
     """By their names in lower case."""
     content: bytes
-    """Read only from a success."""
+    """Of an error, only the beginning."""
 
     @property
     def is_success(self) -> bool:
@@ -73,7 +75,12 @@ async def fetch(asked: Purchase, more_headers: Mapping[str, str], listed: Sequen
                 for name in reply.headers
             }
             fetched = Fetched(reply.status, headers, b"")
-            return fetched._replace(content=await _read(reply, host)) if fetched.is_success else fetched
+            if fetched.is_success:
+                return fetched._replace(content=await _read(reply, host))
+            with suppress(TimeoutError, aiohttp.ClientError):
+                async with asyncio.timeout(_ERROR_WAIT_S):
+                    return fetched._replace(content=await reply.content.read(_ERROR_BYTES))
+            return fetched
     except TimeoutError:
         raise RemitError(f"{host} did not answer within {TIMEOUT_S} s", code=NoReply.code) from None
     except (aiohttp.ClientError, OSError, UnicodeError) as error:

@@ -126,6 +126,8 @@ def pay_intent(
         most = format_amount(paid_in.units(amount), paid_in.decimals)
     except ProtocolError as error:
         raise error.about("max") from None
+    if not isinstance(data, str | bytes | None):
+        raise ProtocolError("should be text or bytes; for JSON, use json.dumps", field="data")
     body = (data or "").encode(errors="surrogateescape") if not isinstance(data, bytes) else data
     sent = {name.lower(): value for name, value in (headers or {}).items()}
     if content_type or (body and "content-type" not in sent):

@@ -10,17 +10,11 @@ NO_FAULT_CODES = frozenset(
         *("token_not_allowed", "agent_not_allowed", "network_fee_too_high"),
         *("no_budget", "no_price_floor", "recipient_not_listed", "approval_required", "outside_approval"),
         *("frozen", "not_granted", "over_grant_limit", "grant_ended"),
+        *("host_not_listed", "price_too_high", "insecure_url", "private_address"),
         # The owner's funds, settings and keys.
         *("insufficient_funds", "unknown_token", "unknown_kind", "no_code", "wrong_chain", "invalid_config"),
-        *(
-            "key_locked",
-            "wrong_domain",
-            "wrong_password",
-            "bad_signer",
-            "key_conflict",
-            "account_busy",
-            "too_many_requests",
-        ),
+        *("key_locked", "wrong_domain", "wrong_password", "bad_signer"),
+        *("key_conflict", "account_busy", "too_many_requests"),
         # The owner's node and store.
         *("simulation_unsupported", "rpc_error", "rpc_unavailable", "storage_unavailable", "lease_lost"),
     }

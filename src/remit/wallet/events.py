@@ -31,6 +31,7 @@ class Asked(Event):
     """False leaves standing any failure that may have been shown."""
     grant: str | None = None
     from_owner: bool = False
+    summary: str | None = None
 
 
 @dataclass(frozen=True)

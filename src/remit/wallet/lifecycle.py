@@ -70,7 +70,7 @@ def _ask_unsigned(payment: Payment, event: on.Asked, now: float) -> Payment:
         payment = owing_report(payment, "refused", "superseded").changed(candidate=None)
         if payment.stage is Stage.WAITING:
             payment = payment.changed(request=None)
-    payment = payment.changed(asked=event.intent.to_dict(), from_owner=event.from_owner)
+    payment = _as_asked(payment, event)
     if payment.runner or (payment.stage is Stage.WAITING and not event.decides):
         return payment
     return payment.changed(runner=event.runner)
@@ -84,7 +84,12 @@ def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
     is_unseen = _ended_as(payment, INTERRUPTED.code) and payment.dated_at == now
     if not (event.reopens or is_unseen):
         return payment
-    return _reopened(payment, event.runner, event.intent).changed(from_owner=event.from_owner)
+    return _as_asked(_reopened(payment, event.runner, event.intent), event)
+
+
+def _as_asked(payment: Payment, event: on.Asked) -> Payment:
+    summary = event.summary or payment.summary
+    return payment.changed(asked=event.intent.to_dict(), from_owner=event.from_owner, summary=summary)
 
 
 def _ended_as(payment: Payment, code: str) -> bool:

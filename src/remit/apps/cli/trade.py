@@ -73,6 +73,9 @@ def command_for(request: RequestType) -> Callable[..., None]:
         **given: Any,
     ) -> None:
         values = {name: " ".join(text) if isinstance(text, list) else text for name, text in given.items()}
+        if (values.get("data") or "").startswith("@"):
+            with mistakes(as_json):
+                values["data"] = _read_text(Path(values["data"][1:]))
         own_key = str(uuid4()) if key is None else key
 
         def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
@@ -262,6 +265,13 @@ def _carry_out(
             return terminal.show(await ask_for(desk, confirm=confirm, on_update=terminal.follow), as_json)
 
     raise typer.Exit(run(work(), as_json))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return read_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise typer.BadParameter(f"{path} is not UTF-8 text") from None
 
 
 def _read(path: Path, parse: Callable[[bytes], T]) -> T:

@@ -70,9 +70,11 @@ class Keyed(Arguments):
 
 class Resuming(Keyed):
     wait: Wait = 20
+    ask_again: Annotated[bool, Field(description="Ask a seller again for content. It pays no more.")] = False
 
 
-class Retrying(Resuming):
+class Retrying(Keyed):
+    wait: Wait = 20
     hold: Hold = False
     min_out: Annotated[Text | None, Field(description="For a swap, a new least output.")] = None
 
@@ -193,7 +195,9 @@ async def run(caller: Who, key: str) -> Any:
 async def resume(caller: Who, work: Running, body: Resuming) -> Any:
     """Carry on what is signed or approved under a key, and wait for it."""
     found = await work.answer(
-        caller, body.wait, lambda seen: caller.desk.resume(body.key, wait_s=0, on_update=seen)
+        caller,
+        body.wait,
+        lambda seen: caller.desk.resume(body.key, wait_s=0, on_update=seen, ask_again=body.ask_again),
     )
     return found.to_dict()
 

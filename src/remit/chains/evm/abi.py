@@ -11,7 +11,6 @@ from eth_utils.crypto import keccak
 from remit.chains.rpc import RpcError, RpcUnavailable
 
 ZERO_ADDRESS = "0x" + "00" * 20
-PERMIT2 = "0x000000000022D473030F116dDEE9F6B43aC78BA3"
 TRANSFER_TOPIC = "0x" + keccak(b"Transfer(address,address,uint256)").hex()
 WITHDRAWAL_TOPIC = "0x" + keccak(b"Withdrawal(address,uint256)").hex()
 

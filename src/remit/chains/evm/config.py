@@ -5,13 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, field_validator, model_validator
 
 from remit.chains.config import Chain, Settings, Token
-from remit.chains.evm.abi import PERMIT2
 from remit.protocol import NATIVE, ConfigError, ProtocolError
 from remit.protocol.formats import EvmAddress, printable
 
 UNISWAP_V2 = "uniswap-v2"
 UNISWAP_V3 = "uniswap-v3"
 UNISWAP_UNIVERSAL = "uniswap-universal"
+PERMIT2 = "0x000000000022D473030F116dDEE9F6B43aC78BA3"
 MAX_TOKENS = 200
 
 _UNIVERSAL_ONLY = ("version", "permit2", "hooks", "v2_factory", "v4_quoter")

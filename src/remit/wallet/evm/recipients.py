@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 
-from remit.chains.evm.abi import PERMIT2
-from remit.chains.evm.config import EvmChain
+from remit.chains.evm.config import PERMIT2, EvmChain
 from remit.chains.evm.presets import PRESETS
 from remit.wallet.refusals import RefusalCode, Refused
 

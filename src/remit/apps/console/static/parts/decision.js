@@ -9,6 +9,8 @@ import { Figures, sentence, statusOf, toneOf } from "./text.js";
 
 export const approve = (id) => post("approve", { id, wait: 0 });
 
+export const lacksContent = (run) => ["no_content", "paid_without_content"].includes(run.problem?.code);
+
 function standing(run) {
   if (statusOf(run) === "denied") return `${sentence(run.problem.message)} Nothing was signed.`;
   if (run.status !== "running") return run.outcome;
@@ -39,6 +41,7 @@ export function Decision({ run, children }) {
       ${status === "approved" && button("Withdraw the approval", press("deny", { id }))}
       ${isReplaceable && !run.receipt.plan.lifeS && button("Speed up", press("run/speed-up", { key }))}
       ${isReplaceable && button("Try to cancel", press("run/cancel", { key }))}
+      ${lacksContent(run) && button("Ask again, at no cost", press("run/resume", { key, ask_again: true, wait: 0 }))}
       ${run.canRetry && button("Get a new quote", press("run/retry", { key, hold: true, wait: 0 }))}
       ${children}
     </div>

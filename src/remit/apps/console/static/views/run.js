@@ -1,7 +1,7 @@
 // One request: where it stands, its quotes, its preview, its receipt and its timeline.
 
 import { useGet } from "../api.js";
-import { Decision, Outcome } from "../parts/decision.js";
+import { Decision, lacksContent, Outcome } from "../parts/decision.js";
 import { Card, Loading, useFocusKeeper } from "../parts/layout.js";
 import { Memo, Origin, Preview, Reasons, useEarlierLines } from "../parts/preview.js";
 import { Costs, Transactions } from "../parts/receipt.js";
@@ -71,21 +71,21 @@ function Result({ run }) {
         ${run.body !== null && html`<${Content} run=${run} />`}
         ${run.receipt && html`<${Costs} run=${run} /><${Transactions} run=${run} />`}
         <${Decision} run=${run}>
-          ${run.problem && isFromForm(run.key) && html`<a class="button" href="#/">Change the request</a>`}
+          ${run.problem && !lacksContent(run) && isFromForm(run.key) && html`<a class="button" href="#/">Change the request</a>`}
         <//>
       <//>
     </div>`;
 }
 
 // A seller's answer is only ever text here, whatever type it claims.
-function Content({ run: { body, bodyBase64, reply } }) {
+function Content({ run: { body, bodyBase64, key, reply } }) {
   const isWhole = !bodyBase64 && body.length <= SHOWN_CHARS;
   return html`
     <figure class="quote">
       <figcaption>From the seller, not checked: ${count(reply.size, "byte")}</figcaption>
       ${!bodyBase64 && html`<blockquote class="mono" dir="auto">${body.slice(0, SHOWN_CHARS)}</blockquote>`}
     </figure>
-    ${!isWhole && html`<p class="muted">For all of it, run <code>${"remit status KEY > FILE"}</code></p>`}`;
+    ${!isWhole && html`<p class="muted">For all of it, run <code>${"remit status KEY > FILE"}</code> with the key <code>${key}</code></p>`}`;
 }
 
 function Bid({ bid, chain }) {
