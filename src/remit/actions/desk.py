@@ -214,7 +214,9 @@ class Desk(Fetcher):
 
     async def cancel(self, key: str, *, by: str, by_owner: bool = True) -> Run:
         """Stop a payment. What is unsigned ends, and a transaction that hangs is raced with an empty one."""
-        return await self._reported(await self.wallet.cancel_payment(key, by=by, by_owner=by_owner))
+        return await self._reported(
+            await self.wallet.cancel_payment(key, by=by, by_owner=by_owner), may_sign=False
+        )
 
     async def speed_up(self, key: str, *, by_owner: bool = True) -> Run:
         """Offer a higher fee for a transaction that hangs."""
@@ -230,7 +232,7 @@ class Desk(Fetcher):
                 f"nothing is signed under {printable(key)}; deny or cancel it", code="cannot_resolve"
             )
         await self.wallet.resolve(key, happened=happened, by=by)
-        return await self._reported(await self._books.get(key))
+        return await self._reported(await self._books.get(key), may_sign=False)
 
     # Carrying on
 
@@ -357,8 +359,8 @@ class Desk(Fetcher):
         with_minimum: Intent = kind.with_minimum(intent, bought.units(min_out))
         return with_minimum
 
-    async def _reported(self, payment: Payment) -> Run:
-        await send_reports(self.client, self.wallet, payment)
+    async def _reported(self, payment: Payment, *, may_sign: bool = True) -> Run:
+        await send_reports(self.client, self.wallet, payment, may_sign=may_sign)
         return await self._whole(payment)
 
     async def _whole(self, payment: Payment) -> Run:

@@ -19,12 +19,17 @@ _TIMEOUT_S = 3
 _REJECTED = ("not_found", "not_bound", "not_yours", "outcome_conflict", "invalid_message")
 
 
-async def send_reports(client: Client, wallet: Wallet, payment: Payment) -> None:
-    """One that carries a live authorization is kept until the hub has it. Any other is tried once."""
+async def send_reports(client: Client, wallet: Wallet, payment: Payment, *, may_sign: bool) -> None:
+    """One that carries a live authorization is kept until the hub has it. Any other is tried once.
+
+    Unless it `may_sign`, a report that earns fees is left for a later call, so that no signer is waited for.
+    """
     done, hub_is_up = set[str](), True
     for report in payment.reports:
         delivery, paid = Delivery.from_json(report.delivery), fees.Paid([])
         if report.status == "committed":
+            if not may_sign and wallet.fees.due(delivery.intent, delivery.quote):
+                continue
             paid = await _paid(wallet, payment, delivery)
         if paid.is_ready:
             if hub_is_up or paid.authorizations:
