@@ -120,6 +120,7 @@ async def test_a_swaps_fee_is_shown_bound_reserved_and_paid_only_once_it_confirm
         assert "over daily limit" in (await desk.run(swap(desk))).outcome
         assert await fees_of(desk) == []
         evm.resume_mining()
+        await desk.wallet.wait(await desk.wallet.receipt(waiting.key))
         too_late = await desk.cancel(waiting.key, by="owner")  # Stopping signs no fee.
         assert (too_late.status, await fees_of(desk)) == ("confirmed", [])
         assert (await desk.resume(waiting.key)).status == "confirmed"
