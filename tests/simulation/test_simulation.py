@@ -13,7 +13,7 @@ def play(seeds):
 
 
 def test_no_seed_breaks_a_rule_and_the_last_replays_alone():
-    reports = play([*range(12), 16])  # In the last, an agent charges a fee.
+    reports = play([*range(12), 4989, 16])  # A speed-up meets a reorganisation; an agent charges a fee.
     assert not (failed := [report for report in reports if report.breaches]), "\n\n".join(map(str, failed))
     reached = set().union(*(report.reached for report in reports))
     assert reached >= {"confirmed", "cancelled", "expired", "approve", "cancel", "resolve", "retry"}

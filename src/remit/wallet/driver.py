@@ -70,6 +70,8 @@ class Neighbours:
     """The other pending payments in this one's lane."""
     authorized: Counter[str] = field(default_factory=Counter)
     """What open authorizations may yet take, by token address."""
+    first_mined: int | None = None
+    """The lowest nonce that was last seen in a block that is not final."""
 
 
 IsOurs = Callable[[str], Awaitable[bool]]

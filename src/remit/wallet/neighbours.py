@@ -24,6 +24,8 @@ def turn(tx: Tx, account: str) -> int:
 
 def read(tx: Tx, account: str, in_lane: Sequence[Receipt]) -> Neighbours:
     (highest,) = tx.all("SELECT max(nonce) FROM wallet_nonces WHERE account = ?", account)[0]
+    sql = "SELECT min(nonce) FROM wallet_nonces WHERE account = ? AND mined = 1"
+    (first_mined,) = tx.all(sql, account)[0]
     sql = "SELECT nonce, token, units, fee FROM wallet_nonces WHERE account = ? AND mined = 0"
     unmined = [
         Unmined(nonce, token, int(units), int(fee)) for nonce, token, units, fee in tx.all(sql, account)
@@ -32,7 +34,7 @@ def read(tx: Tx, account: str, in_lane: Sequence[Receipt]) -> Neighbours:
     for token, units in tx.all("SELECT token, units FROM wallet_authorizations WHERE account = ?", account):
         authorized[token] += int(units)
     next_nonce = 0 if highest is None else highest + 1
-    return Neighbours(next_nonce, _last_final(tx, account), unmined, in_lane, authorized)
+    return Neighbours(next_nonce, _last_final(tx, account), unmined, in_lane, authorized, first_mined)
 
 
 def update(tx: Tx, old: Payment | None, new: Payment) -> None:

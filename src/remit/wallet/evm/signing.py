@@ -69,7 +69,9 @@ class Signing:
         if waiting := hanging(slots):
             pooled = int(await self._rpc.call("eth_getTransactionCount", self._signer.address, "pending"), 16)
             ours = {each.nonce for each in others.unmined}
-            if gaps := [n for n in range(pooled, waiting[0].nonce)[:_MAX_GAPS] if n not in ours]:
+            # A reorganisation may have undone another payment's block since that was last looked at.
+            end = min(n for n in (waiting[0].nonce, others.first_mined) if n is not None)
+            if gaps := [n for n in range(pooled, end)[:_MAX_GAPS] if n not in ours]:
                 return await self._fill(receipt, gaps)
             return await self._outbid(receipt, waiting)
         if ending(receipt, slots) and is_due(receipt):
