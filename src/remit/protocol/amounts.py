@@ -19,8 +19,8 @@ _UNITS = re.compile(r"[0-9]{1,78}")
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,64}")
 
 
-def parse_amount(text: str | int | Decimal, decimals: int) -> int:
-    """What a person typed, in base units: `parse_amount("2.5", decimals=6)` is 2500000. Never rounds."""
+def plain_amount(text: object) -> str:
+    """An amount in whole tokens, in its one shortest spelling: "01.50" is "1.5"."""
     if isinstance(text, bool) or not isinstance(text, str | int | Decimal):
         raise ProtocolError(
             f"a {type(text).__name__} cannot carry an amount exactly; write it as a string", field="amount"
@@ -34,10 +34,16 @@ def parse_amount(text: str | int | Decimal, decimals: int) -> int:
         else:
             why = "is not a number like 2.5"
         raise ProtocolError(f"{written[:90]!r} {why}", field="amount")
-    fraction = (match[2] or "").rstrip("0")
+    return f"{match[1].lstrip('0') or '0'}.{match[2] or ''}".rstrip("0").rstrip(".")
+
+
+def parse_amount(text: str | int | Decimal, decimals: int) -> int:
+    """What a person typed, in base units: `parse_amount("2.5", decimals=6)` is 2500000. Never rounds."""
+    written = plain_amount(text)
+    whole, _, fraction = written.partition(".")
     if len(fraction) > decimals:
         raise ProtocolError(f"{written} has more than the token's {decimals} decimals", field="amount")
-    if (units := int(f"0{match[1]}{fraction.ljust(decimals, '0')}")) > MAX_UNITS:
+    if (units := int(whole + fraction.ljust(decimals, "0"))) > MAX_UNITS:
         raise ProtocolError(f"{written} is larger than any token balance can be", field="amount")
     return units
 
