@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from remit.hub import Hub
     from remit.journal import ActionFailed, Journal
     from remit.protocol import (
+        BridgeIntent,
         ConfigError,
         Delivery,
         EthTxResponse,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         Intent,
         ProtocolError,
         Quote,
+        ReasoningIntent,
         RemitError,
         SolTxResponse,
         SwapIntent,
@@ -49,6 +51,7 @@ __all__ = [
     "ActionFailed",
     "Agent",
     "ApprovalRequired",
+    "BridgeIntent",
     "ChatAgent",
     "Client",
     "ConfigError",
@@ -67,6 +70,7 @@ __all__ = [
     "PriceFloor",
     "ProtocolError",
     "Quote",
+    "ReasoningIntent",
     "Receipt",
     "Refused",
     "RemitError",

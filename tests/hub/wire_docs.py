@@ -7,11 +7,13 @@ from pydantic import TypeAdapter
 
 from remit.protocol import (
     Acceptance,
+    BridgeIntent,
     Failure,
     Identity,
     Intent,
     Outcome,
     Quote,
+    ReasoningIntent,
     Response,
     SwapIntent,
     TextIntent,
@@ -24,7 +26,7 @@ from remit.sdk import Job
 
 FOLDER = Path(__file__).parents[2] / "docs" / "protocol"
 SHAPES = {
-    "intent": TextIntent | SwapIntent | TransferIntent | Intent,
+    "intent": TextIntent | SwapIntent | TransferIntent | BridgeIntent | ReasoningIntent | Intent,
     "quote": Quote,
     "acceptance": Acceptance,
     "response": Response,
@@ -67,6 +69,16 @@ def vectors():
     response = agent.sign(
         Job(intent.message, quote.message, "", "").text("Servus"), answers=acceptance.digest
     )
+    marked = {"id": ids["intent_id"], "metadata": metadata}
+    route = {
+        "sourceChain": "eip155:1",
+        "destinationChain": "eip155:8453",
+        "token": "native",
+        "amount": "1000",
+    }
+    user = {"address": "0x" + "11" * 20, "chain": "eip155:1"}
+    bridge = BridgeIntent(capabilities=["remit:BRIDGE"], data=route, user=user, **marked)
+    words = ReasoningIntent(capabilities=["remit:REASONING"], data={"rawIntent": "pay bob 5 USDC"}, **marked)
     profile = {"name": "echo", "capabilities": ["TEXT"]}
     valid = [
         agent.sign(Registration(hub="hub.example.com", nonce="from-the-challenge", agent=profile)),
@@ -74,6 +86,7 @@ def vectors():
         agent.sign(Failure(**ids, code="handler_error", message="No luck"), answers=acceptance.digest),
         client.sign(Outcome(**ids, status="committed"), answers=acceptance.digest),
         client.sign(Pass(hub="hub.example.com", expires_at=NOW + 300)),
+        *(client.sign(bridge), client.sign(words)),
     ]
     header, payload, signature = quote.token.split(".")
     invalid = {

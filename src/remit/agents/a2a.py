@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from remit.agents.a2a_tasks import TaskIds
-from remit.protocol import ConfigError, Intent, Quote, RemitError, TextIntent, TextResponse
+from remit.protocol import BridgeIntent, ConfigError, Intent, Quote, RemitError, TextIntent, TextResponse
 from remit.protocol.formats import printable
 from remit.protocol.wire import MAX_MESSAGE_BYTES
 from remit.sdk import Agent, Job
@@ -55,7 +55,7 @@ def a2a_agent(
     A text intent is sent as text, and another capability's `data` as a data part.
     `job_s` is how long its quotes say that a job takes, and `token` is sent as a bearer token.
     """
-    if capability in ("SWAP", "TRANSFER"):
+    if capability in ("SWAP", "TRANSFER", BridgeIntent.capability):
         raise ConfigError(f"an A2A agent answers with text or JSON, so it cannot offer {capability}")
     if job_s is not None and not (is_duration(job_s) and job_s < float("inf")):
         raise ConfigError("the time for a job should be a number of seconds above zero")

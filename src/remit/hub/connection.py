@@ -30,11 +30,13 @@ from remit.protocol.frames import (
     check_frame,
     split_batch,
 )
+from remit.protocol.intents import TYPED_INTENTS
 from remit.storage import StorageError
 from remit.support.tasks import Tasks
 
 log = logging.getLogger("remit.hub")
 
+_ROUTES = [str(kind.capability) for kind in TYPED_INTENTS]
 _REGISTER_WITHIN_S = 10
 _LINGER_S = 1
 _UNHURRIED_S = 0.02
@@ -140,7 +142,7 @@ class Connection:
 
     async def _register(self) -> None:
         exchange, nonce = self._exchange, secrets.token_urlsafe(24)
-        self.send({"type": "challenge", "nonce": nonce})
+        self.send({"type": "challenge", "nonce": nonce, "routes": _ROUTES})
         try:
             async with asyncio.timeout(_REGISTER_WITHIN_S):
                 frames = await self._read()

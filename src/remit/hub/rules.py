@@ -22,10 +22,10 @@ from remit.protocol import (
     ProtocolError,
     RemitError,
     Signed,
-    TextIntent,
 )
 from remit.protocol.delivery import check_acceptance, check_response
 from remit.protocol.frames import State
+from remit.protocol.intents import WordsIntent
 from remit.protocol.ranking import falls_back, rank, time_for
 
 MAX_BIDS = 100
@@ -72,7 +72,7 @@ class Rules:
                 raise RemitError("this intent was first sent as other bytes; send those", code="id_conflict")
             return job
         request = intent.message
-        if isinstance(request, TextIntent) and request.data.context is not None:
+        if isinstance(request, WordsIntent) and request.data.context is not None:
             raise ProtocolError("belongs in the acceptance, past the other bidders", field="data.context")
         if request.metadata.timestamp > now + MAX_CLOCK_LEAD_S:
             raise ProtocolError(

@@ -8,9 +8,13 @@ from remit.protocol.errors import ConfigError, ProtocolError, RemitError
 from remit.protocol.fees import FeeAsset, FeeAuthorization, FeePayees
 from remit.protocol.formats import NATIVE
 from remit.protocol.intents import (
+    BridgeData,
+    BridgeIntent,
     ChainIntent,
     Intent,
     IntentMetadata,
+    ReasoningData,
+    ReasoningIntent,
     SwapData,
     SwapIntent,
     TextContext,
@@ -44,6 +48,8 @@ __all__ = [
     "NO_FAULT_CODES",
     "Acceptance",
     "BaseResponse",
+    "BridgeData",
+    "BridgeIntent",
     "ChainIntent",
     "ConfigError",
     "Delivery",
@@ -61,6 +67,8 @@ __all__ = [
     "ProtocolError",
     "Quote",
     "QuoteMetadata",
+    "ReasoningData",
+    "ReasoningIntent",
     "RemitError",
     "Response",
     "Signed",

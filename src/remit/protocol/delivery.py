@@ -6,7 +6,7 @@ from typing import Self
 
 from remit.protocol.deals import Acceptance, Outcome, Quote
 from remit.protocol.errors import ProtocolError
-from remit.protocol.intents import ChainIntent, Intent, SwapIntent, TextIntent
+from remit.protocol.intents import ChainIntent, Intent, OutputIntent, WordsIntent
 from remit.protocol.responses import BaseResponse, Response
 from remit.protocol.signing import MAX_TOKEN_CHARS, Signed, verify
 from remit.protocol.wire import load_json
@@ -29,8 +29,10 @@ def check_terms(intent: Intent, quote: Quote) -> None:
     _require(quote.intent_id == intent.id, "quote.intentId", "the quote is for another intent")
     cheap_enough = quote.total_fee <= intent.metadata.max_fee
     _require(cheap_enough, "quote.agentFee", "with devFee, it is above the intent's maxFee", "fee_too_high")
-    if isinstance(intent, SwapIntent):
-        _require(quote.amount_out, "quote.amountOut", "is needed to bid on a swap", "invalid_message")
+    if isinstance(intent, OutputIntent):
+        _require(
+            quote.amount_out, "quote.amountOut", "is needed to bid on a swap or a bridge", "invalid_message"
+        )
         enough = (quote.amount_out or 0) >= (intent.data.min_amount_out or 0)
         _require(enough, "quote.amountOut", "is below the intent's minAmountOut", "output_too_low")
 
@@ -90,7 +92,7 @@ class Delivery:
     def intent(self) -> Intent:
         """The intent as the client wrote it, context included."""
         intent, context = self.signed_intent.message, self.acceptance.context
-        return intent.with_context(context) if context and isinstance(intent, TextIntent) else intent
+        return intent.with_context(context) if context and isinstance(intent, WordsIntent) else intent
 
     @property
     def quote(self) -> Quote:

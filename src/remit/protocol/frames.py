@@ -194,8 +194,11 @@ class Heard(TypedDict):
 
 
 class Challenge(TypedDict):
+    """`routes` lists the capabilities that Remit defines and this hub knows. The first hubs leave it out."""
+
     type: Literal["challenge"]
     nonce: str
+    routes: NotRequired[list[str]]
 
 
 class Welcome(TypedDict):

@@ -1,7 +1,7 @@
 """What a client asks for."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict, Unpack, cast
 from uuid import uuid4
@@ -56,7 +56,7 @@ class IntentOptions(TypedDict, total=False):
 
 
 class Intent(WireModel):
-    """A request for any capability. TEXT, SWAP and TRANSFER have subclasses whose `data` is typed."""
+    """A request for any capability. Those that Remit defines have subclasses whose `data` is typed."""
 
     capability: ClassVar[str | None] = None
 
@@ -117,7 +117,18 @@ class TextData(WireModel):
     context: Omittable[TextContext] = None
 
 
-class TextIntent(Intent):
+class WordsIntent(Intent):
+    """An intent in words. Its context travels in the acceptance, so that only the winning agent sees it."""
+
+    @property
+    def private_context(self) -> TextContext | None:
+        raise NotImplementedError
+
+    def with_context(self, context: TextContext | None) -> Self:
+        return self.model_copy(update={"data": self.data.model_copy(update={"context": context})})
+
+
+class TextIntent(WordsIntent):
     """A question or a task in words. Only the winning agent sees `data.context`."""
 
     capability = "TEXT"
@@ -127,8 +138,35 @@ class TextIntent(Intent):
     def of(cls, text: str, *, history: Sequence[Any] = (), **options: Unpack[IntentOptions]) -> Self:
         return cls._new({"rawIntent": text, "context": {"history": history} if history else None}, options)
 
+    @property
+    def private_context(self) -> TextContext | None:
+        return self.data.context
+
+
+class ReasoningData(WireModel):
+    raw_intent: StrictStr
+    context: Omittable[dict[str, Any]] = None
+
+
+class ReasoningIntent(WordsIntent):
+    """Words to be turned into a plan. Only the winning agent sees `data.context`, a JSON object."""
+
+    capability: ClassVar[str] = "remit:REASONING"
+    data: ReasoningData
+
+    @classmethod
+    def of(
+        cls, text: str, *, context: Mapping[str, Any] | None = None, **options: Unpack[IntentOptions]
+    ) -> Self:
+        return cls._new({"rawIntent": text, "context": context}, options)
+
+    @property
+    def private_context(self) -> TextContext | None:
+        return None if self.data.context is None else TextContext.from_dict(self.data.context)
+
     def with_context(self, context: TextContext | None) -> Self:
-        return self.model_copy(update={"data": self.data.model_copy(update={"context": context})})
+        plain = None if context is None else context.to_dict()
+        return self.model_copy(update={"data": self.data.model_copy(update={"context": plain})})
 
 
 class SwapData(WireModel):
@@ -144,6 +182,15 @@ class TransferData(WireModel):
     token: StrictStr
     amount: BaseUnits
     to: StrictStr
+
+
+class BridgeData(WireModel):
+    source_chain: ChainId
+    destination_chain: ChainId
+    token: StrictStr
+    amount: BaseUnits
+    bridge: Omittable[Annotated[StrictStr, Field(max_length=64)]] = None
+    min_amount_out: Omittable[BaseUnits] = None
 
 
 class ChainIntent(Intent):
@@ -207,10 +254,58 @@ class TransferIntent(ChainIntent):
         return cls._new({"token": token, "amount": amount, "to": to}, options)
 
 
+class BridgeIntent(ChainIntent):
+    """Move an exact amount of a token to the same address on another EVM chain."""
+
+    capability: ClassVar[str] = "remit:BRIDGE"
+    data: BridgeData
+
+    @model_validator(mode="after")
+    def _joins_two_chains(self) -> Self:
+        source, destination = self.data.source_chain, self.data.destination_chain
+        if source != self.user.chain:
+            raise ProtocolError("is not the user's chain", field="data.sourceChain")
+        for field, chain in (("sourceChain", source), ("destinationChain", destination)):
+            if not chain.startswith("eip155:"):
+                raise ProtocolError("should be an EVM chain", field=f"data.{field}")
+        if destination == source:
+            raise ProtocolError("is the same as the source chain", field="data.destinationChain")
+        self._check_funds(token=self.data.token)
+        return self
+
+    @classmethod
+    def of(
+        cls,
+        token: str,
+        amount: int,
+        destination_chain: str,
+        *,
+        min_amount_out: int | None = None,
+        bridge: str | None = None,
+        **options: Unpack[IntentOptions],
+    ) -> Self:
+        """`user=` is required, and names the source chain. The token is an address there, or `native`.
+
+        `amount` is in base units of that token, and `min_amount_out` in those of the one that arrives.
+        """
+        if (user := options.get("user")) is None:
+            raise ProtocolError("is required", field="user")
+        data = {"sourceChain": user.chain, "destinationChain": destination_chain, "token": token}
+        return cls._new(data | {"amount": amount, "bridge": bridge, "minAmountOut": min_amount_out}, options)
+
+
+OutputIntent = SwapIntent | BridgeIntent
+"""The intents whose quotes name an `amountOut`, and are ranked by it."""
+
+# The last two have a prefix, since a bare BRIDGE or REASONING is a capability of anyone's own.
+TYPED_INTENTS = (TextIntent, SwapIntent, TransferIntent, BridgeIntent, ReasoningIntent)
+
+
 def _class_for(capabilities: Sequence[object]) -> type[Intent]:
-    kinds = [kind for kind in (TextIntent, SwapIntent, TransferIntent) if kind.capability in capabilities]
+    kinds = [kind for kind in TYPED_INTENTS if kind.capability in capabilities]
     if len(kinds) > 1:
-        raise ProtocolError("may name only one of TEXT, SWAP and TRANSFER", field="capabilities")
+        named = " and ".join(str(kind.capability) for kind in kinds)
+        raise ProtocolError(f"may name only one of {named}", field="capabilities")
     return kinds[0] if kinds else Intent
 
 

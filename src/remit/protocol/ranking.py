@@ -3,14 +3,14 @@
 from decimal import Decimal
 
 from remit.protocol.deals import Quote
-from remit.protocol.intents import ChainIntent, Intent, SwapIntent
+from remit.protocol.intents import ChainIntent, Intent, OutputIntent
 
 MAX_JOB_S = 86400
 
 
 def rank(intent: Intent, quote: Quote, fee_value: int = 0) -> tuple[int, Decimal]:
-    """A sort key, best first: swaps by output less `fee_value` and then by fee, the rest by fee."""
-    return fee_value - (quote.amount_out or 0) if isinstance(intent, SwapIntent) else 0, quote.total_fee
+    """A sort key, best first: swaps and bridges by output less `fee_value`, then everything by fee."""
+    return fee_value - (quote.amount_out or 0) if isinstance(intent, OutputIntent) else 0, quote.total_fee
 
 
 def falls_back(intent: Intent) -> bool:

@@ -47,7 +47,7 @@ class Agent:
         self,
         *,
         name: str,
-        capabilities: Iterable[str],
+        capabilities: Iterable[str | type[Intent]],
         chains: Iterable[str] = (),
         identity: Identity | None = None,
         store: Store = MEMORY,
@@ -62,6 +62,8 @@ class Agent:
     ) -> None:
         if min(quote_ttl_s, execute_timeout_s, max_jobs) <= 0:
             raise ConfigError("quote_ttl_s, execute_timeout_s and max_jobs should be above zero")
+        if not isinstance(capabilities, str):
+            capabilities = [getattr(each, "capability", each) for each in capabilities]
         self._profile = AgentProfile(name=name, capabilities=capabilities, chains=chains)
         self._own = OwnIdentity(identity, store, f"agent {name}")
         self._store, self._db = store, open_database(store)

@@ -38,7 +38,7 @@ _RECENT_ROUNDS_CHARS = 16 * 2**20
 _DEADLINE_GRACE_S = 2
 _TIMEOUT_S = 300
 # With these the hub says that it has not taken an intent.
-_NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_many_intents")
+_NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_many_intents", "not_routed")
 
 
 class Client:
@@ -242,8 +242,13 @@ class Client:
         deadline: float | None = None,
         job_s: float = 0,
         on_progress: Callable[[Progress], None] | None = None,
+        needs: str | None = None,
     ) -> Result:
         link = self._link if self._link and self._link.alive else await self._connect()
+        if needs and needs not in link.routes:
+            raise HubError(
+                f"this hub does not route {needs} intents; it needs a newer Remit", code="not_routed"
+            )
         timeout_s = self._timeout_s or _TIMEOUT_S + job_s
         # The hub enforces the deadline. This is for a hub that does not.
         left_s = timeout_s if deadline is None else max(deadline - time.time(), 0) + _DEADLINE_GRACE_S

@@ -5,7 +5,7 @@ import itertools
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
@@ -101,6 +101,8 @@ class Link:
         self._unsent = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._lost_at = 0.0
+        self.routes: Sequence[str] = ()
+        """The typed capabilities that the hub last said it knows."""
         self._trouble = HubError("the connection to the hub is closed")
 
     @property
@@ -238,6 +240,7 @@ class Link:
                             continue  # From a newer hub.
                         frame: FromHub = check_frame(raw, FromHub)
                         if frame["type"] == "challenge":
+                            self.routes = frame.get("routes", ())
                             proof = Registration(hub=self._host, nonce=frame["nonce"], agent=self._profile)
                             outbox.add({"type": "register", "registration": self._identity.sign(proof).token})
                             self._unsent.set()

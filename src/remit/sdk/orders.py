@@ -16,9 +16,9 @@ from remit.protocol import (
     RemitError,
     Signed,
     TextContext,
-    TextIntent,
 )
 from remit.protocol.formats import printable
+from remit.protocol.intents import WordsIntent
 from remit.protocol.ranking import falls_back
 from remit.protocol.signing import recall
 from remit.protocol.wire import MAX_MESSAGE_BYTES
@@ -99,8 +99,8 @@ class Orders:
     async def place(self, intent: Intent, key: str | None) -> Order:
         """Sign the intent. If the key is known, return the order that was first placed under it."""
         context, public = None, intent
-        if isinstance(intent, TextIntent) and intent.data.context is not None:
-            context, public = intent.data.context, intent.with_context(None)
+        if isinstance(intent, WordsIntent) and (context := intent.private_context) is not None:
+            public = intent.with_context(None)
             if len(context.to_json().encode()) > MAX_MESSAGE_BYTES - 1024:
                 raise RemitError(
                     f"the context is larger than {MAX_MESSAGE_BYTES - 1024} bytes", code="too_large"

@@ -16,6 +16,7 @@ from remit.protocol import (
     NO_FAULT_CODES,
     Acceptance,
     BaseResponse,
+    BridgeIntent,
     Delivery,
     Failure,
     Identity,
@@ -127,8 +128,10 @@ class Round:
             frame["agents"] = sorted(allowed)
         if keep := self.offers.agents_to_keep():
             frame["keep"] = keep
+        # A hub that does not know bridges would refuse every transaction that answers one.
+        needs = BridgeIntent.capability if isinstance(order.intent.message, BridgeIntent) else None
         try:
-            result = await self._ask(frame, on_progress=self._progress)
+            result = await self._ask(frame, on_progress=self._progress, needs=needs)
         except HubError as error:
             if error.code in ("too_old", "deadline"):
                 raise self.failed(

@@ -17,10 +17,10 @@ from remit.protocol import (
     Quote,
     RemitError,
     Signed,
-    TextIntent,
 )
 from remit.protocol.delivery import check_response
 from remit.protocol.frames import Finish
+from remit.protocol.intents import WordsIntent
 from remit.protocol.updates import Update
 from remit.sdk.handlers import Handler, call, describe
 from remit.sdk.job import Job
@@ -65,7 +65,7 @@ class Work:
 
     def job(self) -> Job:
         intent, context = self.intent.message, self.acceptance.message.context
-        if context and isinstance(intent, TextIntent):
+        if context and isinstance(intent, WordsIntent):
             intent = intent.with_context(context)
         return Job(intent, self.quote.message, self.intent.digest, self.intent.signer, self.updates)
 

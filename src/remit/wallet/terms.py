@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from remit.chains.config import Chain
-from remit.protocol import ConfigError, Intent, TextIntent
+from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
+from remit.protocol.intents import WordsIntent
 from remit.wallet.grants import key_within
 from remit.wallet.kinds import Show, kind_of
 from remit.wallet.payments import Payment, Story
@@ -30,7 +31,7 @@ def draft(
     intent.to_json()  # Raises for what cannot be stored, such as half a surrogate pair.
     if kind := kind_of(intent):
         verb, summary = kind.verb, kind.summary(intent, amounts_of(intent, chains))
-    elif isinstance(intent, TextIntent):
+    elif isinstance(intent, WordsIntent):
         verb, summary = "ask", printable(intent.data.raw_intent, 200)
     else:
         verb, summary = "task", f"Task for {', '.join(intent.capabilities)}"
