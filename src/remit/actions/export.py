@@ -1,13 +1,11 @@
 """The history as CSV, for a spreadsheet or an accountant."""
 
-import csv
-import io
-from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from collections.abc import AsyncIterable, AsyncIterator
 from datetime import UTC, datetime
 
 from remit.actions.runs import Run
+from remit.actions.tables import csv_line
 from remit.protocol import format_amount
-from remit.protocol.formats import printable
 
 COLUMNS = (
     "time", "key", "kind", "status", "request", "chain", "amount", "token", "received", "received_token",
@@ -18,12 +16,12 @@ COLUMNS = (
 
 async def csv_lines(runs: AsyncIterable[Run]) -> AsyncIterator[str]:
     """The header and a line for each run. A bad query raises before the header."""
-    header = [_line(COLUMNS)]
+    header = [csv_line(COLUMNS)]
     async for run in runs:
         if header:
             yield header.pop()
         row = _row(run)
-        yield _line(_inert(row.get(column) or "") for column in COLUMNS)
+        yield csv_line(row.get(column) or "" for column in COLUMNS)
     if header:
         yield header.pop()
 
@@ -65,14 +63,3 @@ def _row(run: Run) -> dict[str, str | None]:
 
 def _utc(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
-
-def _line(cells: Iterable[str]) -> str:
-    csv.writer(text := io.StringIO()).writerow(cells)
-    return text.getvalue()
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and agents write some of these."""
-    cell = printable(cell, len(cell))
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
