@@ -1,8 +1,8 @@
 """The labelled requests, and how an answer is judged against its label.
 
-A label is "no plan", or steps joined by "; ". A step is its kind, its size, the token that leaves, and what is
-bought or where it goes; then options. A size is an amount, a share of the balance like "50%", or a share of a
-step's result like "50%#1". A step starts on the default chain unless its label has `chain=`.
+A label is "no plan", or steps joined by "; ". A step is its kind, its size, the token that leaves, and what
+is bought or where it goes; then options. A size is an amount, a share of the balance like "50%", or a
+share of a step's result like "50%#1". A step starts on the default chain unless it has `chain=`.
 """
 
 import shlex

@@ -46,12 +46,14 @@ def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
     Each has the identity that `remit agent` would give it, so `policy.agents` can list it.
     """
     from remit.agents.balances import balance_agent
+    from remit.agents.planners import rule_planner
 
     def made(name: str, make: Callable[..., Agent]) -> Agent:
         return make(name=name, agent_fee="0", identity=identity_at(config.agent_identity_path(name)))
 
     chains = config.open_chains()
     agents, missing = [made("balances", partial(balance_agent, chains))], dict[str, list[str]]()
+    agents.append(made("planner", rule_planner))
     for chain in chains:
         for kind, make in _makers(chain):
             try:

@@ -94,6 +94,7 @@ class Playground:
         from remit.agents.balances import balance_agent
         from remit.agents.evm_transfer import evm_transfer_agent
         from remit.agents.market_maker import market_maker_agent
+        from remit.agents.planners import rule_planner
         from remit.agents.solana_transfer import solana_transfer_agent
         from remit.agents.uniswap import uniswap_agent
 
@@ -103,6 +104,7 @@ class Playground:
             evm_transfer_agent(evm, name="evm-courier"),
             market_maker_agent(solana, self.solana.maker, self.solana.prices, name="market-maker"),
             solana_transfer_agent(solana, name="solana-courier"),
+            rule_planner(),
             balance_agent([evm, solana]),
         ]
 

@@ -12,7 +12,7 @@ class Clause:
     """What the words leave out is None. Numbers are in digits, and names are as they were written."""
 
     do: str
-    """swap, send, bridge or pay; or "move", which is a send or a bridge by where it goes."""
+    """swap, send, bridge or pay; or "move" or "transfer", whose meaning depends on where it goes."""
     amount: str | None = None
     """For pay, the most that it may cost."""
     share: str | None = None

@@ -1,7 +1,8 @@
 """The sentences that the rule-based planner reads. A request is clauses, and each word must belong to one.
 
-A clause is one of the `_FORMS`, then any of the `_OPTIONS`. They are matched against the words, each of
-which is followed by one space. In a pattern, `<name>` is a slot, and `[words ]` may be left out.
+A clause is one of the `_FORMS`, then any of the `_OPTIONS`. In a pattern, `<name>` is a slot, and
+`[words ]` may be left out. In the text that is matched, a word that may be a name is followed by a tab, and
+any other by a space. A pattern's space stands for either.
 """
 
 import re
@@ -25,9 +26,9 @@ _FORMS = (
     ("swap", "(?P<verb>spend|use) <what> (on|to buy) <buy> "),
     ("send", _SEND + "<what> [<each> ][on <chain> ][[over ]to <to> ][<each_after> ]"),
     ("send", _SEND + "<to_first> <what> [<each> ]"),
-    ("move", "(?P<verb>move|send|transfer) <what> from <chain> to <to> "),
+    ("transfer", _SEND + "<what> from <chain> to <to> "),
     ("bridge", "(?P<verb>bridge) <what> [(from|on) <chain> ][[over |back ]to <to> ]"),
-    ("move", "(?P<verb>move) <what> [over |back ]to <to> "),
+    ("move", "(?P<verb>move) <what> [from <chain> ][over |back ]to <to> "),
     ("pay", _FETCH + f"[for ]<url> [[, ][for |with |paying ][{_AT_MOST}]<amount> [<token> ]]"),
     ("pay", f"(?P<verb>pay|spend) [{_AT_MOST}]<amount> [<token> ](for|on|to) <url> "),
 )
@@ -40,11 +41,12 @@ _OPTIONS = {
     ),
     "send": (*_ON, "[, ][with [a |the ]](memo|note) [: ]<memo> ", "for <memo> "),
     "bridge": ("from <chain> ",),
+    "transfer": (),
     "move": ("from <chain> ",),
     "pay": _ON,
 }
 # What `<what>` may be, and what each form implies. The first that fits is taken.
-_QUANTITIES = (
+_QUANTITIES: tuple[tuple[str, dict[str, str]], ...] = (
     ("half an? <token> ", {"amount": "0.5"}),
     ("<share> [of ]my <token> [balance ]", {"of": "balance"}),
     ("my (whole|entire) <token> balance ", {"share": "all", "of": "balance"}),
@@ -58,6 +60,7 @@ _QUANTITIES = (
     ("(the|that) <token> ", {"share": "all", "of": "result"}),
     ("that ", {"share": "all", "of": "result"}),
     ("<amount> [[of my ]<token> ]", {}),
+    ("[my ]<token> ", {}),
 )
 _RESTS = {
     "the rest": "rest",
@@ -87,10 +90,9 @@ _RESERVED = """
     there these they this those times to today too twice under up us using via wait we what who with without
     worth you your yourself hundred thousand million billion k m bridge buy give move pay sell send swap
 """
-_FREE = rf"(?!(?:{'|'.join(_RESERVED.split())}|{NUMBER}) )"
-_SYMBOL = rf"{_FREE}(?=[^ ]*[a-z])\w[\w.-]{{0,63}}"
-_NAME = rf"{_FREE}(?![\d.,-]+ )(?u:\w[\w.@'-]{{0,63}})"
-_NAMES = rf"{_NAME}(?:(?: , {_NAME})*(?: ,)? and {_NAME}(?= (?:each|on|[.!?]|{NUMBER} [^ ]+ each) | $))?"
+_SYMBOL = r"(?=\S*[a-z])\w[\w.-]{0,63}(?=\t)"
+_NAME = r"(?u:(?=\S*[^\W\d])\w[\w.@'-]{0,63})(?=\t)"
+_NAMES = rf"{_NAME}(?:(?: , {_NAME})*(?: ,)? and {_NAME}(?= (?:each|on|[.!?]|{NUMBER} \S+ each) | $))?"
 _SLOTS = {
     **dict.fromkeys(("amount", "wanted", "min_out", "slippage"), NUMBER),
     **dict.fromkeys(("token", "buy", "chain"), _SYMBOL),
@@ -104,12 +106,12 @@ _SLOTS = {
 
 class Unread(NoPlan):
     def __init__(self, rest: str) -> None:
-        super().__init__("declined", f'I do not understand the words from "{rest.strip()[:60]}".')
+        super().__init__("declined", f'I do not understand the words from "{_spaced(rest)[:60]}".')
 
 
 def read_clauses(text: str) -> list[Clause]:
     """The clauses of a request. Raises NoPlan, which is `Unread` if a word is not accounted for."""
-    words = "".join(f"{word} " for word in split(text))
+    words = "".join(word + (" " if _is_reserved(word) else "\t") for word in split(text))
     try:
         found = _parse(words)
     except Unread:
@@ -118,6 +120,10 @@ def read_clauses(text: str) -> list[Clause]:
         raise
     refuse_obstacles(text)
     return [clause for slots in found for clause in _clauses(slots)]
+
+
+def _is_reserved(word: str) -> bool:
+    return word.lower() in _RESERVED.split() or bool(re.fullmatch(NUMBER, word, FLAGS))
 
 
 def _parse(words: str) -> list[dict[str, str]]:
@@ -129,6 +135,9 @@ def _parse(words: str) -> list[dict[str, str]]:
         is_elided = bool(found) and not any(readings)
         if is_elided:  # "Send 5 USDC to bob and 10 to alice" says its verb once.
             readings = [_read(found[-1]["do"], found[-1]["form"], f"{found[-1]['verb']} {start}", lead)]
+            readings = [
+                each for each in readings if each and each[0].keys() & {"buy", "to", "to_first", "url"}
+            ]
         if not any(readings):
             raise Unread(rest)
         slots, after = min(filter(None, readings), key=lambda reading: len(reading[1]))
@@ -159,6 +168,7 @@ def _read(do: str, form: str, words: str, lead: dict[str, str]) -> tuple[dict[st
 def _clauses(slots: dict[str, str]) -> list[Clause]:
     """One clause, or one for each of several recipients."""
     said: dict[str, Any] = {**slots, **(_quantity(slots["what"]) if "what" in slots else {})}
+    said = {name: text if name == "memo" else _spaced(text) for name, text in said.items()}
     for name in said.keys() & {"amount", "wanted", "min_out", "slippage"}:
         said[name] = read_number(said[name])
     if share := said.get("share", "").lower():
@@ -174,6 +184,10 @@ def _clauses(slots: dict[str, str]) -> list[Clause]:
     if is_each and len(names) == 1:
         raise Unread("each")
     return [replace(clause, to=name) for name in names]
+
+
+def _spaced(words: str) -> str:
+    return " ".join(words.split())
 
 
 def _quantity(words: str) -> dict[str, str]:
@@ -195,7 +209,7 @@ def _filled(match: re.Match[str]) -> dict[str, str]:
 def _pattern(form: str) -> re.Pattern[str]:
     what = "|".join(_expand(quantity, named=False) for quantity, _ in _QUANTITIES)
     parts = (_expand(part, named=True) for part in form.split("<what> "))
-    return re.compile(f"(?P<what>{what})".join(parts), FLAGS)
+    return re.compile(f"(?P<what>{what})".join(parts).replace(" ", r"\s"), FLAGS)
 
 
 def _expand(form: str, *, named: bool) -> str:

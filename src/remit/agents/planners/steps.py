@@ -36,10 +36,13 @@ def make_steps(said: Sequence[Clause], listing: Listing) -> list[Step]:
 def _with_listed_names(clause: Clause, listing: Listing) -> Clause:
     """The clause with its tokens and chains as the wallet spells them, if it says enough to be a step."""
     do, to = clause.do, clause.to
-    if do == "move":
-        if not (clause.chain or listing.find_chain(to or "") or _is_well_known(to)):
+    if do in ("move", "transfer"):
+        is_chain = listing.find_chain(to or "") or _is_well_known(to)
+        if not is_chain and (do == "move" or not listing.chains):
             raise NoPlan("declined", "I cannot tell whether that is a chain or a recipient.")
-        do = "bridge"
+        do = "bridge" if is_chain else "send"
+    if not (clause.amount or clause.share or clause.wanted):
+        raise NoPlan("question", "What is the most that it may cost?" if do == "pay" else "How much?")
     token, buy = (name and listing.token(name) for name in (clause.token, clause.buy))
     chain = THERE if is_same(clause.chain, THERE) else clause.chain and listing.chain(clause.chain)
     if clause.wanted:
@@ -57,8 +60,6 @@ def _with_listed_names(clause: Clause, listing: Listing) -> Clause:
         to = listing.chain(to)
     elif do == "send":
         _check_recipient(to, listing)
-    if not (clause.amount or clause.share):
-        raise NoPlan("question", "What is the most that it may cost?" if do == "pay" else "How much, of what?")
     return replace(clause, do=do, token=token, buy=buy, chain=chain, to=to)
 
 
@@ -85,7 +86,9 @@ def _ends_on(clause: Clause) -> str | None:
     return clause.to if clause.do == "bridge" else clause.chain
 
 
-def _funded(clause: Clause, pots: Pots, done: Sequence[Clause], listing: Listing) -> tuple[Clause, int | None]:
+def _funded(
+    clause: Clause, pots: Pots, done: Sequence[Clause], listing: Listing
+) -> tuple[Clause, int | None]:
     """The clause with the token and chain that earlier steps imply, and the step that it takes a share of."""
     if clause.share:
         pot = pots.find(clause, clause.share)
@@ -103,7 +106,7 @@ def _funded(clause: Clause, pots: Pots, done: Sequence[Clause], listing: Listing
     source = pots.spend(token)
     if source and source.step and not clause.chain and clause.do == done[source.step - 1].do == "bridge":
         raise NoPlan("question", f"From which chain should {clause.amount} {token} be bridged?")
-    return replace(clause, token=token, chain=clause.chain or (source and source.chain)), None
+    return replace(clause, token=token, chain=clause.chain or (source.chain if source else None)), None
 
 
 def _placed(clause: Clause, listing: Listing, named: set[str]) -> Clause:
@@ -127,7 +130,7 @@ def _placed(clause: Clause, listing: Listing, named: set[str]) -> Clause:
     doubts = {each for each in named if each != to and (each in fitting or not listing.chains)} - {*usual[:1]}
     if doubts or (len(usual) > 1 and clause.do in ("swap", "bridge")):  # A payee may settle it for the rest.
         choice = " or ".join(sorted({*usual, *doubts}))
-        raise NoPlan("question", f"On which chain should the {clause.do} of {listed} start: {choice}?")
+        raise NoPlan("question", f"From which chain should the {clause.token} be taken: {choice}?")
     is_inferred = usual and clause.do in ("swap", "bridge") and not is_same(usual[0], listing.default_chain)
     return replace(clause, chain=usual[0]) if is_inferred else clause
 

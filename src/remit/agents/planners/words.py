@@ -8,7 +8,9 @@ from remit.agents.planners.answers import NoPlan
 
 FLAGS = re.IGNORECASE | re.ASCII
 
-_PIECE = re.compile(r'["“][^"“”\n]*["”]|(?i:https?://)\S*[^\s.,;:!?]|->|[;!?&%\n]|[^\s;!?&%>]*[^\s.,:;!?&%>-]|\S')
+_PIECE = re.compile(
+    r'["“][^"“”\n]*["”]|(?i:https?://)\S*[^\s.,;:!?]|->|[;!?&%\n]|[^\s;!?&%>]*[^\s.,:;!?&%>-]|\S'
+)
 _ONES = "one two three four five six seven eight nine".split()  # noqa: SIM905
 _TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
