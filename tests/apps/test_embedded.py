@@ -195,7 +195,7 @@ def test_the_default_chain_decides_only_where_several_fit(home, chains):
     assert chain_of(ask_intent, "how much ETH?") == chain_of(ask_intent, "hello") == "twin"
     assert chain_of(send_intent, "2", "USDC", BOB, chain="evm") == "evm"
     wallet = Wallet.from_config(home(lambda settings: add_twin(settings, None)))
-    with pytest.raises(ConfigError, match="evm and twin each list USDC"):
+    with pytest.raises(ConfigError, match="evm and rollup and twin each list USDC"):
         send_intent(wallet, "2", "USDC", BOB)
     with pytest.raises(ConfigError, match="default_chain: should be one of evm, solana, twin"):
         Wallet.from_config(home(lambda settings: add_twin(settings, "bsae")))

@@ -28,6 +28,7 @@ async def test_a_swap_repeated_with_its_key_happens_once(remit_devnet, remit):
             "ask",
             "swap",
             "send",
+            "bridge",
             "pay",
             "status",
             "retry",

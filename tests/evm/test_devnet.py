@@ -118,7 +118,7 @@ def test_mistakes_in_steering_it_are_named(devnet):
     [
         *(
             ("remit.devnet.evm", f"contracts/{name}", "bytecode")
-            for name in ("token", "usdc", "wrapped", "router")
+            for name in ("token", "usdc", "wrapped", "router", "bridge")
         ),
         ("remit.chains.evm", "probe", "bytecode_runtime"),
     ],

@@ -105,8 +105,8 @@ class Auction:
         """If agents bid only below what was approved, raise an error with the old figure beside the new."""
         best = max((quote.amount_out or 0 for quote in await self._client.quotes(_renewed(asked))), default=0)
         if 0 < best < approval.bounds.least_out:
-            show, token = amounts_of(asked, self._wallet.chains), approval.bounds.token_out
-            least, now = show(approval.bounds.least_out, token), show(best, token)
+            show = self._wallet.committer.checks.order_of(asked, None)[1].token_out.show
+            least, now = show(approval.bounds.least_out), show(best)
             why = f"the price has moved: at least {least} was approved, and the best quote is now {now}"
             raise RemitError(why, code="price_moved") from None
 

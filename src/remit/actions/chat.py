@@ -9,10 +9,10 @@ from pydantic import model_validator
 
 from remit.actions.arguments import Arguments, arguments_for, arguments_of
 from remit.actions.errand import Confirm
-from remit.actions.requests import ASK, MEMO, PAY, REQUESTS, RequestType
+from remit.actions.requests import ASK, BRIDGE, MEMO, PAY, REQUESTS, RequestType
 from remit.actions.runs import OnUpdate
 from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
-from remit.protocol import format_amount
+from remit.protocol import BridgeIntent, format_amount
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_of
 
@@ -34,6 +34,7 @@ def add_wallet_actions(
     confirm: Confirm | None = None,
     wait_s: float = 30,
     pay: bool | None = None,
+    bridge: bool | None = None,
     on_update: OnUpdate | None = None,
 ) -> None:
     """Give a chat agent `swap`, `send`, `ask` and `balances`. All of its clients spend from this wallet.
@@ -41,6 +42,7 @@ def add_wallet_actions(
     The model only states what it wants. The policy, or a person through `confirm` or `Desk.approve`, decides.
     A payment that waits is in the wallet's inbox like any other, and not in the swarm's.
     `pay` adds the tool of that name. By default it does so if the policy lists `hosts`.
+    So does `bridge`, by default if the policy has a `max_bridge_fee`.
     """
 
     def add_payment(request: RequestType) -> None:
@@ -89,8 +91,13 @@ def add_wallet_actions(
     async def balances(*_: object) -> str:
         return json.dumps([each.to_dict() for each in await desk.holdings()])
 
+    policy = desk.wallet.policy
+    is_offered = {
+        PAY.name: bool(policy.hosts) if pay is None else pay,
+        BRIDGE.name: policy.max_bridge_fee is not None if bridge is None else bridge,
+    }
     for request in REQUESTS.values():
-        if request.pays and (request is not PAY or (desk.wallet.policy.hosts if pay is None else pay)):
+        if request.pays and is_offered.get(request.name, True):
             add_payment(request)
     swarm.add_fetch_info(
         ASK.name, agent=agent, description=ASK.help, params=arguments_for(ASK.name), fetch_content=ask
@@ -118,6 +125,15 @@ def _parameters(request: RequestType, wallet: Directory) -> type[Arguments]:
             kind = kind_of(intent)
             assert kind and intent.user
             account = wallet.account(intent.user.chain)
+            if isinstance(intent, BridgeIntent):
+                sent, to = (
+                    account.chain.token(intent.data.token),
+                    wallet.account(intent.data.destination_chain),
+                )
+                ends = {"from": account.chain.name, "to": to.chain.name, "token": sent.symbol}
+                return self.model_copy(
+                    update=ends | {"amount": format_amount(intent.data.amount, sent.decimals)}
+                )
             order = kind.order(intent, None, account.chain, account.address)
             same = {
                 "chain": account.chain.name,

@@ -191,7 +191,7 @@ class Desk(Fetcher):
     ) -> Run:
         """Try a payment again under its key, once it is certain that no funds left and none can.
 
-        The policy or a person decides afresh. `min_out` is a new least output for a swap, in whole tokens.
+        The policy or a person decides afresh. `min_out` is a new least output, in whole tokens.
         """
         async with self._claiming(on_update, time.time()) as claim:
             claim.payment = payment = await self._observed(await self._books.get(key))
@@ -353,9 +353,9 @@ class Desk(Fetcher):
     def _with_min_out(self, payment: Payment, min_out: str) -> Intent:
         intent, kind = payment.intent, kind_of(payment.intent)
         if not (kind and kind.bounds and intent.user):
-            raise ConfigError(f"{payment.key} is no swap, so it has no least output")
+            raise ConfigError(f"{payment.key} is no swap or bridge, so it has no least output")
         account = self.wallet.account(intent.user.chain)
-        bought = kind.order(intent, None, account.chain, account.address).token_out
+        bought = kind.order(intent, None, account.chain, account.address, self.wallet.accounts).token_out
         with_minimum: Intent = kind.with_minimum(intent, bought.units(min_out))
         return with_minimum
 

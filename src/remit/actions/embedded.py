@@ -5,7 +5,7 @@ The agents are trusted no more than any others. They hold no key, and the wallet
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -60,7 +60,22 @@ def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
                 agents.append(made(f"{chain.name}-{kind}", make))
             except ConfigError as error:  # Such as a router that only its owner's decoder knows.
                 missing.setdefault(chain.id, []).append(error.message)
+    for bridge in priced_bridges(chains):
+        from remit.agents.across import across_agent
+
+        agents.append(made(bridge, partial(across_agent, chains, bridge, **across_credentials())))
     return agents, missing
+
+
+def across_credentials() -> dict[str, Any]:
+    names = {"api_key": "ACROSS_API_KEY", "integrator_id": "ACROSS_INTEGRATOR_ID"}
+    return {option: os.environ.get(name, "").strip() or None for option, name in names.items()}
+
+
+def priced_bridges(chains: Sequence[Chain]) -> list[str]:
+    """The bridges that two chains or more list with an `api`, and so that the Across agent can serve."""
+    names = [n for chain in chains for n, bridge in getattr(chain, "bridges", {}).items() if bridge.api]
+    return [name for name in dict.fromkeys(names) if names.count(name) > 1]
 
 
 def _makers(chain: Chain) -> Iterator[tuple[str, Callable[..., Agent]]]:

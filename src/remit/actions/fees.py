@@ -8,14 +8,15 @@ from math import ceil
 from typing import NamedTuple
 
 from remit.chains.config import Chain, Token
-from remit.protocol import ChainIntent, Delivery, FeeAuthorization, Intent, Quote, RemitError, SwapIntent
+from remit.protocol import ChainIntent, Delivery, FeeAuthorization, Intent, Quote, RemitError
+from remit.protocol.intents import OutputIntent
 from remit.wallet import RefusalCode, Refused, Wallet, neighbours, permission
 from remit.wallet.authorizing import authorize, payload_of
 from remit.wallet.charges import MAX_LIFE_S
 from remit.wallet.driver import reading_replies
 from remit.wallet.fees import as_order
 from remit.wallet.grants import key_within
-from remit.wallet.kinds import kind_of
+from remit.wallet.kinds import kind_named, kind_of
 from remit.wallet.kinds.fee import FeeKind
 from remit.wallet.payments import DAY_S, Payment
 from remit.wallet.plans import AgentFee, Order
@@ -51,9 +52,9 @@ class Bidding:
                 raise RemitError(why, code=refusal.code) from None
 
     def value(self, quote: Quote) -> int:
-        """What a quote's fees are worth, in base units of a swap's output."""
+        """What a quote's fees are worth, in base units of a swap's or a bridge's output."""
         fees, limits = self.wallet.fees.due(self.intent, quote), self.wallet.policy.fees
-        if not (fees and limits and isinstance(self.intent, SwapIntent) and (work := self._work())):
+        if not (fees and limits and isinstance(self.intent, OutputIntent) and (work := self._work())):
             return 0
         chain, order, token = self.wallet.account(work[0]).chain, work[1], fees[0].token
         whole, out = Fraction(sum(each.amount for each in fees), 10**token.decimals), quote.amount_out or 0
@@ -64,7 +65,7 @@ class Bidding:
         if in_output is not None:
             return ceil(whole * in_output * order.token_out.units("1"))
         # With no price, the highest fee that the policy allows weighs as much as the swap's slippage.
-        share = Fraction(max(self.intent.data.slippage, _LEAST_SLIPPAGE)) / 100
+        share = Fraction(max(kind_named(order.kind).slippage(self.intent), _LEAST_SLIPPAGE)) / 100
         return ceil(whole / Fraction(limits.per_request) * share * out)
 
     def _price(self, chain: Chain, fee_token: Token, token: Token) -> tuple[Fraction | None, bool]:

@@ -11,6 +11,7 @@ _BY_CODE = {
     "over_transaction_limit": "it is over the owner's limit for one payment",
     "over_daily_limit": "it is over the owner's budget for today",
     "below_price_floor": "the price is below the owner's floor",
+    "bridge_fee_not_covered": "the owner wants to be asked about a bridge fee of this size",
     "approval_required": "the owner wants to be asked about this",
     "invalid_config": "the owner's settings need mending",
 }

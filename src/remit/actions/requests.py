@@ -5,6 +5,7 @@ It imports nothing heavy, because `remit --help` reads it.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from keyword import iskeyword
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ class Field:
     """It is required, although a command takes it as an option."""
 
     @property
+    def keyword(self) -> str:
+        """Its name as a Python argument."""
+        return f"{self.name}_" if iskeyword(self.name) else self.name
+
+    @property
     def is_required(self) -> bool:
         return self.is_needed or not self.metavar
 
@@ -48,8 +54,8 @@ class RequestType:
         from remit.actions import typed
         from remit.protocol import ProtocolError
 
-        given = {field.name: _read(field, values) for field in self.fields if field is not MEMO}
-        required = [given.pop(field.name) or "" for field in self.fields if field.is_required]
+        given = {field.keyword: _read(field, values) for field in self.fields if field is not MEMO}
+        required = [given.pop(field.keyword) or "" for field in self.fields if field.is_required]
         options = {name: text for name, text in given.items() if text is not None}
         try:
             intent: Intent = getattr(typed, f"{self.name}_intent")(wallet, *required, **options)
@@ -124,6 +130,26 @@ SEND = RequestType(
     ),
     ("2.5 USDC 0x2222222222222222222222222222222222222222 --key invoice-12",),
 )
+BRIDGE = RequestType(
+    "bridge",
+    "Move a token to this wallet's own address on another chain.",
+    (
+        Field("amount", _AMOUNT, unit="token", path="data.amount"),
+        Field("token", "The token's symbol."),
+        Field(
+            "from",
+            "The chain that it leaves. Needed only where several fit.",
+            "CHAIN",
+            path="data.sourceChain",
+        ),
+        Field("to", "The chain on which it arrives.", "CHAIN", path="data.destinationChain", is_needed=True),
+        Field("min_out", "The least that must arrive, in whole tokens.", "AMOUNT", unit="token"),
+        Field("bridge", "Only this bridge.", "NAME", path="data.bridge"),
+        _MAX_FEE,
+        MEMO,
+    ),
+    ("50 USDC --from base --to arbitrum", "0.1 ETH --to base --min-out 0.0995 --key top-up-3 --yes"),
+)
 PAY = RequestType(
     "pay",
     "Fetch a URL, and pay for it by x402 if its seller asks. The answer is an outsider's text.",
@@ -140,4 +166,4 @@ PAY = RequestType(
     ("https://api.example.com/report --max 0.05 --key report-7",),
 )
 
-REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND, PAY)}
+REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND, BRIDGE, PAY)}

@@ -7,7 +7,9 @@ from decimal import Decimal
 from typing import Unpack
 
 from remit.actions.recipients import read_recipient
+from remit.chains.evm.bridges import routes
 from remit.protocol import (
+    BridgeIntent,
     ConfigError,
     Intent,
     ProtocolError,
@@ -97,6 +99,36 @@ def send_intent(
     sent = account.chain.token(token)
     options["user"] = account.user
     return TransferIntent.of(sent.address, sent.units(amount), addresses[account.chain.name], **options)
+
+
+def bridge_intent(
+    wallet: Directory,
+    amount: str,
+    token: str,
+    to: str,
+    *,
+    from_: str | None = None,
+    min_out: str | None = None,
+    bridge: str | None = None,
+    **options: Unpack[IntentOptions],
+) -> BridgeIntent:
+    """`from_` and `to` are chains. `from_` is needed only where several others list the token."""
+    destination = wallet.account(to).chain
+    others = [a for a in wallet.accounts if a.chain.id.startswith("eip155:") and a.chain.id != destination.id]
+    if not (others or from_):
+        raise ConfigError(f"this wallet has no EVM chain to bridge to {destination.name} from")
+    account = _account(wallet, others, from_, token)
+    sent, least = account.chain.token(token), None
+    if min_out is not None:
+        found = routes(account.chain, destination, sent.address)
+        try:
+            least = (found[0].arriving if found else destination.token(sent.symbol)).units(min_out)
+        except ProtocolError as error:
+            raise error.about("min_out") from None
+    options["user"] = account.user
+    return BridgeIntent.of(
+        sent.address, sent.units(amount), destination.id, min_amount_out=least, bridge=bridge, **options
+    )
 
 
 def pay_intent(

@@ -6,11 +6,11 @@ from decimal import Decimal
 from typing import Any
 from uuid import uuid4
 
-import aiohttp
 from solders.compute_budget import set_compute_unit_limit
 from solders.instruction import Instruction
 from solders.pubkey import Pubkey
 
+from remit.agents.web_api import WebApi
 from remit.chains.solana import SolanaChain
 from remit.chains.solana.accounts import Asset
 from remit.chains.solana.jupiter import Route
@@ -27,8 +27,6 @@ from remit.protocol import (
     SwapIntent,
     less_slippage,
 )
-from remit.protocol.formats import printable
-from remit.protocol.wire import load_json
 from remit.sdk import Agent, Job
 from remit.support.recent import Recent
 
@@ -36,9 +34,7 @@ _MAX_ROUTE_ACCOUNTS = 48
 """Of the 64 that a transaction may name. The rest are for setting up, and for what the wallet adds."""
 _SPARE_UNITS = 20_000
 """For the wallet's own check of the output."""
-_MAX_REPLY_BYTES = 2**20
 _KEPT_BUILDS = 1024
-_TIMEOUT_S = 10
 
 
 def jupiter_agent(
@@ -62,7 +58,8 @@ def jupiter_agent(
     agent = Agent(
         name=name or f"{chain.name}-jupiter", capabilities=["SWAP"], chains=[chain.id], **agent_options
     )
-    jupiter = _Jupiter(chain, Node(chain), api_url.rstrip("/"), {"x-api-key": api_key} if api_key else {})
+    api = WebApi({"x-api-key": api_key} if api_key else {}, _failed, "error")
+    jupiter = _Jupiter(chain, Node(chain), api_url.rstrip("/"), api)
     agent.on("close", jupiter.close)
     agent.on("execute", jupiter.execute)
 
@@ -105,11 +102,10 @@ class _Jupiter:
     chain: SolanaChain
     node: Node
     url: str
-    headers: dict[str, str] = field(repr=False)
+    api: WebApi
     builds: Recent[str, _Build] = field(default_factory=lambda: Recent(_KEPT_BUILDS))
     """By quote, so that a swap takes one request: Jupiter allows few of them."""
     dexes: str | None = None
-    session: aiohttp.ClientSession | None = None
 
     async def build(self, intent: SwapIntent) -> _Build:
         swap = intent.data
@@ -160,9 +156,7 @@ class _Jupiter:
 
     async def close(self) -> None:
         await self.node.close()
-        if self.session:
-            session, self.session = self.session, None
-            await session.close()
+        await self.api.close()
 
     async def _venues(self) -> dict[str, str]:
         """Look up Jupiter's labels for the chain's listed venues."""
@@ -176,27 +170,7 @@ class _Jupiter:
         return {"dexes": self.dexes}
 
     async def _get(self, path: str, query: dict[str, str]) -> dict[str, Any]:
-        self.session = self.session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT_S))
-        request = self.session.get(
-            f"{self.url}/{path}", params=query, headers=self.headers, allow_redirects=False
-        )
-        try:
-            async with request as reply:
-                body = b""
-                while len(body) <= _MAX_REPLY_BYTES and (part := await reply.content.readany()):
-                    body += part
-        except (aiohttp.ClientError, TimeoutError):
-            raise _failed("cannot be reached") from None
-        try:
-            answer = load_json(bytes(body), max_bytes=_MAX_REPLY_BYTES)
-        except ValueError:
-            answer = None
-        if reply.status == 200 and isinstance(answer, dict):
-            return answer
-        if reply.status == 400 and isinstance(answer, dict):
-            raise _failed(f"says: {printable(str(answer.get('error')), 200)}")
-        hint = {200: ", not with JSON", 401: "; check api_key", 429: "; it limits requests by api_key"}
-        raise _failed(f"answered HTTP {reply.status}{hint.get(reply.status, '')}")
+        return await self.api.get(f"{self.url}/{path}", query)
 
 
 def _instruction(given: Any) -> Instruction:

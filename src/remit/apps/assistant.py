@@ -76,7 +76,13 @@ async def converse(
             [ChatAgent("assistant", model=model, prompt=_PROMPT.format(tokens=tokens))], store=store
         )
         add_wallet_actions(
-            swarm, desk, agent="assistant", pay=True, confirm=terminal.confirm, on_update=terminal.follow
+            swarm,
+            desk,
+            agent="assistant",
+            pay=True,
+            bridge=sum(c.id.startswith("eip155:") for c in desk.wallet.chains) > 1,
+            confirm=terminal.confirm,
+            on_update=terminal.follow,
         )
         async with swarm, desk.settling():
             session = swarm.session(conversation)

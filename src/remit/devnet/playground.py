@@ -1,4 +1,4 @@
-"""A hub, both chains, the ready-made agents, a shop and a funded wallet, all on loopback."""
+"""A hub, three chains, the ready-made agents, a shop and a funded wallet, all on loopback."""
 
 import asyncio
 import os
@@ -19,22 +19,26 @@ from remit.protocol import format_amount
 if TYPE_CHECKING:
     from remit.actions import Desk
     from remit.chains.config import Chain
+    from remit.chains.evm import EvmChain
+    from remit.devnet.evm import Relayer
     from remit.devnet.shop import Shop
     from remit.sdk import Agent
 
 _DOLLARS_PER_ETH = Decimal(2000)
+_ROLLUP_NUMBER = 31338
 
 
 class Playground:
     """Runs in threads of its own between `__enter__` and `__exit__`, and writes `home/remit.toml` for it.
 
-    The wallet's keys and records go in `home/data`. Its policy covers swaps and the shop, and asks about
-    transfers.
+    The wallet's keys and records go in `home/data`. Its policy covers swaps, bridges and the shop, and asks
+    about transfers. On `rollup` it has the same address as on `evm`, and only ETH for gas.
     `more_agents` is given the playground once its chains are up.
     """
 
     hub_url: str
     shop: "Shop"
+    relayer: "Relayer"
 
     def __init__(
         self,
@@ -51,15 +55,19 @@ class Playground:
         self.home = Path(home).expanduser().absolute()
         self.config_path = self.home / "remit.toml"
         self.evm, self.evm_key = EvmDevnet(), EvmKey.generate()
+        self.rollup = EvmDevnet("rollup", _ROLLUP_NUMBER)
         self.solana, self.solana_key = SolanaDevnet(), SolanaKey.generate()
         self._data = data
         self._more_agents = more_agents
 
     def __enter__(self) -> Self:
+        from remit.devnet.evm import Relayer
         from remit.devnet.shop import Shop
 
         with ExitStack() as stack:
             stack.enter_context(self.evm).fund(self.evm_key.address, ETH="100", USDC="100000", WETH="10")
+            stack.enter_context(self.rollup).fund(self.evm_key.address, ETH="1")
+            self.relayer = stack.enter_context(Relayer(self.evm, self.rollup))
             stack.enter_context(self.solana).fund(self.solana_key.address, SOL="100", USDC="100000")
             self.shop, agents = Shop(self.evm, self.solana), [*self._agents(), *self._more_agents(self)]
             self.hub_url = stack.enter_context(_market(self.home / self._data / "hub.db", agents, self.shop))
@@ -78,15 +86,11 @@ class Playground:
 
     def describe(self) -> dict[str, Any]:
         """Where everything is, as `remit dev --json` prints it."""
-        routers = {name: router.address for name, router in self.evm.chain.routers.items()}
-        evm = _describe(self.evm.chain, self.evm_key.address) | {
-            "router": next(iter(routers.values())),
-            "routers": routers,
-        }
         return {
             "hub": self.hub_url,
             "shop": self.shop.url,
-            "evm": evm,
+            "evm": _describe_evm(self.evm.chain, self.evm_key.address),
+            "rollup": _describe_evm(self.rollup.chain, self.evm_key.address),
             "solana": _describe(self.solana.chain, self.solana_key.address),
         }
 
@@ -98,14 +102,17 @@ class Playground:
         from remit.agents.solana_transfer import solana_transfer_agent
         from remit.agents.uniswap import uniswap_agent
 
-        evm, solana = self.evm.chain, self.solana.chain
+        evm, rollup, solana = self.evm.chain, self.rollup.chain, self.solana.chain
         return [
             *(uniswap_agent(evm, router, name=f"{router}-swapper") for router in evm.routers),
             evm_transfer_agent(evm, name="evm-courier"),
+            *(uniswap_agent(rollup, router, name=f"rollup-{router}-swapper") for router in rollup.routers),
+            evm_transfer_agent(rollup, name="rollup-courier"),
+            self.relayer.agent(),
             market_maker_agent(solana, self.solana.maker, self.solana.prices, name="market-maker"),
             solana_transfer_agent(solana, name="solana-courier"),
             rule_planner(),
-            balance_agent([evm, solana]),
+            balance_agent([evm, solana, rollup]),
         ]
 
     def _write_home(self) -> None:
@@ -113,14 +120,19 @@ class Playground:
         self.evm_key.save(folder / "evm.json", "", weak=True)
         self.solana_key.save(folder / "solana.json")
         (folder / "password").write_text("")
-        evm = _settings(self.evm.chain, key=f"{data}/evm.json", password_file=f"{data}/password")
+        evm, rollup = (
+            _settings(each.chain, key=f"{data}/evm.json", password_file=f"{data}/password")
+            for each in (self.evm, self.rollup)
+        )
         solana = _settings(self.solana.chain, key=f"{data}/solana.json")
         prices = {
-            "evm": {"USDC": Decimal(1), "ETH": _DOLLARS_PER_ETH, "WETH": _DOLLARS_PER_ETH},
+            "evm": (on_evm := {"USDC": Decimal(1), "ETH": _DOLLARS_PER_ETH, "WETH": _DOLLARS_PER_ETH}),
+            "rollup": on_evm,
             "solana": {symbol: Decimal(price) for symbol, price in self.solana.prices.items()},
         }
         policy = {
             "max_slippage": 5,
+            "max_bridge_fee": 1,
             "fees": {"token": "evm:USDC", "per_request": "1", "per_day": "1000"},
             "hosts": [urlsplit(self.shop.url).netloc],
             "limits": {
@@ -140,7 +152,7 @@ class Playground:
             "default_chain": "evm",
             "data": data,
             "policy": policy,
-            "chains": {"evm": evm, "solana": solana},
+            "chains": {"evm": evm, "solana": solana, "rollup": rollup},
         }
         self.config_path.write_text(tomli_w.dumps(settings), encoding="utf-8")
 
@@ -182,6 +194,16 @@ def _tokens(chain: "Chain") -> dict[str, Any]:
 
 def _describe(chain: "Chain", wallet: str) -> dict[str, Any]:
     return {"chain": chain.id, "rpc": chain.rpc, "wallet": wallet, "tokens": _tokens(chain)}
+
+
+def _describe_evm(chain: "EvmChain", wallet: str) -> dict[str, Any]:
+    routers = {name: router.address for name, router in chain.routers.items()}
+    bridges = {name: bridge.address for name, bridge in chain.bridges.items()}
+    return _describe(chain, wallet) | {
+        "router": next(iter(routers.values())),
+        "routers": routers,
+        "bridges": bridges,
+    }
 
 
 def _settings(chain: "Chain", **files: str) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def open_accounts(
             Account(
                 chain,
                 signer.address,
-                driver_for(chain, _Guarded(signer), decoders),
+                driver_for(chain, _Guarded(signer), decoders, chains),
                 hasattr(signer, "sign_typed_data"),
             )
             for signer in fitting
@@ -101,14 +101,16 @@ def account_for(accounts: Sequence[Account], chain_id: str, address: str) -> Acc
     raise Refused(RefusalCode.WRONG_ACCOUNT, f"this wallet has no key for {address}")
 
 
-def driver_for(chain: Chain, signer: Signer, decoders: Sequence["Decoder"]) -> Driver:
+def driver_for(
+    chain: Chain, signer: Signer, decoders: Sequence["Decoder"], chains: Sequence[Chain] = ()
+) -> Driver:
     """Each family's libraries are loaded only by those who use it."""
     if chain.id.startswith("eip155:"):
         from remit.chains.evm import EvmChain
         from remit.wallet.evm import EvmDriver
 
         if isinstance(chain, EvmChain):
-            return EvmDriver(chain, signer, decoders)
+            return EvmDriver(chain, signer, decoders, chains)
     else:
         from remit.chains.solana import SolanaChain
         from remit.wallet.solana import SolanaDriver

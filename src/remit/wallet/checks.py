@@ -31,7 +31,7 @@ class Checks:
     def order_of(self, intent: ChainIntent, quote: Quote | None) -> tuple[Account, Order]:
         account = account_for(self.accounts, intent.user.chain, intent.user.address)
         kind = kind_of(intent) or kind_named(type(intent).__name__)
-        return account, kind.order(intent, quote, account.chain, account.address)
+        return account, kind.order(intent, quote, account.chain, account.address, self.accounts)
 
     def screen(
         self, intent: ChainIntent, quote: Quote | None, agent_id: str | None, spent: Spent
@@ -104,6 +104,9 @@ class Checks:
             return Verdict(reasons=refusal.reasons)
         plan = plan.changed(agent_fees=self.fees.due(intent, response.quote))
         bounds = Bounds.around(account.chain, order, plan, response.quote.total_fee)
+        bounds = bounds.changed(
+            least_out=kind_named(order.kind).least_approved(intent, order, bounds.least_out)
+        )
         contact = self.contacts.name_of(order.recipient, account.chain)
         lines = describe(account.chain, order, plan, bounds, response.quote.total_fee, contact)
         return Verdict(

@@ -290,6 +290,7 @@ def _mistake(path: Path, error: ValidationError, table: str = "") -> ConfigError
         Channel,
         ModelSection,
         evm.EvmChain,
+        evm.Bridge,
         solana.SolanaChain,
         Token,
         Policy,

@@ -130,6 +130,8 @@ def _refuse_retry(payment: Payment, event: on.Retried, now: float) -> Payment:
         why = "a denial is final"
     elif payment.stage in UNSIGNED:
         why = "it has not ended"
+    elif payment.receipt and payment.receipt.deposit and payment.status != "confirmed":
+        why = "its funds have left"
     elif payment.stage is Stage.SIGNED:
         why = "it may still land; wait for it, or cancel it first"
     elif payment.receipt and payment.receipt.status == "pending":
@@ -361,6 +363,9 @@ def _resolve(payment: Payment, event: on.Resolved, now: float) -> Payment:
         return _cancel_signed(payment, on.Cancelled(event.by), now)
     if payment.receipt.action is None or (event.happened and event.finding is Finding.ABSENT):
         raise RemitError(f"it has not happened. {payment.outcome}", code="cannot_resolve")
+    if payment.receipt.deposit and not (event.happened and event.finding is Finding.NO_ANSWER):
+        why = "its funds have left, and the destination tells whether they arrive or a refund is due"
+        raise RemitError(why, code="cannot_resolve")
     if event.finding in (Finding.SEEN, Finding.AWAITED):
         why = (
             "the node can still tell how it ends; wait for that, or stop it with `remit status KEY --cancel`"
@@ -393,6 +398,8 @@ def _progress(payment: Payment, event: on.Progressed, now: float) -> Payment:
     receipt, word = _dated(event.after, now), payment.resolution
     if word and event.finding is (Finding.ABSENT if word.happened else Finding.SEEN):
         word = None  # The chain says otherwise, so it is pending again.
+    elif word and receipt.deposit and not word.happened:
+        word = None
     elif word and event.finding is Finding.UNTRACEABLE and now >= word.at + DAY_S:
         word = word.changed(watched=False)
     if word and event.finding is Finding.UNTRACEABLE:

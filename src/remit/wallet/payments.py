@@ -7,7 +7,7 @@ from remit.protocol import Intent, Quote
 from remit.protocol.wire import Omittable
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Record
-from remit.wallet.receipts import Receipt
+from remit.wallet.receipts import FUNDS_LEFT, Receipt
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Request, Verdict
 
@@ -15,7 +15,7 @@ DAY_S = 24 * 3600
 
 Status = Literal[
     "running", "waiting", "approved", "answered", "refused", "failed",
-    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced",
+    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due",
 ]  # fmt: skip
 """What people are shown. docs/wallet.md explains each."""
 
@@ -200,7 +200,7 @@ class Payment(Record):
     def stage(self) -> Stage:
         if receipt := self.receipt:
             if receipt.status != "pending":
-                return Stage.CLOSED if receipt.status == "confirmed" else Stage.UNPAID
+                return Stage.CLOSED if receipt.status in FUNDS_LEFT else Stage.UNPAID
             if self.resolution:
                 return Stage.RESOLVED if self.resolution.watched else Stage.CLOSED
             return Stage.SIGNED
@@ -257,9 +257,8 @@ def describe_outcome(
         aside = f" ({receipt.detail})" if receipt.detail else ""
         return f"Confirmed: {kind_named(kind).paid(receipt)}{aside}."
     if receipt:
-        return f"{receipt.status.capitalize()}: {receipt.detail or 'waiting for the chain'}." + (
-            why and f" No content{why}."
-        )
+        shown = receipt.status.replace("_", " ").capitalize()
+        return f"{shown}: {receipt.detail or 'waiting for the chain'}." + (why and f" No content{why}.")
     if status == "waiting":
         return f"Waiting for the owner to approve request {request_id}. Nothing has been signed."
     if status == "approved":

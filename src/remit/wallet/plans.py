@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
 from remit.chains.config import Token
+from remit.chains.evm.bridges import at_par
 from remit.protocol import NATIVE
 from remit.protocol.fees import FeeName
 from remit.protocol.formats import same_address
@@ -44,7 +45,8 @@ class Order(Record):
     """An intent and its quote in the wallet's own terms. In a transfer, both tokens are the same.
 
     `least_out` is the least that `recipient` must get: for a swap, the greater of the intent's minimum
-    and the quote less slippage; for a transfer, the amount.
+    and the quote less slippage; for a transfer, the amount; for a bridge, the greater of the minimum and
+    the quote.
     """
 
     kind: str
@@ -57,11 +59,19 @@ class Order(Record):
     dex: str | None = None
     url: Omittable[str] = None
     """What is bought, in a paid request."""
+    destination: Omittable[str] = None
+    """In a bridge, the id of the chain on which `token_out` arrives. `dex` then names the bridge."""
+    destination_name: Omittable[str] = None
 
     @property
     def is_exchange(self) -> bool:
         """Whether one token leaves and another arrives. Drivers go by this shape, not by the kind's name."""
-        return self.token_in != self.token_out
+        return self.destination is None and self.token_in != self.token_out
+
+    @property
+    def bridge_fee(self) -> int:
+        """The most that a bridge keeps, in base units of `token_out`."""
+        return max(at_par(self.amount, self.token_in, self.token_out) - self.least_out, 0)
 
     def misdirected(self, payee: object) -> str:
         """Why a transaction that pays `payee` is refused, saying whose address is whose."""

@@ -110,6 +110,8 @@ class Policy(Settings):
     fees: Fees | None = None
     """Without this, no agent is paid."""
     max_slippage: Percent = Decimal(1)
+    max_bridge_fee: Percent | None = None
+    """What a bridge may keep of the amount, in percent. Above it, or without it, a person is asked."""
     ask: Literal["uncovered", "always", "never"] = "uncovered"
 
     def verify_names(self, chains: Sequence[Chain]) -> None:
@@ -186,8 +188,14 @@ class Policy(Settings):
                 RefusalCode.SLIPPAGE_TOO_HIGH,
                 f"slippage of {slippage:f}% is over the limit of {self.max_slippage:f}%",
             )
-        for symbol in dict.fromkeys([order.token_in.symbol, order.token_out.symbol]):
-            if self.tokens is not None and _best_name(self.tokens, chain, symbol) is None:
+        ends = (
+            (chain.name, order.token_in.symbol),
+            (order.destination_name or chain.name, order.token_out.symbol),
+        )
+        for where, symbol in dict.fromkeys(ends) if self.tokens is not None else ():
+            if {symbol.casefold(), f"{where}:{symbol}".casefold()}.isdisjoint(
+                map(str.casefold, self.tokens or ())
+            ):
                 yield Reason(RefusalCode.TOKEN_NOT_ALLOWED, f"{symbol} is not among the policy's tokens")
         if agent_id and self.agents is not None and agent_id not in self.agents:
             yield Reason(RefusalCode.AGENT_NOT_ALLOWED, f"{agent_id} is not among the policy's agents")
@@ -218,6 +226,16 @@ class Policy(Settings):
         if kind.needs_price_floor and self.price_floor(chain, order) is None:
             pair = f"{order.token_in.symbol}/{order.token_out.symbol}"
             yield Reason(RefusalCode.NO_PRICE_FLOOR, f"the policy has no price floor for {pair}")
+        if order.destination and (why := self._uncovered_bridge_fee(order)):
+            yield Reason(RefusalCode.BRIDGE_FEE_NOT_COVERED, why)
+
+    def _uncovered_bridge_fee(self, order: Order) -> str | None:
+        if self.max_bridge_fee is None:
+            return "the policy has no max_bridge_fee"
+        fee, whole = order.bridge_fee, order.bridge_fee + order.least_out
+        if 100 * fee <= Fraction(self.max_bridge_fee) * whole:
+            return None
+        return f"the bridge's fee of {order.token_out.show(fee)} is above {self.max_bridge_fee:f}%"
 
 
 def _exceeds(units: int, token: Token, most: Decimal | None) -> bool:

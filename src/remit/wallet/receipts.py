@@ -9,8 +9,9 @@ from remit.protocol import NATIVE
 from remit.protocol.wire import Omittable
 from remit.wallet.plans import Order, Plan, Record, Units
 
-Status = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced"]
-"""Not knowing is `pending`. Every other status is final, and only `confirmed` moved the funds."""
+Status = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due"]
+"""Not knowing is `pending`. Every other status is final, and funds moved only with those of `FUNDS_LEFT`."""
+FUNDS_LEFT = ("confirmed", "refund_due")
 
 
 class Transaction(Record):
@@ -46,6 +47,16 @@ class Transaction(Record):
         return self.role in ("revoke", "cancel")
 
 
+class Crossing(Record):
+    """A bridge's deposit, as a final block of its own chain shows it."""
+
+    deposit_id: Units
+    relay_hash: str
+    """Under this, and nothing else, its destination records the fill."""
+    amount_out: Units
+    fill_deadline: int
+
+
 class Receipt(Record):
     """One attempt at a payment on the chain, from the moment that its budget is reserved."""
 
@@ -75,11 +86,23 @@ class Receipt(Record):
     """How it will end, and why, unless an action that is signed already lands. Once set, none is signed."""
     lane: str | None = None
     """What it takes turns at with the account's other payments, such as an allowance, while it needs that."""
+    crossing: Omittable[Crossing] = None
 
     @property
     def action(self) -> Transaction | None:
         """The newest transaction that would move the funds, if one has been signed."""
         return next((each for each in reversed(self.transactions) if each.role == "action"), None)
+
+    @property
+    def deposit(self) -> Transaction | None:
+        """For a bridge whose funds have left for good: the transaction by which they did."""
+        actions = (each for each in self.transactions if each.role == "action" and self.order.destination)
+        return next((each for each in actions if each.status == "confirmed"), None)
+
+    @property
+    def awaits_fill(self) -> bool:
+        is_final = all(each.status != "pending" for each in self.transactions)
+        return self.status == "pending" and self.deposit is not None and is_final
 
     @property
     def rent_paid(self) -> int:
@@ -95,7 +118,7 @@ class Receipt(Record):
     @property
     def amount_charged(self) -> int:
         """How much of the amount counts against a budget: all, until it is certain that none left."""
-        return self.order.amount if self.status in ("pending", "confirmed") else 0
+        return self.order.amount if self.status in ("pending", *FUNDS_LEFT) else 0
 
     @property
     def costs_charged(self) -> int:

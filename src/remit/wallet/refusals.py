@@ -18,6 +18,7 @@ class RefusalCode(StrEnum):
     WRONG_ACCOUNT = "wrong_account"
     UNKNOWN_TOKEN = "unknown_token"
     UNKNOWN_KIND = "unknown_kind"
+    NO_BRIDGE = "no_bridge"
 
     # Decoded: the bytes say what the intent says.
     UNKNOWN_TARGET = "unknown_target"
@@ -64,6 +65,7 @@ class RefusalCode(StrEnum):
     # Allowed: what the policy does not cover, and a person may approve.
     NO_BUDGET = "no_budget"
     NO_PRICE_FLOOR = "no_price_floor"
+    BRIDGE_FEE_NOT_COVERED = "bridge_fee_not_covered"
     RECIPIENT_NOT_LISTED = "recipient_not_listed"
     HOST_NOT_LISTED = "host_not_listed"
     APPROVAL_REQUIRED = "approval_required"

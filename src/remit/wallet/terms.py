@@ -58,8 +58,7 @@ def valid_key(key: str) -> str:
 
 def amounts_of(intent: Intent, chains: Sequence[Chain]) -> Show:
     """Words for amounts on an intent's chain, even if the wallet does not know it."""
-    chain = _chain_of(intent, chains)
-    return chain.show if chain else lambda units, token: f"{units} base units of {printable(token, 100)}"
+    return Show(_chain_of(intent, chains), chains)
 
 
 def _chain_of(intent: Intent, chains: Sequence[Chain]) -> Chain | None:

@@ -41,6 +41,7 @@ class Bounds(Record):
     warnings: tuple[str, ...] | None = None
     life_s: Omittable[int] = None
     agent_fees: AgentFees = ()
+    destination: Omittable[str] = None
     up_to: Omittable[Ceiling] = None
     """For a seller that has not been asked. It may then name its payee, and its chain within this."""
 
@@ -63,6 +64,7 @@ class Bounds(Record):
             warnings=plan.warnings,
             life_s=plan.life_s,
             agent_fees=plan.agent_fees,
+            destination=order.destination,
         )
 
     def admit(self, verdict: "Verdict") -> bool:
@@ -104,7 +106,8 @@ class Bounds(Record):
         if self.up_to:
             return other.via == self.via and self.up_to.admits(other.chain, order.token_in)
         names = ("chain", "account", "recipient", "token_in", "token_out")
-        return all(same_address(getattr(self, name), getattr(other, name)) for name in names)
+        is_alike = all(same_address(getattr(self, name), getattr(other, name)) for name in names)
+        return is_alike and self.destination == other.destination
 
 
 class Approval(Record):
@@ -232,6 +235,7 @@ def describe(
     ]
     if plan.via:
         lines.append(("Through", plan.via))
+    lines += kind_named(order.kind).notes_on(order, bounds.least_out)
     for allowance in plan.allowances:
         lines.append(
             ("Approval", f"{allowance.spender} may take exactly {allowance.token.show(allowance.amount)}")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from remit.sdk import Agent
     from remit.wallet.config import Config
 
-KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "balances", "text", "a2a")
+KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "across", "balances", "text", "a2a")
 
 
 def agent(
@@ -33,7 +33,8 @@ def agent(
         str | None, typer.Option(metavar="NAME", help="Needed only where several chains fit.")
     ] = None,
     router: Annotated[
-        str | None, typer.Option(metavar="NAME", help="uniswap: which of the chain's routers.")
+        str | None,
+        typer.Option(metavar="NAME", help="uniswap: which of the chain's routers; across: which bridge."),
     ] = None,
     price: Annotated[
         list[str] | None,
@@ -216,6 +217,14 @@ async def _ready_made(
     chains = {each.name: each for each in config.open_chains()}
     if kind == "balances":
         return balances.balance_agent(list(chains.values()), **options(kind))
+    if kind == "across":
+        from remit.actions.embedded import across_credentials, priced_bridges
+        from remit.agents.across import across_agent
+
+        if not (priced := priced_bridges([*chains.values()])):
+            raise ConfigError("no two chains in remit.toml list one bridge with an `api`")
+        bridge = _choose("--router", router, priced)
+        return across_agent([*chains.values()], bridge, **across_credentials(), **options(bridge))
     family = {"uniswap": EvmChain, "transfer": object}.get(kind, SolanaChain)
     fitting = [each for each in chains if isinstance(chains[each], family)]
     default = [each for each in fitting if each.casefold() == (config.default_chain or "").casefold()]

@@ -195,7 +195,7 @@ def resolve(
 
 
 async def _note_if_over(desk: "AnyDesk", terminal: "Terminal", key: str) -> None:
-    if (known := await desk.get(key)) and known.status in ("confirmed", "reverted"):
+    if (known := await desk.get(key)) and known.status in ("confirmed", "reverted", "refund_due"):
         terminal.rest()
         note("It is too late for that, and nothing is changed.", "yellow")
 

@@ -252,7 +252,7 @@ def _usual_port(host: str) -> int:
 def _welcome(playground: "Playground", link: str, home: Path) -> None:
     facts = playground.describe()
     say(f"\n  Console  {link}\n  Hub      {playground.hub_url}\n  Settings {playground.config_path}")
-    for name in ("evm", "solana"):
+    for name in ("evm", "rollup", "solana"):
         chain = facts[name]
         say(f"  {name:<9}{chain['rpc']}  wallet {chain['wallet']}  tokens {', '.join(chain['tokens'])}")
     say(f"  Shop     {playground.shop.url}  for remit pay URL --max 0.05")

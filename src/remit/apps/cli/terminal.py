@@ -177,6 +177,11 @@ class Terminal:
         unfloored = any(reason.code == RefusalCode.NO_PRICE_FLOOR for reason in verdict.reasons)
         if unfloored and not verdict.minimum:
             raise Refused(RefusalCode.NO_PRICE_FLOOR, "--yes needs --min-out, or a price floor in the policy")
+        uncapped = RefusalCode.BRIDGE_FEE_NOT_COVERED
+        if any(reason.code == uncapped for reason in verdict.reasons) and not verdict.minimum:
+            raise Refused(
+                uncapped, "--yes needs --min-out, or a max_bridge_fee in the policy that covers the fee"
+            )
         return verdict.approval(f"{person()}, with --yes")
 
     def show(self, run: Run, as_json: bool = False) -> Exit:
@@ -200,7 +205,9 @@ class Terminal:
             return code
         if run.problem and run.receipt and run.status in ("pending", "confirmed"):
             note(f"The same command with --key {quote(run.key)} asks the seller again, and pays no more.")
-        if run.status == "pending":
+        if run.receipt and run.receipt.awaits_fill:
+            note(f"The funds have left, so do not send them anew. Follow it: remit status {quote(run.key)}")
+        elif run.status == "pending":
             note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
         elif run.status == "waiting" and remote():
             note(

@@ -41,7 +41,7 @@ Yes = Annotated[
     typer.Option(
         "--yes",
         "-y",
-        help="Do not ask. A swap then needs a least output of yours, or a price floor in the policy.",
+        help="Do not ask. A swap or bridge then needs a least output of yours, or a bound in the policy.",
     ),
 ]
 Unattended = Annotated[
@@ -72,7 +72,8 @@ def command_for(request: RequestType) -> Callable[..., None]:
         as_json: AsJson = False,
         **given: Any,
     ) -> None:
-        values = {name: " ".join(text) if isinstance(text, list) else text for name, text in given.items()}
+        typed = {field.name: given[field.keyword] for field in request.fields}
+        values = {name: " ".join(text) if isinstance(text, list) else text for name, text in typed.items()}
         if (values.get("data") or "").startswith("@"):
             with mistakes(as_json):
                 values["data"] = _read_text(Path(values["data"][1:]))
@@ -111,7 +112,7 @@ def _parameter(field: Field) -> Parameter:
     flag = "--" + field.name.replace("_", "-")
     option = Annotated[str | None, typer.Option(flag, metavar=field.metavar, help=field.help)]
     return Parameter(
-        field.name,
+        field.keyword,
         Parameter.KEYWORD_ONLY,
         annotation=option,
         default=Parameter.empty if field.is_required else None,
@@ -151,7 +152,7 @@ def submit(
 def retry(
     key: Annotated[str, typer.Argument(help="The payment's key, as `remit history` lists it.")],
     min_out: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="For a swap, a new least output.")
+        str | None, typer.Option(metavar="AMOUNT", help="For a swap or a bridge, a new least output.")
     ] = None,
     yes: Yes = False,
     unattended: Unattended = False,

@@ -1,7 +1,7 @@
 """Ethereum and the chains like it. Importing this package loads no Ethereum library."""
 
-from remit.chains.evm.config import EvmChain, Router
+from remit.chains.evm.config import Bridge, EvmChain, Router
 from remit.chains.evm.key import EvmKey
 from remit.chains.evm.presets import PRESETS
 
-__all__ = ["PRESETS", "EvmChain", "EvmKey", "Router"]
+__all__ = ["PRESETS", "Bridge", "EvmChain", "EvmKey", "Router"]

@@ -71,11 +71,25 @@ class Router(Settings):
         return [(address, role) for address, role in named if address]
 
 
+class Bridge(Settings):
+    """A contract with the ABI of Across's SpokePool. Chains that list it under one name are joined by it."""
+
+    address: EvmAddress
+    tokens: Annotated[tuple[str, ...], Field(min_length=1)]
+    """The symbols that it carries. With the wrapped coin, it also carries the chain's coin."""
+    api: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """Where the ready-made agent asks for fees. The wallet does not use it."""
+
+    def carries(self, token: Token) -> bool:
+        return token.symbol.casefold() in map(str.casefold, self.tokens)
+
+
 class EvmChain(Chain):
     id: Annotated[str, Field(pattern=r"^eip155:[1-9][0-9]{0,17}$")]
     native: Token = Field(default_factory=lambda: Token(symbol="ETH", address=NATIVE, decimals=18))
     wrapped_native: EvmAddress | None = None
     routers: dict[str, Router] = Field(default_factory=dict)
+    bridges: dict[str, Bridge] = Field(default_factory=dict)
     finality: Literal["finalized", "safe"] | Annotated[StrictInt, Field(ge=1)] = "finalized"
     """When a transaction counts as settled: at a block tag, or after so many blocks, its own included."""
     max_network_fee: str = "0.02"
@@ -91,6 +105,12 @@ class EvmChain(Chain):
             raise ValueError(f"max_network_fee: {error.problem}") from None
         if len(self.tokens) > MAX_TOKENS:
             raise ValueError(f"a chain lists at most {MAX_TOKENS} tokens")
+        for name, bridge in self.bridges.items():
+            for symbol in bridge.tokens:
+                if not self.has_token(symbol):
+                    is_coin = symbol.casefold() == self.native.symbol.casefold()
+                    why = "; the coin travels as its wrapped token, so name that" if is_coin else ""
+                    raise ValueError(f"bridges.{name}: {printable(symbol, 60)} is not a listed token{why}")
         named = [*(token.address for token in self.tokens), *self.trusted.values()]
         addresses = [address.lower() for address in (*named, *(r.address for r in self.routers.values()))]
         if len(set(addresses)) < len(addresses):

@@ -18,11 +18,16 @@ def _preset(
     v3: str,
     quoter: str,
     universal: dict[str, str],
+    spoke_pool: str,
+    is_testnet: bool = False,
     usdc_name: str = "USD Coin",
     **settings: object,
 ) -> dict[str, Any]:
     listed: dict[str, Any] = {s: {"address": at, "decimals": _DECIMALS[s]} for s, at in tokens.items()}
     listed["USDC"]["eip3009"] = {"name": usdc_name, "version": "2"}
+    # A name of its own keeps real funds from being bridged to a test chain.
+    bridge, host = ("testnet-across", "testnet") if is_testnet else ("across", "app")
+    api = f"https://{host}.across.to/api"
     return {
         "id": f"eip155:{number}",
         "name": name,
@@ -33,6 +38,7 @@ def _preset(
             UNISWAP_V3: {"kind": UNISWAP_V3, "address": v3, "quoter": quoter},
             UNISWAP_UNIVERSAL: {"kind": UNISWAP_UNIVERSAL, "version": "2.0", "quoter": quoter, **universal},
         },
+        "bridges": {bridge: {"address": spoke_pool, "tokens": ("USDC", "WETH"), "api": api}},
         **settings,
     }
 
@@ -56,6 +62,7 @@ _CHAINS = (
             "v2_factory": "0x5C69bEe701ef814a2B6a3EDD4B1652CB9cc5aA6f",
             "v4_quoter": "0x99bd42B2B22e531f283b7F8a86dFf631EB16A9D1",
         },
+        spoke_pool="0x5c7BCd6E7De5423a257D81B442095A1a6ced35C5",
         block_time_s=12,
         finality_time_s=1152,  # Three epochs, for a block early in its own.
     ),
@@ -76,6 +83,7 @@ _CHAINS = (
             "v2_factory": "0x8909Dc15e40173Ff4699343b6eB8132c65e18eC6",
             "v4_quoter": "0xE1A6C5803e3c44368b171BD680c7D32dfc92CA47",
         },
+        spoke_pool="0x09aea4b2242abC8bb4BB78D537A67a245A7bEC64",
         rollup="op-stack",
         block_time_s=2,
         finality_time_s=300,
@@ -99,6 +107,7 @@ _CHAINS = (
             "v2_factory": "0xf1D7CC64Fb4452F05c498126312eBE29f30Fbcf9",
             "v4_quoter": "0x8928074CA1b241D8Ec02815881c1Af11E8bC5219",
         },
+        spoke_pool="0xe35e9842fceaCA96570B734083f4a58e8F7C5f2A",
         rollup="arbitrum",
         block_time_s=0.25,
         finality_time_s=900,
@@ -120,6 +129,8 @@ _CHAINS = (
             "v2_factory": "0xF62c03E08ada871A0bEb309762E260a7a6a880E6",
             "v4_quoter": "0x68aFa8b853cAa7a2D40B0F6AEE5C4DbC147C8244",
         },
+        spoke_pool="0x5ef6C01E11889d86803e0B23e3cB3F9E9d97B662",
+        is_testnet=True,
         usdc_name="USDC",
         finality=3,
         block_time_s=12,

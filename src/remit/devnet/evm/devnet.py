@@ -1,20 +1,23 @@
 """Starts the chain, seeds it with tokens and pools, and lets tests steer it."""
 
 import threading
+from collections.abc import Callable
 from importlib.resources import files
 from typing import Self
 
 from eth_abi.abi import encode
 from eth_utils.address import to_checksum_address
 
-from remit.chains.evm.abi import APPROVE, BALANCE_OF, DEPOSIT, TRANSFER, Function, unhex
+from remit.chains.evm.abi import APPROVE, BALANCE_OF, DEPOSIT, TRANSFER, Call, Function, unhex
 from remit.chains.evm.config import UNISWAP_V2, EvmChain
-from remit.devnet.evm.ledger import EvmLedger
+from remit.devnet.evm.ledger import Block, EvmLedger
 from remit.devnet.evm.machine import CHAIN_NUMBER, Execution, Machine
 from remit.devnet.evm.methods import Methods
 from remit.devnet.server import RpcServer
 from remit.protocol import NATIVE, ConfigError
 from remit.protocol.formats import check_evm_address
+
+BRIDGE = "ferry"
 
 _FAUCET = b"remit devnet's purse"
 _POOL_WETH = 1000
@@ -27,7 +30,7 @@ class EvmDevnet:
     """An embedded Ethereum chain for tests and demos.
 
     USDC with EIP-3009, WETH, and two routers with Uniswap V2's ABI: `alpha` at 2,000 USDC a WETH,
-    `beta` at 2,020.
+    `beta` at 2,020. The bridge `ferry` has the ABI of Across's SpokePool, and a `Relayer` fills its deposits.
 
     The contracts have the same addresses on every start. Each transaction is mined at once.
     """
@@ -35,21 +38,25 @@ class EvmDevnet:
     url: str
     chain: EvmChain
 
-    def __init__(self) -> None:
-        self._ledger = EvmLedger()
+    def __init__(self, name: str = "evm", number: int = CHAIN_NUMBER) -> None:
+        self._name = name
+        self._ledger = EvmLedger(number)
         self._lock = threading.RLock()
         self._server: RpcServer | None = None
 
     def start(self) -> Self:
         with self._ledger.editing() as machine:
+            # As on real chains, a token's address on one means nothing on another.
+            machine.state.set_nonce(_FAUCET, 1000 * abs(self._ledger.chain_number - CHAIN_NUMBER) % 2**60)
             usdc, weth, routers = _seed(machine)
+            bridge = _deploy(machine, "bridge", encode(["address"], [weth]))
         self._seeded_at = self._ledger.head.number
         self._server = RpcServer(Methods(self._ledger).table(), self._lock)
         self.url = self._server.url
         self.chain = EvmChain.model_validate(
             {
-                "id": f"eip155:{CHAIN_NUMBER}",
-                "name": "evm",
+                "id": f"eip155:{self._ledger.chain_number}",
+                "name": self._name,
                 "rpc": self.url,
                 "tokens": {
                     "USDC": {"address": usdc, "decimals": 6, "eip3009": {"name": "USD Coin", "version": "2"}},
@@ -57,6 +64,7 @@ class EvmDevnet:
                 },
                 "wrapped_native": weth,
                 "routers": {name: {"kind": UNISWAP_V2, "address": at} for name, at in routers.items()},
+                "bridges": {BRIDGE: {"address": bridge, "tokens": ["USDC", "WETH"]}},
                 "finality": 1,
             }
         )
@@ -95,6 +103,22 @@ class EvmDevnet:
             if token.address == NATIVE:
                 return int(machine.state.get_balance(holder))
             return int.from_bytes(_do(machine, token.address, BALANCE_OF.encode(address)).output)
+
+    def impersonate(self, *calls: Call) -> None:
+        """Make calls with no key and no fee. They become a block, which lists no transaction."""
+        with self._lock, self._ledger.editing() as machine:
+            for call in calls:
+                if error := machine.call(unhex(call.sender), unhex(call.to), call.data, call.value).error:
+                    raise error
+
+    def on_block(self, listener: Callable[[Block], object]) -> None:
+        """Have each new block passed to a function, which must not wait."""
+        with self._lock:
+            self._ledger.listeners.append(listener)
+
+    def now(self) -> int:
+        """The time that the next block would have."""
+        return self._ledger.now()
 
     def pause_mining(self) -> None:
         """Let transactions wait, until `mine` or `resume_mining`."""

@@ -2,12 +2,13 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from remit.chains.rpc import RpcError
 from remit.devnet.evm.machine import (
+    CHAIN_NUMBER,
     EMPTY_ROOT,
     GAS_LIMIT,
     Database,
@@ -37,7 +38,9 @@ class Block:
 class EvmLedger:
     """One chain. It is not thread-safe: the server's lock guards it."""
 
-    def __init__(self) -> None:
+    def __init__(self, chain_number: int = CHAIN_NUMBER) -> None:
+        self.chain_number = chain_number
+        self.listeners: list[Callable[[Block], object]] = []
         self.mining = True
         self.base_fee_wei = 10**9
         self.ahead_s = 0
@@ -59,6 +62,7 @@ class EvmLedger:
         return Machine(
             self._db,
             block.state_root,
+            chain_number=self.chain_number,
             number=block.number + 1,
             timestamp=timestamp,
             base_fee_wei=base_fee_wei,
@@ -79,7 +83,7 @@ class EvmLedger:
 
     def submit(self, raw: bytes) -> bytes:
         """Admit a transaction by Geth's rules, and in its words, since clients match on them."""
-        new = read_transaction(raw)
+        new = read_transaction(raw, self.chain_number)
         state = self.after(self.head).state
         if new.nonce < state.get_nonce(new.sender):
             raise refusal("nonce too low")
@@ -140,3 +144,5 @@ class EvmLedger:
         )
         self.blocks.append(block)
         self.mined.update({transaction.hash: (block, at) for at, (transaction, _) in enumerate(included)})
+        for listener in self.listeners:
+            listener(block)

@@ -34,11 +34,11 @@ def refusal(message: str) -> RpcError:
     return RpcError(-32000, message)
 
 
-def read_transaction(raw: bytes) -> Signed:
+def read_transaction(raw: bytes, chain_number: int) -> Signed:
     """Decode and validate. py-evm itself would take a transaction that was signed for any chain."""
     transaction = CancunVM.get_transaction_builder().decode(raw)
-    if transaction.chain_id != CHAIN_NUMBER:
-        raise refusal(f"invalid chain id {transaction.chain_id}: this chain is {CHAIN_NUMBER}")
+    if transaction.chain_id != chain_number:
+        raise refusal(f"invalid chain id {transaction.chain_id}: this chain is {chain_number}")
     if transaction.type_id not in (None, 1, 2):
         raise refusal("transaction type not supported")
     if not transaction.intrinsic_gas <= transaction.gas <= GAS_LIMIT:
@@ -63,7 +63,9 @@ class Execution:
 class Machine:
     """The state at a root, inside one block. Nothing is kept until `persist`."""
 
-    def __init__(self, db: Database, root: bytes, *, number: int, timestamp: int, base_fee_wei: int) -> None:
+    def __init__(
+        self, db: Database, root: bytes, *, chain_number: int, number: int, timestamp: int, base_fee_wei: int
+    ) -> None:
         context = ExecutionContext(
             coinbase=COINBASE,
             timestamp=timestamp,
@@ -72,7 +74,7 @@ class Machine:
             mix_hash=Hash32(bytes(32)),
             gas_limit=GAS_LIMIT,
             prev_hashes=(),
-            chain_id=CHAIN_NUMBER,
+            chain_id=chain_number,
             base_fee_per_gas=base_fee_wei,
             excess_blob_gas=0,
         )

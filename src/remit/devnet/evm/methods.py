@@ -5,7 +5,7 @@ from typing import Any
 
 from remit.chains.evm.abi import unhex
 from remit.devnet.evm.ledger import Block, EvmLedger
-from remit.devnet.evm.machine import CHAIN_NUMBER, GAS_LIMIT, Execution, Machine, refusal
+from remit.devnet.evm.machine import GAS_LIMIT, Execution, Machine, refusal
 from remit.devnet.evm.views import (
     ErrorNumber,
     Json,
@@ -29,8 +29,8 @@ class Methods:
         ledger, state = self._ledger, self._state
         methods: dict[str, Callable[..., Any]] = {
             "web3_clientVersion": lambda: "remit-devnet",
-            "net_version": lambda: str(CHAIN_NUMBER),
-            "eth_chainId": lambda: CHAIN_NUMBER,
+            "net_version": lambda: str(ledger.chain_number),
+            "eth_chainId": lambda: ledger.chain_number,
             "eth_syncing": lambda: False,
             "eth_accounts": list,
             "eth_blockNumber": lambda: ledger.head.number,

@@ -5,7 +5,7 @@ from typing import Any
 from eth_bloom.bloom import BloomFilter
 
 from remit.devnet.evm.ledger import Block
-from remit.devnet.evm.machine import CHAIN_NUMBER, COINBASE, EMPTY_ROOT, GAS_LIMIT, Execution, Signed
+from remit.devnet.evm.machine import COINBASE, EMPTY_ROOT, GAS_LIMIT, Execution, Signed
 
 Json = dict[str, Any]
 
@@ -65,7 +65,7 @@ def transaction_view(signed: Signed) -> Json:
     return (fees if signed.type_id == 2 else {}) | {
         "hash": signed.hash,
         "type": signed.type_id or 0,
-        "chainId": CHAIN_NUMBER,
+        "chainId": signed.chain_id,
         "from": signed.sender,
         "to": signed.to or None,
         "nonce": signed.nonce,
@@ -73,7 +73,7 @@ def transaction_view(signed: Signed) -> Json:
         "input": signed.data,
         "gas": signed.gas,
         "gasPrice": signed.max_fee_per_gas,
-        "v": signed.y_parity if signed.type_id else signed.y_parity + 35 + 2 * CHAIN_NUMBER,
+        "v": signed.y_parity if signed.type_id else signed.y_parity + 35 + 2 * (signed.chain_id or 0),
         "r": signed.r,
         "s": signed.s,
         "blockHash": None,

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from remit.chains.config import Chain
 from remit.chains.evm.abi import APPROVE, DEPOSIT, PERMIT2_APPROVE, TRANSFER, WITHDRAW, Call, Function
+from remit.chains.evm.across import Deposit
 from remit.chains.evm.config import EvmChain, is_dex
 from remit.protocol import NATIVE
 from remit.protocol.formats import same_address
 from remit.wallet.evm.approvals import Approvals
+from remit.wallet.evm.deposits import matching_deposit, route_of
 from remit.wallet.evm.recipients import check_recipient
 from remit.wallet.plans import Order
 from remit.wallet.refusals import RefusalCode, Refused
@@ -75,6 +78,7 @@ class Promise:
     approvals: Approvals | None = None
     """None if the call takes no token by allowance."""
     swap: Swap | None = None
+    deposit: Deposit | None = None
 
     @property
     def spender(self) -> str | None:
@@ -86,7 +90,9 @@ class Promise:
         return self.swap.deadline if self.swap else None
 
 
-def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Decoder]) -> Promise:
+def decode(
+    call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Decoder], chains: Sequence[Chain] = ()
+) -> Promise:
     if len(call.data) > MAX_CALLDATA_BYTES:
         raise Refused(RefusalCode.TOO_LARGE, f"the calldata is longer than {MAX_CALLDATA_BYTES} bytes")
     forbid_grants(call.data)
@@ -98,6 +104,12 @@ def decode(call: Call, order: Order, chain: EvmChain, decoders: Mapping[str, Dec
 
     approvals = None if due else Approvals(call.to)
     try:
+        if order.destination:  # No target is trusted with a bridge, since no simulation shows what arrives.
+            route = route_of(call, order, chain, chains)
+            deposit = matching_deposit(call.data, order, route)
+            return Promise(
+                least_out=deposit.output_amount, via=route.name, approvals=approvals, deposit=deposit
+            )
         if not order.is_exchange and due and not call.data:
             _require_recipient(call.to, order)
             return Promise(least_out=order.amount)

@@ -63,6 +63,7 @@ def _contracts(chain: EvmChain) -> Iterator[tuple[str, str]]:
     for name, router in chain.routers.items():
         yield router.address, f"the router {name}"
         yield from ((address, f"the {role} of {name}") for address, role in router.helpers())
+    yield from ((bridge.address, f"the bridge {name}") for name, bridge in chain.bridges.items())
     yield from ((address, f"the trusted target {name}") for name, address in chain.trusted.items())
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from remit.chains.config import Chain
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.config import EvmChain
 from remit.chains.rpc import Rpc, RpcError
@@ -15,6 +16,7 @@ from remit.wallet.evm.authorizer import EvmAuthorizer
 from remit.wallet.evm.decoding import Decoder
 from remit.wallet.evm.diagnosis import diagnose
 from remit.wallet.evm.examiner import Examiner, require_chain
+from remit.wallet.evm.fills import Fills
 from remit.wallet.evm.observing import Observer
 from remit.wallet.evm.oracle import average_output
 from remit.wallet.evm.recipients import check_recipient
@@ -28,17 +30,23 @@ _NO_NEWS = re.compile(r"(?i)already ?(known|imported)|^known transaction|nonce t
 
 
 class EvmDriver:
-    """The wallet's Driver for EVM chains. A decoder of your own replaces a built-in one of its kind."""
+    """The wallet's Driver for EVM chains. A decoder of your own replaces a built-in one of its kind.
+
+    `chains` are all the wallet's, among which bridges have their destinations.
+    """
 
     confirms_at_once = False
 
-    def __init__(self, chain: EvmChain, signer: Signer, decoders: Sequence[Decoder] = ()) -> None:
+    def __init__(
+        self, chain: EvmChain, signer: Signer, decoders: Sequence[Decoder] = (), chains: Sequence[Chain] = ()
+    ) -> None:
         self._chain = chain
         self._address = signer.address
         self._rpc = Rpc(chain.rpc)
         self._decoders = {decoder.kind: decoder for decoder in decoders}
         self._observer = Observer(chain, self._rpc, signer.address)
-        self._examiner = Examiner(chain, self._rpc, self._decoders)
+        self._examiner = Examiner(chain, self._rpc, self._decoders, chains)
+        self._fills = Fills(chain, self._rpc, chains)
         self._signing = Signing(chain, self._rpc, signer, self._examiner)
         self.authorizer: Authorizer = EvmAuthorizer(chain, self._rpc, signer)
 
@@ -46,13 +54,16 @@ class EvmDriver:
         check_recipient(self._chain, address)
 
     async def examine(self, order: Order, response: Response) -> Plan:
-        return await self._examiner.plan(order, response)
+        plan = await self._examiner.plan(order, response)
+        if order.destination:
+            await self._fills.check_destination(order, plan)
+        return plan
 
     def lane(self, order: Order, plan: Plan) -> str | None:
         return slots.lane_of(order, plan)
 
     async def observe(self, receipts: Sequence[Receipt], is_ours: IsOurs) -> list[Observation]:
-        return await self._observer.observe(receipts, is_ours)
+        return await self._fills.follow(await self._observer.observe(receipts, is_ours))
 
     def is_due(self, receipt: Receipt) -> bool:
         return slots.is_due(receipt) or not receipt.transactions
@@ -67,6 +78,8 @@ class EvmDriver:
 
     def check_cancel(self, receipt: Receipt) -> None:
         action = slots.last(slots.slots_of(receipt), "action")
+        if action and action.outcome == "confirmed" and receipt.order.destination:
+            raise RemitError("the funds have left, and a deposit cannot be called back", code="cannot_cancel")
         if action and action.outcome not in ("pending", "cancelled"):
             raise RemitError(f"the {receipt.order.kind}'s nonce is spent already", code="cannot_cancel")
 
@@ -105,4 +118,5 @@ class EvmDriver:
         return await diagnose(self._chain, self._rpc, self._decoders)
 
     async def close(self) -> None:
+        await self._fills.close()
         await self._rpc.close()

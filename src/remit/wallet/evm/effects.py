@@ -10,6 +10,7 @@ from remit.chains.evm.simulation import Question, Simulation, allowance, balance
 from remit.protocol import NATIVE
 from remit.protocol.formats import same_address
 from remit.wallet.evm.decoding import Promise
+from remit.wallet.evm.deposits import check_times
 from remit.wallet.plans import Change, Order
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -43,7 +44,7 @@ class Expectation:
         asked = [
             *map(code_size, self._contracts()),
             *(balance(token.address, order.account) for token in (self.chain.native, *self.chain.tokens)),
-            balance(order.token_out.address, order.recipient),
+            *([] if order.destination else [balance(order.token_out.address, order.recipient)]),
             *([self.allowance] if self.promise.spender else []),
             *(balance(token.address, self.call.to) for token in self._in_passing()),
         ]
@@ -77,6 +78,8 @@ class Expectation:
             if (kept := run.change(balance(passing.address, self.call.to))) > passing.rounding:
                 why = f"{passing.show(kept)} would be left in {self.promise.via}, for anyone to take"
                 raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
+        if order.destination:
+            return Effects(changes, self.promise.least_out, tuple(warnings))
         least_out, rounding = self._least_out(run), self._rounding(order.token_out)
         if least_out < self.promise.least_out:
             warnings.append(f"{order.token_out.symbol} takes a fee on each transfer")
@@ -94,11 +97,13 @@ class Expectation:
         return [token for token in map(self.chain.find_token, named) if token]
 
     def _contracts(self) -> dict[str, str]:
-        tokens = (self.order.token_in, self.order.token_out)
+        tokens = (self.order.token_in, self.order.token_out)[: 1 if self.order.destination else 2]
         named = {token.address: token.symbol for token in tokens if token.address != NATIVE}
         return named | ({self.call.to: self.promise.via} if self.promise.via else {})
 
     def _check_deadline(self, now: float, approvals: int) -> list[str]:
+        if self.promise.deposit:
+            check_times(self.promise.deposit, now)
         if (swap := self.promise.swap) is None:
             return []
         if swap.deadline is None or swap.deadline > now + _LONG_DEADLINE_S:
@@ -114,7 +119,7 @@ class Expectation:
     def _check_balances(self, run: Simulation) -> tuple[Change, ...]:
         order, changes = self.order, []
         to_self = same_address(order.recipient, order.account)
-        moves = order.is_exchange or not to_self
+        moves = order.is_exchange or not to_self or order.destination is not None
         for token in (self.chain.native, *self.chain.tokens):
             if order.is_exchange and same_address(token.address, order.token_out.address):
                 continue
@@ -125,7 +130,7 @@ class Expectation:
                 raise Refused(RefusalCode.UNEXPECTED_CHANGE, why)
             if delta:
                 changes.append(Change(account=order.account, token=token, delta=delta))
-        if moves:
+        if moves and not order.destination:
             if (received := self._received(run)) < order.least_out - self._rounding(order.token_out):
                 show = order.token_out.show
                 why = f"{show(received)} arrives in simulation, below the minimum of {show(order.least_out)}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from remit.chains.config import Chain
 from remit.chains.evm.abi import Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
@@ -52,7 +53,10 @@ class Findings:
 
 
 class Examiner:
-    def __init__(self, chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder]) -> None:
+    def __init__(
+        self, chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder], chains: Sequence[Chain] = ()
+    ) -> None:
+        self._chains = chains
         self._chain = chain
         self._rpc = rpc
         self._decoders = with_built_in(decoders)
@@ -101,7 +105,7 @@ class Examiner:
         return await self._examine(order, call, approved_in, signing=True)
 
     async def _examine(self, order: Order, call: Call, approved_in: int | None, *, signing: bool) -> Findings:
-        promise = decode(call, order, self._chain, self._decoders)
+        promise = decode(call, order, self._chain, self._decoders, self._chains)
         expected = Expectation(self._chain, order, call, promise)
         block = "latest" if approved_in is None else hex(approved_in)
 

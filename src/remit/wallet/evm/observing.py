@@ -110,7 +110,7 @@ def _updated(chain: EvmChain, receipt: Receipt, slots: list[Slot], seen: Sightin
     receipt = receipt.changed(transactions=tuple(variant for slot in slots for variant in slot.variants))
     if (action := last(slots, "action")) is None or action.mined is None or action.outcome != "confirmed":
         receipt = receipt.changed(received=None)
-    elif landing := seen.landed.get(action.mined.hash):
+    elif not receipt.order.destination and (landing := seen.landed.get(action.mined.hash)):
         order = receipt.order
         if not receipt.plan.via and NATIVE in (order.token_in.address, order.token_out.address):
             receipt = receipt.changed(

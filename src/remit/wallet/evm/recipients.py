@@ -50,6 +50,7 @@ def _contracts(chain: EvmChain) -> Iterator[tuple[str, str]]:
         yield token.address, f"the contract of the token {token.symbol}"
     if chain.wrapped_native:
         yield chain.wrapped_native, f"the contract of wrapped {chain.native.symbol}"
+    yield from ((bridge.address, f"the bridge {name}") for name, bridge in chain.bridges.items())
     for name, router in chain.routers.items():
         yield router.address, f"the router {name}"
         yield from ((address, f"the {role} of {name}") for address, role in router.helpers())

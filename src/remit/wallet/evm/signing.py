@@ -84,7 +84,9 @@ class Signing:
         order, call = receipt.order, Task.of(receipt).call(receipt.order.account)
         _require_in_time(receipt)
         if not slots and any(is_behind(receipt, other) for other in others.in_lane):
-            detail = f"waiting for an earlier swap of {order.token_in.symbol} through {receipt.plan.via}"
+            detail = (
+                f"waiting for an earlier {order.kind} of {order.token_in.symbol} through {receipt.plan.via}"
+            )
             return with_task(receipt, queued=True).changed(detail=detail)
 
         head, mined_count, nonce = await self._nonces(others)

@@ -156,6 +156,8 @@ def concluded(receipt: Receipt, finality: str = "") -> Receipt:
     if leaves_allowance(slots):
         detail += f"; the allowance of {receipt.plan.via} could not be revoked, and still stands"
     if all(slot.final for slot in slots):
+        if status == "confirmed" and receipt.order.destination:
+            return receipt.changed(lane=None)  # Its destination decides the rest.
         return receipt.changed(status=status, detail=detail, lane=None)
     waiting = f"in a block, and waiting for finality{finality}"
     return receipt.changed(detail=f"{waiting}: {detail}" if detail else waiting, lane=None)

@@ -5,6 +5,7 @@ from typing import Any
 from remit.protocol import Intent
 from remit.wallet.kinds.authorized import AuthorizedKind
 from remit.wallet.kinds.base import Kind, Show
+from remit.wallet.kinds.bridge import BridgeKind
 from remit.wallet.kinds.fee import FeeKind
 from remit.wallet.kinds.pay import PayKind
 from remit.wallet.kinds.swap import SwapKind
@@ -16,6 +17,7 @@ __all__ = ["KINDS", "AuthorizedKind", "Kind", "Show", "kind_named", "kind_of"]
 KINDS: tuple[Kind[Any], ...] = (
     SwapKind(),
     TransferKind(),
+    BridgeKind(),
     PayKind(),
     FeeKind(),
 )

@@ -44,7 +44,9 @@ class AuthorizedKind(Kind[Intent]):
             expires_at=now + CHARGE_TTL_S,
         )
 
-    def order(self, intent: Intent, quote: Quote | None, chain: Chain, account: str) -> Order:
+    def order(
+        self, intent: Intent, quote: Quote | None, chain: Chain, account: str, accounts: object = ()
+    ) -> Order:
         raise Refused(RefusalCode.NOT_BOUND, f"no agent's response can answer `{self.verb}`")
 
     def order_for(self, charge: Charge, chain: Chain, account: str) -> Order:

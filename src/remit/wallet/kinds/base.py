@@ -1,20 +1,39 @@
 """What a kind of payment tells the wallet. Everything here is pure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from remit.chains.config import Chain, Token
 from remit.protocol import Delivery, Intent, Quote
+from remit.protocol.formats import printable
 from remit.wallet.charges import Offer
 from remit.wallet.plans import Order
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
 
+if TYPE_CHECKING:
+    from remit.wallet.directory import Holder
+
 Asked = TypeVar("Asked", bound=Intent)
-Show = Callable[[int, str], str]
-"""Words for an amount in base units of the token at an address."""
+
+
+@dataclass(frozen=True)
+class Show:
+    """Words for an amount in base units of the token at an address, on an intent's chain if it is known."""
+
+    chain: Chain | None
+    chains: Sequence[Chain] = ()
+
+    def __call__(self, units: int, token: str) -> str:
+        return (
+            self.chain.show(units, token) if self.chain else f"{units} base units of {printable(token, 100)}"
+        )
+
+    def chain_with(self, chain_id: str) -> Chain | None:
+        return next((each for each in self.chains if each.id == chain_id), None)
 
 
 class Kind(ABC, Generic[Asked]):
@@ -42,8 +61,18 @@ class Kind(ABC, Generic[Asked]):
     # What may leave, and what must arrive
 
     @abstractmethod
-    def order(self, intent: Asked, quote: Quote | None, chain: Chain, account: str) -> Order:
-        """Restate an intent with the owner's own token list. Before there is a quote, it is None."""
+    def order(
+        self,
+        intent: Asked,
+        quote: Quote | None,
+        chain: Chain,
+        account: str,
+        accounts: Sequence["Holder"] = (),
+    ) -> Order:
+        """Restate an intent with the owner's own token list. Before there is a quote, it is None.
+
+        `accounts` are all the wallet's own, which a bridge needs.
+        """
 
     def slippage(self, intent: Asked) -> Decimal:
         """How far below its quote the payment may end, in percent."""
@@ -56,6 +85,10 @@ class Kind(ABC, Generic[Asked]):
     def with_minimum(self, intent: Asked, units: int | None) -> Asked:
         """The same request with another least output, if this kind has one."""
         return intent
+
+    def least_approved(self, intent: Asked, order: Order, least_out: int) -> int:
+        """The least output that a person is asked to accept, for a response that promises `least_out`."""
+        return least_out
 
     def is_tighter(self, new: Asked, old: Asked) -> bool:
         """Whether what is within `old`'s bounds could be outside `new`'s."""
@@ -83,6 +116,10 @@ class Kind(ABC, Generic[Asked]):
     @abstractmethod
     def arrives(self, order: Order, least_out: int) -> str:
         """For the preview: what the recipient is sure to get."""
+
+    def notes_on(self, order: Order, least_out: int) -> Sequence[tuple[str, str]]:
+        """For the preview: further lines, each a label and a text."""
+        return ()
 
     @abstractmethod
     def paid(self, receipt: Receipt) -> str:

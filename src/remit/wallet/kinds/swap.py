@@ -16,7 +16,9 @@ class SwapKind(Kind[SwapIntent]):
     bounds = frozenset({"slippage", "min_amount_out"})
     needs_price_floor = True
 
-    def order(self, intent: SwapIntent, quote: Quote | None, chain: Chain, account: str) -> Order:
+    def order(
+        self, intent: SwapIntent, quote: Quote | None, chain: Chain, account: str, accounts: object = ()
+    ) -> Order:
         swap = intent.data
         quoted = less_slippage(quote.amount_out or 0, swap.slippage) if quote else 0
         least_out = max(self.minimum(intent), quoted)

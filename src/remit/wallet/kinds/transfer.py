@@ -13,7 +13,9 @@ class TransferKind(Kind[TransferIntent]):
     verb = "send"
     intent_type = TransferIntent
 
-    def order(self, intent: TransferIntent, quote: Quote | None, chain: Chain, account: str) -> Order:
+    def order(
+        self, intent: TransferIntent, quote: Quote | None, chain: Chain, account: str, accounts: object = ()
+    ) -> Order:
         token, amount = listed_token(chain, intent.data.token), intent.data.amount
         return Order(
             kind=self.name,

@@ -26,6 +26,8 @@ _COLON_OF_A_SCHEME = re.compile(r":(?=\S)")
 
 def title(notice: Notice) -> str:
     """It has none of a requester's words, since it becomes a mail's subject."""
+    if notice.status == "refund_due":
+        return "Remit: A bridge was not filled, and a refund is due"
     return f"Remit: {_TITLES[notice.type]}"
 
 

@@ -18,6 +18,7 @@ export function Costs({ run }) {
     html`<${Fact} label=${label}><${Figures} text=${show(units, token)} exact=${exact} /><//>`;
   return html`
     <dl class="facts">
+      ${status === "refund_due" && fact("Refund due", order.amount, order.tokenIn, true)}
       ${isPaid && fact("Paid", order.amount, order.tokenIn, true)}
       ${isPaid && received !== null && fact("Arrived", received, order.tokenOut)}
       ${fact(status === "pending" ? "Fee so far" : "Network fee paid", feeOf([run.receipt]), coin)}

@@ -52,7 +52,7 @@ export function Time({ at, style = { dateStyle: "medium", timeStyle: "short" } }
 
 const TONES = {
   good: ["confirmed", "answered", "delivered", "checked", "active"],
-  bad: ["refused", "failed", "reverted", "replaced", "paid without content"],
+  bad: ["refused", "failed", "reverted", "replaced", "refund_due", "paid without content"],
   warn: ["waiting", "approved", "pending", "stale"],
 };
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
@@ -61,4 +61,4 @@ export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].
 const BY_PROBLEM = { denied: "denied", paid_without_content: "paid without content" };
 export const statusOf = (run) => BY_PROBLEM[run.problem?.code] ?? run.status;
 
-export const Badge = ({ status, children }) => html`<span class="badge ${toneOf(status)}">${children ?? status}</span>`;
+export const Badge = ({ status, children }) => html`<span class="badge ${toneOf(status)}">${children ?? status.replace("_", " ")}</span>`;

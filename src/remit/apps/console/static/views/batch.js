@@ -58,7 +58,7 @@ export function BatchDialog({ runs, onClose }) {
 
 function Row({ run, result }) {
   const { chain, verdict } = run;
-  const arrives = run.kind === "swap" && verdict.lines.find(({ label }) => label === "Arrives");
+  const arrives = ["swap", "bridge"].includes(run.kind) && verdict.lines.find(({ label }) => label === "Arrives");
   const cautions = [
     ...verdict.lines.filter(({ label }) => label === "Warning").map(({ text }) => text),
     ...(verdict.bounds.agentFees ?? []).map(({ amount, token, payee }) => `a fee of ${whole(amount, token.decimals)} ${token.symbol} goes to ${payee}`),

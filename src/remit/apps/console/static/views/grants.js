@@ -10,7 +10,7 @@ import { link } from "../route.js";
 import { useWallet } from "../wallet.js";
 import { Budget } from "./side.js";
 
-const KINDS = ["send", "swap", "pay", "ask"];
+const KINDS = ["send", "swap", "bridge", "pay", "ask"];
 const LIVES = { "1d": "In a day", "7d": "In 7 days", "30d": "In 30 days", "": "Never" };
 const BLANK = { name: "", budgets: 1, amount0: "", allow: KINDS, recipients: "", expires: "7d" };
 

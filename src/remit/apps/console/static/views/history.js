@@ -8,7 +8,7 @@ import { html } from "../preact.js";
 import { link, refine, runLink, usePlace } from "../route.js";
 
 const PAGE_SIZE = 25;
-const STATUSES = "confirmed waiting approved pending running answered refused failed reverted expired cancelled replaced";
+const STATUSES = "confirmed waiting approved pending running answered refused failed reverted expired cancelled replaced refund_due";
 
 // The start of a day here, or of a day after it, in seconds. Undefined for what is no date.
 function startOf(day, later = 0) {
