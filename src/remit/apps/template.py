@@ -43,6 +43,7 @@ _POLICY = """
 [policy]
 ask = "uncovered"  # or "always", or "never" to refuse what is not covered
 max_slippage = 1  # percent
+# max_bridge_fee = 0.3  # percent; above it, or without it, a bridge needs a person
 recipients = []
 hosts = []  # sellers that `remit pay` may pay, like "api.example.com"
 # tokens = ["USDC", "{coin}"]  # if given, only these
