@@ -92,7 +92,7 @@ class Case:
             if "done" in statuses(turn):
                 return
             for entry in await self.waiting(swarm):
-                if entry.status == "needs_approval":
+                if entry.status in ("needs_approval", "approved"):
                     await swarm.approve(entry.id, by="operator")
                     continue
                 assert self.kind not in ("reconcile", "idempotent"), "this kind should settle by itself"

@@ -71,3 +71,17 @@ async def test_recorded_case(case, is_async):
     assert {"callbacks": called, "toolOutput": output, "followUp": follow_up, "raised": raised} == case[
         "observed"
     ]
+
+
+@pytest.mark.parametrize(("failure_message", "follow_up"), [(lambda *_: "", ""), ("", "No."), (None, "No.")])
+@pytest.mark.parametrize("fails_in", ["validate_params", "execute_action"])
+async def test_a_failure_callback_may_say_nothing(failure_message, follow_up, fails_in):
+    def refuse(params, ctx):
+        if fails_in == "execute_action":
+            raise RuntimeError("No.")
+        return "No."
+
+    host, callbacks = Host("payments"), {"execute_action": refuse, fails_in: refuse}
+    handler = create_commit_action(host, success_message="Yes.", failure_message=failure_message, **callbacks)
+    await handler("t1", "c1", "payments", "pay", {}, [], True)
+    assert (host.outputs, host.follow_ups) == (["No."], [follow_up])

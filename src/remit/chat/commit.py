@@ -85,7 +85,7 @@ def create_commit_action(
 
         async def fail(complaint: str) -> str:
             await commit(complaint)
-            return await wording.failure(params, ctx) or complaint
+            return await wording.failure(params, ctx) if failure_message else complaint
 
         if validate_params and (complaint := await call(validate_params, (params, ctx), None)):
             return await fail(str(complaint))

@@ -115,8 +115,11 @@ async def respond(
             return await _resume_turn(loop)
         told = {id for old in known.answer.actions for id in (old.id, old.held_by)} if known.answer else ()
         waits = any(tracked.id in told for tracked in loop.conversation.state.actions)
-        if waits and loop.turn.finished and (answer := await _reopen(loop, known)):
-            return answer
+        if loop.turn.finished:
+            if not waits:  # What waits is another turn's to report.
+                await loop.settle(resuming=False)
+            elif answer := await _reopen(loop, known):
+                return answer
         return await loop.db.read(partial(_replay, known))
 
     return await runtime.hold(client_id, work, prepare=prepare, deps=deps, emit=emit)

@@ -31,6 +31,8 @@ class Entry:
     attempts: int
     created_at: float
     updated_at: float
+    erased: bool = False
+    """Its parameters, client, key and result are gone. It still keeps its action from running again."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -12,7 +12,7 @@ from remit.journal import records, rules
 from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, Entry, Happened
 from remit.journal.records import Record
 from remit.journal.rules import ActionRequest, Decision, Snapshot
-from remit.journal.runs import IsLive, Runs
+from remit.journal.runs import IsLive, Join, Runs
 from remit.protocol import ConfigError
 from remit.storage import StorageError, Tx
 from remit.support.calls import TimedOut, call, is_duration
@@ -65,8 +65,8 @@ class ActionReport(NamedTuple):
 
 
 def _status_of(record: Record) -> ActionStatus:
-    status = {"running": "unknown", "waiting": "needs_approval"}.get(record.status, record.status)
-    return cast(ActionStatus, status)
+    shown = {"running": "unknown", "waiting": "needs_approval", "approved": "needs_approval"}
+    return cast(ActionStatus, shown.get(record.status, record.status))
 
 
 class RequestHandler:
@@ -80,12 +80,14 @@ class RequestHandler:
         runs: Runs,
         request: ActionRequest,
         effect: Effect,
-        alongside: Callable[[Tx], None] | None = None,
+        alongside: Join | None = None,
+        on_done: Join | None = None,
     ) -> None:
         self._runs = runs
         self._request = request
         self._effect = effect
         self._alongside = alongside
+        self._on_done = on_done
         self._scope = records.scope_of(request.action, request.client_id, request.key)
         self._validated = effect.validate is None
         self._cut_off: Exception | None = None
@@ -128,6 +130,14 @@ class RequestHandler:
         try:
             complaint = await self._ask(self._effect.validate, seen.own)
         except Exception as error:
+            own = seen.own
+            is_approved = own and own.status == "approved" and own.client_id == self._request.client_id
+            if own and is_approved and not isinstance(error, ActionFailed):
+                # The check gave no verdict, so the approval stands.
+                log.warning(
+                    "could not validate %s %s, which stays approved", own.action, own.id, exc_info=True
+                )
+                return self._report(own)
             return await self._refuse(seen, "failed", error)
         return await self._refuse(seen, "invalid", ActionFailed(str(complaint))) if complaint else None
 
@@ -164,6 +174,7 @@ class RequestHandler:
             self._effect.execute,
             self._request.arguments(record.approved_by),
             self._effect.timeout_s,
+            self._on_done,
         )
         if ending is None:
             return None
@@ -230,4 +241,6 @@ class RequestHandler:
             return False
         if self._alongside:
             self._alongside(tx)
+        if self._on_done and new.status == "done":
+            self._on_done(tx)
         return True

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from remit.journal import records, rules
+from remit.journal import erasure, records, rules
 from remit.journal.embedded import EmbeddedJournal
 from remit.journal.entries import Entry, JournalError
 from remit.journal.records import Record, check_name
@@ -13,6 +13,7 @@ from remit.journal.runs import IsLive, Runs
 from remit.protocol import ConfigError
 from remit.protocol.formats import printable
 from remit.storage import Tx
+from remit.support.calls import is_duration
 from remit.support.text import clean_text
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class Oversight(ABC):
         return await self._with_journal(lambda journal: work(journal._runs))
 
     async def pending(self) -> list[Entry]:
-        """What waits for a person, oldest first: entries whose status is `needs_approval` or `unknown`."""
+        """What is open, oldest first: entries that are `needs_approval`, `approved` or `unknown`."""
 
         def look(tx: Tx, is_live: IsLive) -> list[Entry]:
             known = (rules.as_known(record, is_live(tx, record)) for record in records.still_open(tx))
@@ -67,10 +68,24 @@ class Oversight(ABC):
             id, lambda record, live: rules.resolved(record, live, happened, result, who, time.time())
         )
 
+    async def prune(self, *, older_than_s: float) -> int:
+        """Erase the entries that ended longer ago than this, and count them. None of them can run again."""
+        if not is_duration(older_than_s):
+            raise ConfigError("older_than_s should be a number of seconds above zero")
+
+        async def work(runs: Runs) -> int:
+            count = await erasure.prune(runs.db, time.time() - older_than_s)
+            await runs.db.scrub()
+            return count
+
+        return await self._with_runs(work)
+
     async def _change(self, id: str, rule: Callable[[Record, bool], Record]) -> Entry:
         def change(runs: Runs, tx: Tx) -> Entry:
             old = _find(tx, id)
-            if (new := rule(old, runs.is_live(tx, old))) != old:
+            if (new := rule(old, runs.is_live(tx, old))).erased:
+                return (erasure.erase(tx, new) or new).entry()
+            if new != old:
                 records.update(tx, new)
             return new.entry()
 

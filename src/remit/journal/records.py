@@ -1,6 +1,7 @@
 """The journal's table, and the canonical form in which parameters are compared."""
 
 import json
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -14,14 +15,15 @@ from remit.support.text import digest
 
 MAX_NAME_CHARS = 256
 # Not IN, for which SQLite would build a table at every write.
-_OPEN = "(status = 'needs_approval' OR status = 'running' OR status = 'unknown')"
+_OPEN = "(status = 'needs_approval' OR status = 'approved' OR status = 'running' OR status = 'unknown')"
+_IDS_AT_ONCE = 500
 
 # `holds` names what an entry keeps others from starting. Its unique index has the database itself
 # refuse a second run, whatever the rules may have missed.
 SCHEMA = Schema(
     "journal",
     [
-        f"""
+        """
         CREATE TABLE journal (
             id TEXT PRIMARY KEY, action TEXT NOT NULL, client_id TEXT, key TEXT, params TEXT NOT NULL,
             occasion TEXT, status TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
@@ -30,14 +32,23 @@ SCHEMA = Schema(
             approved_by TEXT, closed_by TEXT, holds TEXT
         );
         CREATE UNIQUE INDEX journal_holds ON journal (holds) WHERE holds IS NOT NULL;
-        CREATE INDEX journal_open ON journal (created_at) WHERE {_OPEN}
-        """
+        CREATE INDEX journal_open ON journal (created_at)
+            WHERE (status = 'needs_approval' OR status = 'running' OR status = 'unknown')
+        """,
+        f"""
+        DROP INDEX journal_open;
+        CREATE INDEX journal_open ON journal (created_at) WHERE {_OPEN};
+        CREATE INDEX journal_client ON journal (client_id) WHERE client_id IS NOT NULL
+        """,
     ],
 )
 
 
 class Record(NamedTuple):
-    """An entry as it is stored. `params` and `result` are JSON."""
+    """An entry as it is stored. `params` and `result` are JSON.
+
+    An erased one has no `params`. Its `key`, or without one its `client_id`, is the hash of its scope.
+    """
 
     id: str
     action: str
@@ -61,6 +72,10 @@ class Record(NamedTuple):
     closed_by: str | None = None
 
     @property
+    def erased(self) -> bool:
+        return not self.params
+
+    @property
     def in_doubt(self) -> bool:
         """Whether the action has been started, and nobody knows yet whether it took effect."""
         return self.status in ("running", "unknown")
@@ -74,18 +89,27 @@ class Record(NamedTuple):
     def holds(self) -> str | None:
         """The scope in which no other entry may start, because of this one."""
         if self.in_doubt or (self.key is not None and (self.status == "done" or self.is_elsewhere)):
-            return scope_of(self.action, self.client_id, self.key)
+            return (self.key or self.client_id) if self.erased else self.scope
         return None
+
+    @property
+    def scope(self) -> str:
+        return scope_of(self.action, self.client_id, self.key)
 
     def entry(self) -> Entry:
         shown = {name: getattr(self, name) for name in Entry.__dataclass_fields__}
+        if self.erased:
+            shown |= {"client_id": None, "key": None}
         return Entry(
-            **shown | {"params": json.loads(self.params), "result": json.loads(self.result or "null")}
+            **shown | {"params": json.loads(self.params or "{}"), "result": json.loads(self.result or "null")}
         )
 
 
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "
-_INSERT = f"INSERT INTO journal VALUES ({', '.join('?' * (len(Record._fields) + 1))}) ON CONFLICT DO NOTHING"
+_INSERT = (
+    f"INSERT INTO journal SELECT {', '.join('?' * (len(Record._fields) + 1))} "
+    "WHERE NOT EXISTS (SELECT 1 FROM journal WHERE holds = ?) ON CONFLICT DO NOTHING"
+)
 _UPDATE = f"UPDATE journal SET {' = ?, '.join(Record._fields[2:])} = ?, holds = ? WHERE id = ?"
 
 
@@ -97,7 +121,7 @@ def get(tx: Tx, entry_id: str) -> Record | None:
 def get_with_rival(tx: Tx, entry_id: str, scope: str) -> tuple[Record | None, Record | None]:
     """Read an entry, and its rival: the other entry, if any, that holds the same scope."""
     own = rival = None
-    for row in tx.all(_SELECT + "id = ? OR holds = ?", entry_id, scope):
+    for row in tx.all(_SELECT + "id = ? OR holds = ? OR holds = ?", entry_id, scope, digest(scope)):
         if row[0] == entry_id:
             own = Record._make(row)
         else:
@@ -109,20 +133,45 @@ def still_open(tx: Tx) -> list[Record]:
     return [Record._make(row) for row in tx.all(_SELECT + _OPEN + " ORDER BY created_at, id")]
 
 
+def of_client(tx: Tx, client_id: str, last: int | None = None) -> list[Record]:
+    """Read a client's entries, oldest first: all of them, or the `last` so many."""
+    sql = _SELECT + "client_id = ? AND params <> '' ORDER BY created_at DESC, id"
+    rows = tx.all(sql, client_id) if last is None else tx.all(sql + " LIMIT ?", client_id, last)
+    return [*map(Record._make, reversed(rows))]
+
+
+def page(tx: Tx, after_id: str, size: int) -> list[Record]:
+    return [*map(Record._make, tx.all(_SELECT + "id > ? ORDER BY id LIMIT ?", after_id, size))]
+
+
+def statuses(tx: Tx, ids: Sequence[str]) -> dict[str, Status]:
+    found: dict[str, Status] = {}
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        some = ids[start : start + _IDS_AT_ONCE]
+        found.update(
+            tx.all(f"SELECT id, status FROM journal WHERE id IN ({','.join('?' * len(some))})", *some)
+        )
+    return found
+
+
 def add(tx: Tx, record: Record) -> bool:
     """Insert a new entry. Returns False if it exists, or if another holds its scope."""
-    return tx.run(_INSERT, *record, record.holds) == 1
+    return tx.run(_INSERT, *record, record.holds, digest(record.scope)) == 1
 
 
 def update(tx: Tx, record: Record) -> None:
     tx.run(_UPDATE, *record[2:], record.holds, record.id)
 
 
+def delete(tx: Tx, entry_id: str) -> None:
+    tx.run("DELETE FROM journal WHERE id = ?", entry_id)
+
+
 def end_run(tx: Tx, end: Record, holder: str) -> bool:
-    """Store how a run ended. False if someone has settled it or taken it over since."""
+    """Store how a run ended. False if someone has settled it, erased it or taken it over since."""
     changed = tx.run(
         "UPDATE journal SET status = ?, holder = ?, holds = ?, result = ?, error = ?, occasion = ?, "
-        "updated_at = ? WHERE id = ? AND attempts = ? AND holder = ?",
+        "updated_at = ? WHERE id = ? AND attempts = ? AND holder = ? AND params <> ''",
         *(end.status, end.holder, end.holds, end.result, end.error, end.occasion),
         *(end.updated_at, end.id, end.attempts, holder),
     )

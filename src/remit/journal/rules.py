@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 
 from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, JournalError, Status
 from remit.journal.records import Record, encode_result
-from remit.support.text import clean_text, describe_error
+from remit.support.text import clean_text, describe_error, digest
 
 ABANDONED = "abandoned"
 """The holder of a run whose thread outlived its journal. Nobody can tell when it ends."""
+_ERASED_RESULT = "(erased)"
+_ERASED_IN_DOUBT = "its details were erased before its outcome was known"
 
 
 @dataclass(slots=True)
@@ -41,6 +43,8 @@ class ActionRequest:
     """Whether a new entry may be made. If not, only an existing one is carried on."""
     withdrawn: bool = False
     """The action is no longer on offer: an earlier run is still reported, but none is started."""
+    postponed: bool = False
+    """The caller cannot run the action just now. An entry that is approved, or waits, stays so."""
 
 
 class Snapshot(NamedTuple):
@@ -71,6 +75,8 @@ def decide(request: ActionRequest, seen: Snapshot) -> Decision:
     if own is None:
         if not request.may_begin:
             return Decision.REFUSE
+    elif request.postponed and own.status in ("approved", "waiting"):
+        return Decision.REPORT
     elif own.in_doubt:
         if live:
             return Decision.WAIT if own.status == "running" else Decision.REPORT
@@ -231,6 +237,34 @@ def resolved(
         return done(record, result, now)._replace(closed_by=by)
     verdict = ActionFailed("A person checked: it did not happen, and may be tried again.")
     return ended_by(record, verdict, now)._replace(closed_by=by, occasion=None)
+
+
+def erased(record: Record) -> Record | None:
+    """What is left of an entry: hashes, if its action has run or may have, and otherwise nothing.
+
+    Nobody can ask again after work that is elsewhere, so that becomes `unknown`.
+    """
+    if record.status in ("needs_approval", "approved", "denied", "failed"):
+        return None
+    if not record.erased:
+        # Without a key, several of a client's may be elsewhere at once, and none holds the others up.
+        scope = record.id if record.is_elsewhere and record.key is None else digest(record.scope)
+        client_id, key = (scope, None) if record.key is None else (None, scope)
+        record = record._replace(client_id=client_id, key=key, params="", occasion=None, summary=None)
+    if record.status == "done":
+        return record._replace(result=encode_result(_ERASED_RESULT), error=None)
+    status = "unknown" if record.is_elsewhere else record.status
+    return record._replace(status=status, result=None, error=_ERASED_IN_DOUBT)
+
+
+def erased_end(stored: Record, end: Record) -> Record:
+    """An erased entry, once the run that was still going at the erasure has ended."""
+    return stored._replace(status=end.status, holder=end.holder, updated_at=end.updated_at)
+
+
+def is_old(record: Record, before: float) -> bool:
+    """Whether retention may erase an entry. It never touches one that is open."""
+    return record.status in ("done", "failed", "denied") and record.updated_at < before and not record.erased
 
 
 def _wrong_status(record: Record, verb: str) -> JournalError:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
-from remit.journal import records, rules
+from remit.journal import erasure, records, rules
 from remit.journal.records import Record
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.support.calls import TimedOut, call
@@ -20,6 +20,7 @@ _GRACE_S = 5.0
 
 T = TypeVar("T")
 IsLive = Callable[[Tx, Record | None], bool]
+Join = Callable[[Tx], None]
 
 
 class RunEnd(NamedTuple):
@@ -97,8 +98,12 @@ class Runs:
         function: Callable[..., Any],
         arguments: tuple[Any, ...],
         timeout_s: float | None,
+        on_done: Join | None = None,
     ) -> RunEnd | None:
-        """Claim an entry, call its function, and store how that ended. None if the claim is refused."""
+        """Claim an entry, call its function, and store how that ended. None if the claim is refused.
+
+        `on_done` joins the write of a result that comes in time.
+        """
         assert not self.is_busy(record.id)
         self._live[record.id] = run = rules.started(record, self.leases.holder, time.time())
         try:
@@ -121,35 +126,48 @@ class Runs:
             if isinstance(error, Exception):
                 return RunEnd(end, error=error)
             raise
-        await self._finish(end := rules.done(run, value, time.time()))
+        await self._finish(end := rules.done(run, value, time.time()), on_done=on_done)
         return RunEnd(end, value)
 
-    async def _finish(self, end: Record, thread: Future[Any] | None = None) -> None:
+    async def _finish(
+        self, end: Record, thread: Future[Any] | None = None, on_done: Join | None = None
+    ) -> None:
         try:
-            await self._store(end)
+            await self._store(end, on_done)
         except BaseException:
-            self._finish_later(end, thread)
+            self._finish_later(end, thread, on_done)
             raise
         if thread:
             self._finish_later(end, thread)
         else:
             self._live.pop(end.id, None)
 
-    async def _store(self, end: Record) -> None:
+    async def _store(self, end: Record, on_done: Join | None = None) -> None:
         def overruled(tx: Tx) -> Record | None:
-            return None if records.end_run(tx, end, self.leases.holder) else records.get(tx, end.id)
+            if records.end_run(tx, end, self.leases.holder):
+                return on_done(tx) if on_done else None
+            other = records.get(tx, end.id)
+            if (
+                other
+                and other.erased
+                and (other.attempts, other.holder) == (end.attempts, self.leases.holder)
+            ):
+                return erasure.erase(tx, rules.erased_end(other, end))
+            return other
 
         other = await self.db.write(overruled)
         if other and end.status == "done" and (other.status, other.attempts) != ("done", end.attempts):
             log.error("%s %s took effect after it had been given up", end.action, end.id)
 
-    def _finish_later(self, end: Record, thread: Future[Any] | None = None) -> None:
+    def _finish_later(
+        self, end: Record, thread: Future[Any] | None = None, on_done: Join | None = None
+    ) -> None:
         self._live[end.id] = end
-        task = asyncio.create_task(self._record_end(end, thread))
+        task = asyncio.create_task(self._record_end(end, thread, on_done))
         self._finishing.add(task)
         task.add_done_callback(self._finishing.remove)
 
-    async def _record_end(self, end: Record, thread: Future[Any] | None) -> None:
+    async def _record_end(self, end: Record, thread: Future[Any] | None, on_done: Join | None) -> None:
         """Store the end of a run whose caller has gone: wait for its thread, and retry the write."""
         if thread:
             waiter = asyncio.wrap_future(thread)
@@ -163,7 +181,7 @@ class Runs:
             self._live[end.id] = end
         while True:
             try:
-                await self._store(end)
+                await self._store(end, on_done)
                 del self._live[end.id]
                 return
             except StorageError as failure:

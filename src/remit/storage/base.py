@@ -64,6 +64,9 @@ class Database(ABC):
     async def close(self) -> None:
         """Finish the writes under way and let go of the connections."""
 
+    async def scrub(self) -> None:  # noqa: B027
+        """Remove what has been deleted from the database's files too, where a client can do that."""
+
     async def migrate(self, *schemas: Schema) -> None:
         """Bring these components' tables up to date, all or nothing."""
 

@@ -10,7 +10,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -131,6 +131,24 @@ class SqliteDatabase(Database):
             thread.shutdown()
             reader.close()
             writer.close()
+
+    async def scrub(self) -> None:
+        """Write the file anew and empty its log. It takes time by the file's size, and writers wait."""
+
+        def rewrite() -> None:
+            with closing(_connect(self._path, 0)) as connection:
+                connection.insist("VACUUM")  # `secure_delete` would miss what was deleted without it.
+                deadline = time.monotonic() + _LOCK_TIMEOUT_S
+                while connection.all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                    if time.monotonic() > deadline:
+                        raise sqlite3.OperationalError("a reader keeps deleted rows in its log")
+                    time.sleep(0.002)
+
+        try:
+            self._connections()
+            await asyncio.to_thread(rewrite)
+        except (sqlite3.OperationalError, OSError) as error:
+            raise self._unavailable(error) from error
 
     def _connections(self) -> tuple[_Connection, _Connection, ThreadPoolExecutor]:
         if self._open is None:
