@@ -4,12 +4,20 @@ import asyncio
 import contextvars
 import inspect
 import math
+import signal
+import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, datetime
 from decimal import Decimal
+from http import HTTPStatus
+from uuid import UUID
 
 import pytest
+from pydantic import BaseModel, Field
 
 from remit.journal import ActionFailed, ApprovalNeeded, Happened, Journal, OutcomeUnknown
 from remit.protocol import ConfigError
@@ -46,7 +54,7 @@ async def test_a_key_runs_once_and_a_repeat_gets_the_stored_result(once):
     paid = []
     pay = once(lambda order, amount=Decimal(5): paid.append(order) or {"paid": amount})
     assert await pay(7) == {"paid": Decimal(5)}
-    assert await pay(amount=Decimal("5.00"), order=7) == {"paid": "5"}
+    assert await pay(amount=Decimal("5.00"), order=7) == {"paid": Decimal(5)}
     with pytest.raises(ActionFailed) as caught:
         await pay(7, Decimal(6))
     await pay(8)
@@ -205,3 +213,97 @@ def test_mistakes_are_named_before_anything_runs(tmp_path):
                 mistake()
     with pytest.raises(StorageError):
         Journal(tmp_path).once(key=lambda order: order)(pay)("A")
+
+
+def test_two_functions_of_one_name_are_refused_when_they_are_decorated(tmp_path):
+    class Account:
+        def refund(self, order):
+            return type(self).__name__
+
+    class Card(Account):
+        pass
+
+    class Points(Account):
+        pass
+
+    def refund(order):
+        return "plain"
+
+    by_order = {"key": lambda order: order}
+    with Journal(tmp_path / "j.db") as journal, Journal(str(tmp_path / "j.db")) as other:
+        assert journal.once(**by_order)(Card().refund)("A") == "Card"
+        for function in (Points().refund, refund):
+            for each in (journal, other):
+                with pytest.raises(ConfigError, match=r"Card\.refund would both be 'refund'"):
+                    each.once(**by_order)(function)
+        assert journal.once(**by_order, name="refund_points")(Points().refund)("A") == "Points"
+        assert journal.once(**by_order)(Card().refund)("A") == "Card"
+        journal.once(**by_order)(lambda order: 1)
+        with pytest.raises(ConfigError, match="lambda"):
+            journal.once(**by_order)(lambda order: 2)
+
+
+class Slip(BaseModel):
+    total: Decimal = Field(alias="Total")
+
+
+@dataclass
+class Parcel:
+    sent: date
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        Decimal("1.50"),
+        Slip(Total=Decimal(3)),
+        Parcel(date(2027, 1, 2)),
+        HTTPStatus.OK,
+        ("line\nbreak", [Slip(Total=Decimal(1))], {UUID(int=7)}),
+        {1: Decimal(2), "when": datetime(2027, 1, 2), "plain": [1, None]},
+    ],
+    ids=lambda result: type(result).__name__,
+)
+def test_a_repeat_returns_the_same_types_after_a_restart(tmp_path, result):
+    for function in (lambda: result, lambda: None):
+        with Journal(tmp_path / "j.db") as journal:
+            assert repr(journal.once(key=lambda: "A", name="pay")(function)()) == repr(result)
+
+
+def test_a_result_that_a_person_gave_is_read_by_the_return_annotation(journal):
+    @journal.once(key=lambda order: order)
+    def pay(order) -> Slip:
+        raise OSError("reset")
+
+    for order, typed, returned in [("A", {"Total": "2"}, Slip(Total=Decimal(2))), ("B", "paid", "paid")]:
+        with pytest.raises(OutcomeUnknown):
+            pay(order)
+        (entry,) = journal.blocking.pending()
+        assert journal.blocking.resolve(entry.id, happened=True, result=typed).result == typed
+        assert pay(order) == returned
+
+
+def test_a_sync_function_and_its_callbacks_run_on_the_callers_thread(journal):
+    with closing(sqlite3.connect(":memory:")) as db:
+
+        def one():
+            return db.execute("SELECT 1").fetchone()[0]
+
+        assert journal.once(key=one, needs_approval=lambda: not one())(one)() == 1
+
+
+def test_ctrl_c_inside_a_sync_function_leaves_its_outcome_unknown(journal):
+    pay = journal.once(key=lambda: "A", name="pay")(lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        pay()
+    assert [entry.status for entry in journal.blocking.pending()] == ["unknown"]
+
+
+async def test_the_blocking_decisions_work_inside_an_event_loop(journal):
+    pay = journal.once(key=lambda order: order, name="pay", needs_approval=True)(lambda order: "paid")
+    first, second = pay.request_approval("A"), pay.request_approval("B")
+    assert journal.blocking.pending() == [first, second]
+    assert journal.blocking.approve(first.id, by="ann").approved_by == "ann"
+    assert journal.blocking.deny(second.id).status == "denied"
+    assert pay.request_approval("A").status == "approved"
+    assert (pay("A"), journal.blocking.entry(first.id).status) == ("paid", "done")

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from remit.journal.entries import Entry, Status
+from remit.journal.results import as_json
 from remit.protocol import ConfigError
 from remit.storage import Schema, Tx
 from remit.support.text import digest
@@ -45,7 +46,7 @@ SCHEMA = Schema(
 
 
 class Record(NamedTuple):
-    """An entry as it is stored. `params` and `result` are JSON.
+    """An entry as it is stored. `params` is JSON, and `result` is as results.py writes it.
 
     An erased one has no `params`. Its `key`, or without one its `client_id`, is the hash of its scope.
     """
@@ -100,9 +101,7 @@ class Record(NamedTuple):
         shown = {name: getattr(self, name) for name in Entry.__dataclass_fields__}
         if self.erased:
             shown |= {"client_id": None, "key": None}
-        return Entry(
-            **shown | {"params": json.loads(self.params or "{}"), "result": json.loads(self.result or "null")}
-        )
+        return Entry(**shown | {"params": json.loads(self.params or "{}"), "result": as_json(self.result)})
 
 
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "
@@ -210,14 +209,6 @@ def _plain(value: object) -> Any:
 
 canonical_params = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_plain).encode
 """Parameters as JSON in which equal values read the same: 1.50 as 1.5, and keys in any order."""
-
-
-def encode_result(value: object) -> str:
-    """Write a result as JSON. It never raises, since the effect has happened and must be recorded."""
-    try:
-        return json.dumps(value if isinstance(value, str) else to_jsonable_python(value, fallback=str))
-    except Exception:
-        return json.dumps(f"<{type(value).__name__}>")
 
 
 def check_name(value: object, what: str) -> str:

@@ -16,7 +16,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, JournalError, Status
-from remit.journal.records import Record, encode_result
+from remit.journal.records import Record
+from remit.journal.results import encode_result
 from remit.support.text import clean_text, describe_error, digest
 
 ABANDONED = "abandoned"

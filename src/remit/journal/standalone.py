@@ -3,16 +3,18 @@
 import asyncio
 import functools
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Self, TypeVar, cast
 
+from remit.journal.blocking import BlockingOversight
 from remit.journal.embedded import EmbeddedJournal
+from remit.journal.names import names_in
 from remit.journal.oversight import Oversight
-from remit.journal.wrapped import Wrapped, unwrap
+from remit.journal.wrapped import Wrapped, on_loop, on_thread
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
 from remit.support.calls import run_on_loop
+from remit.support.loops import BlockedCaller, LoopThread
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,8 +29,13 @@ class Journal(Oversight):
 
     def __init__(self, store: Store) -> None:
         self._journal = EmbeddedJournal(open_database(store))
-        self._guard = threading.Lock()
-        self._home: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._names = names_in(store)
+        self._home = LoopThread("remit-journal", self._journal.open, self._shut_down)
+
+    @property
+    def blocking(self) -> BlockingOversight:
+        """`pending`, `entry`, `approve`, `deny`, `resolve` and `prune`, for code that does not await."""
+        return BlockingOversight(self, self._open)
 
     def once(
         self,
@@ -51,32 +58,35 @@ class Journal(Oversight):
             wrapped = Wrapped(
                 function, name, key, ignore, needs_approval, reconcile, idempotent_for_s, timeout_s
             )
+            self._names.take(wrapped.name, function, is_chosen=bool(name))
+
+            async def awaited(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+                place = on_loop(asyncio.get_running_loop())
+                return _raising(await self._with_journal(lambda journal: step(journal, args, kwargs, place)))
+
+            def waited_for(step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+                caller = BlockedCaller()
+                place = on_thread(caller if timeout_s is None else None)
+                return _raising(caller.wait(self._open(), lambda: step(self._journal, args, kwargs, place)))
 
             async def async_tool(*args: Any, **kwargs: Any) -> Any:
-                loop = asyncio.get_running_loop()
-                return unwrap(
-                    await self._with_journal(lambda journal: wrapped.run(journal, args, kwargs, loop))
-                )
+                return await awaited(wrapped.run, *args, **kwargs)
 
             def sync_tool(*args: Any, **kwargs: Any) -> Any:
-                home = self._open()
-                call = asyncio.run_coroutine_threadsafe(wrapped.run(self._journal, args, kwargs, None), home)
-                return unwrap(call.result())
+                return waited_for(wrapped.run, *args, **kwargs)
 
             is_async = inspect.iscoroutinefunction(function)
             tool: Any = functools.wraps(function)(async_tool if is_async else sync_tool)
             # Frameworks build a tool's schema from these, and a model must not choose the idempotency key.
             tool.__signature__ = wrapped.signature
             tool.__annotations__ = {n: a for n, a in tool.__annotations__.items() if n != "idempotency_key"}
+            tool.request_approval = functools.partial(awaited if is_async else waited_for, wrapped.ask)
             return cast(F, tool)
 
         return decorate
 
     def close(self) -> None:
-        with self._guard:
-            if self._home:
-                home, self._home = self._home, None
-                self._stop_loop(*home)
+        self._home.stop()
 
     def __enter__(self) -> Self:
         self._open()
@@ -92,33 +102,16 @@ class Journal(Oversight):
         await asyncio.to_thread(self.close)
 
     async def _with_journal(self, work: Callable[[EmbeddedJournal], Awaitable[T]]) -> T:
-        home = self._home
-        loop = home[0] if home and home[1].is_alive() else await asyncio.to_thread(self._open)
-        return await run_on_loop(loop, lambda: work(self._journal))
+        self._refuse_fork()
+        return await run_on_loop(await self._home.started(), lambda: work(self._journal))
 
     def _open(self) -> asyncio.AbstractEventLoop:
-        with self._guard:
-            if self._home is None:
-                loop = asyncio.new_event_loop()
-                thread = threading.Thread(target=loop.run_forever, name="remit-journal", daemon=True)
-                thread.start()
-                try:
-                    asyncio.run_coroutine_threadsafe(self._journal.open(), loop).result()
-                except BaseException:
-                    self._stop_loop(loop, thread)
-                    raise
-                self._home = loop, thread
-            if not self._home[1].is_alive():
-                raise ConfigError("this journal was opened before a fork; make one in each process")
-            return self._home[0]
+        self._refuse_fork()
+        return self._home.start()
 
-    def _stop_loop(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
-        try:
-            asyncio.run_coroutine_threadsafe(self._shut_down(), loop).result()
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()
+    def _refuse_fork(self) -> None:
+        if self._home.is_forked:
+            raise ConfigError("this journal was opened before a fork; make one in each process")
 
     async def _shut_down(self) -> None:
         await self._journal.close()
@@ -127,3 +120,10 @@ class Journal(Oversight):
                 call.cancel()
             await asyncio.wait(calls, timeout=1)
             await self._journal.close()  # Recording their end has opened the database again.
+
+
+def _raising(outcome: tuple[Any, BaseException | None]) -> Any:
+    value, error = outcome
+    if error is not None:
+        raise error
+    return value

@@ -2,19 +2,38 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, cast
+from functools import cached_property, partial
+from typing import Any, cast, get_type_hints
 
+from remit.journal import records
 from remit.journal.embedded import EmbeddedJournal
-from remit.journal.entries import ActionFailed, ActionUnderWay, ActionWaiting, ApprovalNeeded, OutcomeUnknown
+from remit.journal.entries import (
+    ActionFailed,
+    ActionUnderWay,
+    ActionWaiting,
+    ApprovalNeeded,
+    Entry,
+    OutcomeUnknown,
+)
 from remit.journal.handling import ActionReport, Effect
 from remit.journal.records import canonical_params, check_key, check_name, entry_id
+from remit.journal.results import as_returned
 from remit.journal.rules import ActionRequest
+from remit.journal.signals import signal_of
 from remit.protocol import ConfigError
 from remit.support.calls import call, run_on_loop
+from remit.support.loops import BlockedCaller
+from remit.support.text import describe_error
 
 _KEY = "idempotency_key"
+
+Place = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""Makes a callback run where its caller's connections live."""
+Outcome = tuple[Any, BaseException | None]
+"""What to return or raise. Raised on the journal's loop, SystemExit or KeyboardInterrupt would end it."""
 
 
 class Wrapped:
@@ -31,14 +50,14 @@ class Wrapped:
         idempotent_for_s: float | None,
         timeout_s: float | None,
     ) -> None:
-        self._name = check_name(name or getattr(function, "__name__", None), "name")
+        self.name = check_name(name or getattr(function, "__name__", None), "name")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError(f"{self._name} is a generator, whose work would happen outside the journal")
+            raise ConfigError(f"{self.name} is a generator, whose work would happen outside the journal")
         whole = inspect.signature(function)
         self.signature = whole.replace(parameters=[p for p in whole.parameters.values() if p.name != _KEY])
         names = self.signature.parameters.keys()
         if strays := set(ignore) - names:
-            raise ConfigError(f"ignore: {self._name} has no argument {min(strays)!r}")
+            raise ConfigError(f"ignore: {self.name} has no argument {min(strays)!r}")
 
         def execute(values: dict[str, Any]) -> Any:
             bound = inspect.BoundArguments(whole, cast(Any, values))
@@ -46,6 +65,7 @@ class Wrapped:
 
         if callable(needs_approval):
             needs_approval = _by_name(needs_approval, {*names, _KEY}, "needs_approval")
+        self._function = function
         self._ignore = ignore
         self._key = _by_name(key, names, "key")
         self._effect = Effect(
@@ -56,28 +76,106 @@ class Wrapped:
             timeout_s=timeout_s,
         )
 
-    async def run(
-        self, journal: EmbeddedJournal, args: Any, kwargs: Any, caller: asyncio.AbstractEventLoop | None
-    ) -> ActionReport | BaseException:
-        """Perform one call, on the journal's loop. `caller` is the loop of an async caller."""
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        values, effect = dict(bound.arguments), self._effect
-        params = _canonical(self._name, {n: value for n, value in values.items() if n not in self._ignore})
-        asks = effect.needs_approval
+    async def run(self, journal: EmbeddedJournal, args: Any, kwargs: Any, place: Place) -> Outcome:
+        """Perform one call, on the journal's loop."""
+        return await _outcome(self._run(journal, args, kwargs, place))
+
+    async def ask(self, journal: EmbeddedJournal, args: Any, kwargs: Any, place: Place) -> Outcome:
+        """Ask for a call's approval if it needs one, and run nothing. It gives the call's entry, if any."""
+        return await _outcome(self._ask(journal, args, kwargs, place))
+
+    async def _run(self, journal: EmbeddedJournal, args: Any, kwargs: Any, place: Place) -> Any:
+        request, effect = await self._request(args, kwargs, place), self._effect
+        asks, signals = effect.needs_approval, list[BaseException]()
         effect = replace(
             effect,
-            execute=_on(caller, effect.execute),
-            needs_approval=_on(caller, asks) if callable(asks) else asks,
-            reconcile=effect.reconcile and _on(caller, effect.reconcile),
+            execute=self._heeding(signals, place(effect.execute)),
+            needs_approval=place(asks) if callable(asks) else asks,
+            reconcile=effect.reconcile and place(effect.reconcile),
         )
+        report = await journal.perform(request, effect)
+        if signals and report.status != "done":
+            raise signals[-1]
+        if report.status != "done":
+            raise _error(report)
+        if report.value is not None:
+            return report.value
+        record = await journal.db.read(lambda tx: records.get(tx, request.id))
+        return as_returned(record.result if record else None, self._returns)
+
+    async def _ask(self, journal: EmbeddedJournal, args: Any, kwargs: Any, place: Place) -> Entry | None:
+        if (verdict := self._effect.needs_approval) is False:
+            return None
+        request = await self._request(args, kwargs, place)
+        entry = await journal.db.read(lambda tx: journal.find(tx, request.id))
+        if entry and entry.status != "failed":
+            return entry
+        if callable(verdict):
+            verdict = await call(place(verdict), request.arguments(None), self._effect.timeout_s)
+        if not (verdict or isinstance(verdict, str)):
+            return None
+        only_asks = Effect(execute=_not_yet, needs_approval=lambda _: verdict, timeout_s=None)
+        return (await journal.perform(request, only_asks)).entry
+
+    async def _request(self, args: Any, kwargs: Any, place: Place) -> ActionRequest:
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        values = dict(bound.arguments)
+        params = _canonical(self.name, {n: value for n, value in values.items() if n not in self._ignore})
+        key = check_key(await call(place(self._key), (values,), None))
+        values[_KEY] = id = entry_id(self.name, None, key, "", params)
+        return ActionRequest(id, self.name, params, lambda _: (values,), key=key)
+
+    def _heeding(self, signals: list[BaseException], execute: Callable[..., Any]) -> Callable[..., Any]:
+        """Keep a framework's signal for the caller, and tell the journal what it says of the effect."""
+
+        @contextmanager
+        def heeded() -> Iterator[None]:
+            try:
+                yield
+            except Exception as error:
+                if signal := signal_of(error):
+                    signals.append(error)
+                if signal == "refusal":
+                    raise ActionFailed(describe_error(error)) from error
+                if signal != "pause":
+                    raise
+                # Waiting keeps an approval, and failing leaves the key free for other parameters.
+                kind = ActionFailed if self._effect.needs_approval is False else ActionWaiting
+                raise kind("Its framework has paused it.") from error
+
+        async def finish(value: Any) -> Any:
+            with heeded():
+                return await value
+
+        def start(values: dict[str, Any]) -> Any:
+            with heeded():
+                value = execute(values)
+            return finish(value) if inspect.isawaitable(value) else value
+
+        async def start_here(values: dict[str, Any]) -> Any:
+            return await finish(execute(values))
+
+        return start_here if inspect.iscoroutinefunction(execute) else start
+
+    @cached_property
+    def _returns(self) -> Any:
         try:
-            key = check_key(await call(_on(caller, self._key), (values,), None))
-            values[_KEY] = id = entry_id(self._name, None, key, "", params)
-            request = ActionRequest(id, self._name, params, lambda _: (values,), key=key)
-            return await journal.perform(request, effect)
-        except (SystemExit, KeyboardInterrupt) as error:  # Raised here, these would end the journal's loop.
-            return error
+            return get_type_hints(self._function, include_extras=True).get("return", Any)
+        except (NameError, TypeError):  # It names something that exists only for type checkers.
+            return Any
+
+
+async def _outcome(step: Awaitable[Any]) -> Outcome:
+    try:
+        return await step, None
+    except (SystemExit, KeyboardInterrupt) as error:
+        return None, error
+
+
+async def _not_yet(_: object) -> None:
+    """Reached only if a person approved the entry between two looks at it. Its next call runs it."""
+    raise ActionWaiting("It is approved, and runs when it is called again.")
 
 
 def _by_name(callback: Callable[..., Any], names: Collection[str], what: str) -> Callable[..., Any]:
@@ -90,16 +188,19 @@ def _by_name(callback: Callable[..., Any], names: Collection[str], what: str) ->
     return lambda values: callback(**{p.name: values[p.name] for p in parameters if p.name in names})
 
 
-def _on(loop: asyncio.AbstractEventLoop | None, callback: Callable[..., Any]) -> Callable[..., Any]:
-    """Have whatever a callback awaits run on its caller's loop, where its connections live."""
-    if loop is None:
-        return callback
+def on_loop(loop: asyncio.AbstractEventLoop) -> Place:
+    """For an async caller: whatever a callback awaits runs on its loop."""
 
-    def moved(values: dict[str, Any]) -> Any:
+    def moved(callback: Callable[..., Any], values: dict[str, Any]) -> Any:
         value = callback(values)
         return run_on_loop(loop, lambda: value) if inspect.isawaitable(value) else value
 
-    return moved
+    return lambda callback: partial(moved, callback)
+
+
+def on_thread(caller: BlockedCaller | None) -> Place:
+    """For a sync caller: its own thread, or with None a new one, which a timeout can leave behind."""
+    return lambda callback: partial(caller.ask, callback) if caller else callback
 
 
 def _canonical(action: str, params: dict[str, Any]) -> str:
@@ -111,24 +212,24 @@ def _canonical(action: str, params: dict[str, Any]) -> str:
         ) from None
 
 
-def unwrap(report: ActionReport | BaseException) -> Any:
-    """What the decorated function returns or raises."""
-    if isinstance(report, BaseException):
-        raise report
+def _error(report: ActionReport) -> Exception:
+    """What the decorated function raises for a request that is not done."""
     entry = report.held_by or report.entry
     if report.status == "failed" and report.error:
-        raise report.error
+        return report.error
     assert entry
-    if report.status == "done":
-        return entry.result if report.value is None else report.value
+    if report.status == "denied":
+        return ActionFailed(f"{entry.action} was denied: {entry.error or 'no reason given'}", code="denied")
+    if report.status == "failed":
+        return ActionFailed(entry.error or "the action failed")
+    error: Exception
     if entry.status in ("waiting", "under_way"):
         kind = ActionWaiting if entry.status == "waiting" else ActionUnderWay
-        raise kind(entry.error or entry.status, entry) from report.error
-    if report.status == "needs_approval":
-        raise ApprovalNeeded(f"{entry.action} waits for approval as {entry.id}", entry)
-    if report.status == "denied":
-        raise ActionFailed(f"{entry.action} was denied: {entry.error or 'no reason given'}", code="denied")
-    if report.status == "failed":
-        raise ActionFailed(entry.error or "the action failed")
-    message = f"{entry.action} may have taken effect ({entry.error}); it is held until {entry.id} is resolved"
-    raise OutcomeUnknown(message, entry) from report.error
+        error = kind(entry.error or entry.status, entry)
+    elif report.status == "needs_approval":
+        error = ApprovalNeeded(f"{entry.action} waits for approval as {entry.id}", entry)
+    else:
+        why = f"{entry.action} may have taken effect ({entry.error}); it is held until {entry.id} is resolved"
+        error = OutcomeUnknown(why, entry)
+    error.__cause__ = report.error
+    return error
