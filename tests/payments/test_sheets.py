@@ -227,6 +227,12 @@ def test_a_row_holds_an_exact_amount_as_plain_text():
             Row(**{"to": "bob", "amount": "1", "token": "ETH"} | wrong)
 
 
+def test_an_id_that_is_a_number_stays_the_same_when_a_spreadsheet_rewrites_it():
+    ids = ["007", "7", "7.0", "70", "inv-007", None]
+    stable = [Row(to="bob", amount=1, token="ETH", id=each).stable_id for each in ids]
+    assert stable == ["7", "7", "7", "70", "inv-007", None]
+
+
 def test_results_run_no_formula():
     result = {"line": 2, "to": "bob", "memo": "=1+1", "status": "failed", "detail": "@x\n-y", "id": None}
     [read] = csv.DictReader(io.StringIO(write_results([result])))

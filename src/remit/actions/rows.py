@@ -59,6 +59,14 @@ class Row(BaseModel):
     line: Annotated[StrictInt, Field(ge=1, lt=2**31)] | None = None
     """Where the row begins in its file."""
 
+    @property
+    def stable_id(self) -> str | None:
+        """The id to know the row by. Saving a file again can turn 007 into 7 or 7.0, so those are one."""
+        try:
+            return plain_amount(self.id)
+        except ProtocolError:
+            return self.id
+
 
 class BadRows(RemitError, ValueError):
     """A batch cannot be paid as written. `problems` has every cause, in the order of the lines."""

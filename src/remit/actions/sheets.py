@@ -125,8 +125,8 @@ def _bad_shape(header: Header, cells: list[str], is_ragged: bool) -> str | None:
         )
     if tidy("".join(cells[len(header.names) :])):
         return f"the row has more cells than the header; put quotes around a cell with {header.separator!r}"
-    inner_lines = (line for cell in cells for line in cell.split("\n")[1:])
-    if any(_looks_like_payment(header, line.split(header.separator)) for line in inner_lines):
+    inner_lines = (line for cell in cells for line in cell.split("\n")[1:] if header.separator in line)
+    if any(_looks_like_payment(header, line.split(header.separator)) for line in islice(inner_lines, 50)):
         return "a quoted cell runs on over what looks like another payment; check its quotes"
     return None
 
