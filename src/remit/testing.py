@@ -13,7 +13,7 @@ __all__ = ["remit_devnet"]
 
 @pytest.fixture
 def remit_devnet(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Playground"]:
-    """A fresh hub, both devnet chains, the ready-made agents and a funded wallet."""
+    """A fresh hub, the devnet chains, the ready-made agents and a funded wallet."""
     from remit.devnet import Playground
 
     with Playground(tmp_path_factory.mktemp("remit")) as playground:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from remit.actions.desk import Desk
     from remit.actions.errand import Confirm
     from remit.actions.runs import Run
-    from remit.actions.typed import ask_intent, pay_intent, send_intent, swap_intent
+    from remit.actions.typed import ask_intent, bridge_intent, pay_intent, send_intent, swap_intent
     from remit.wallet.payments import Bid, Step
 
 _HOMES = {
@@ -21,7 +21,7 @@ _HOMES = {
     "actions.desk": ("Desk",),
     "actions.errand": ("Confirm",),
     "actions.runs": ("Run",),
-    "actions.typed": ("ask_intent", "pay_intent", "send_intent", "swap_intent"),
+    "actions.typed": ("ask_intent", "bridge_intent", "pay_intent", "send_intent", "swap_intent"),
     "wallet.payments": ("Bid", "Step"),
 }
 
@@ -34,6 +34,7 @@ __all__ = [
     "Step",
     "add_wallet_actions",
     "ask_intent",
+    "bridge_intent",
     "holdings",
     "pay_intent",
     "send_intent",

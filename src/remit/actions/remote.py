@@ -43,7 +43,9 @@ class RemoteWallet(Directory):
         ]
         self.contacts = Contacts(told["contacts"], self.chains)
         self.default_chain = told["defaultChain"]
-        self.policy = Policy(max_slippage=Decimal(told["maxSlippage"]))
+        self.policy = Policy(
+            max_slippage=Decimal(told["maxSlippage"]), max_bridge_fee=told.get("maxBridgeFee")
+        )
         self.wait_s: float = told["waitS"]
 
 

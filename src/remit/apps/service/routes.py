@@ -17,6 +17,7 @@ from remit.actions.requests import REQUESTS, SWAP, RequestType
 from remit.actions.runs import OnUpdate
 from remit.apps.service.server import Caller
 from remit.apps.service.work import BackgroundRuns
+from remit.chains.evm.bridges import destinations
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
 from remit.wallet.notices import outbox
@@ -117,7 +118,7 @@ async def wallet(caller: Who) -> dict[str, Any]:
     freeze, grants = await own.control.frozen(), await own.control.grants(name) if name else []
     chains = [
         chain.model_dump(mode="json", include={"name", "id", "native", "tokens"})
-        | {"address": own.account(chain.name).address}
+        | {"address": own.account(chain.name).address, "bridgesTo": destinations(chain, own.chains)}
         for chain in own.chains
     ]
     return {
@@ -126,6 +127,7 @@ async def wallet(caller: Who) -> dict[str, Any]:
         "frozen": freeze and freeze.to_dict(),
         "defaultChain": own.default_chain,
         "maxSlippage": f"{own.policy.max_slippage:f}",
+        "maxBridgeFee": None if (most := own.policy.max_bridge_fee) is None else f"{most:f}",
         "waitS": max((chain.usual_wait_s for chain in own.chains), default=0),
         "chains": chains,
         "contacts": {

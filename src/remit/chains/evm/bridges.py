@@ -1,5 +1,6 @@
 """Which bridges join two chains for a token, by the owner's settings alone. Pure."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from remit.chains.config import Chain, Token
@@ -35,6 +36,12 @@ def routes(source: Chain, destination: Chain, token: str, bridge: str | None = N
         if deposited and is_dex(name, bridge) and (there := destination.bridges.get(name))
         if here.carries(deposited) and there.carries(deposited)
     ]
+
+
+def destinations(source: Chain, chains: Sequence[Chain]) -> list[str]:
+    """The names of the chains to which some token of this one can be bridged."""
+    others = (each for each in chains if each.id != source.id)
+    return [each.name for each in others if any(routes(source, each, t.address) for t in source.tokens)]
 
 
 def at_par(units: int, sent: Token, arriving: Token) -> int:

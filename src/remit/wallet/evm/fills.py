@@ -168,7 +168,9 @@ class _Destination:
             self._looking = asyncio.create_task(self._look(pools))
         patience_s = _PATIENCE_WITH_THE_SLOW_S if self._is_slow else _PATIENCE_S
         _, late = await asyncio.wait([self._looking], timeout=patience_s)
-        self._is_slow = bool(late)
+        if is_late := bool(late):
+            self.problem = self.problem or f"the node of {self.chain.name} is slow to answer"
+        self._is_slow = is_late
 
     async def _look(self, pools: dict[str, str]) -> None:
         try:

@@ -77,7 +77,9 @@ class Signing:
         if ending(receipt, slots) and is_due(receipt):
             revoked = await self._revoke(receipt, slots, others, self._chain.most_costs)
             return with_plan(revoked, network_fee=max(receipt.plan.network_fee, _most_fee(slots_of(revoked))))
-        raise RemitError("no transaction of this payment is waiting for a block", code="nothing_to_speed_up")
+        why = "its funds have left, and " if receipt.deposit else ""
+        why += "no transaction of this payment is waiting for a block"
+        raise RemitError(why, code="nothing_to_speed_up")
 
     async def _sign_next(self, receipt: Receipt, slots: list[Slot], others: Neighbours) -> Receipt:
         """Check the call afresh, then sign its approvals, or the action itself if it needs none."""

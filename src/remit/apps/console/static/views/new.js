@@ -1,4 +1,4 @@
-// The form on which a swap, a transfer, a paid request or a question is started.
+// The form on which a swap, a transfer, a bridge, a paid request or a question is started.
 
 import { post, withoutBlanks } from "../api.js";
 import { Field, Form, options, useForm } from "../parts/fields.js";
@@ -11,6 +11,7 @@ import { useWallet } from "../wallet.js";
 const KINDS = {
   swap: { label: "Swap", fields: ["chain", "amount", "sell", "buy", "slippage", "memo"], View: SwapFields },
   send: { label: "Send", fields: ["chain", "amount", "token", "to", "memo"], View: SendFields },
+  bridge: { label: "Bridge", fields: ["chain", "amount", "token", "destination", "memo"], View: BridgeFields },
   pay: { label: "Pay", fields: ["url", "max", "token", "data", "memo"], View: PayFields, button: "Preview" },
   ask: { label: "Ask", fields: ["question"], View: AskFields, button: "Ask the agents" },
 };
@@ -21,7 +22,11 @@ export const isFromForm = (key) => sessionStorage.getItem("asked") === key;
 // Sending the same values again, after a lost reply, names the same request.
 let unanswered = {};
 
-async function start(kind, values) {
+// The form's `chain` and `to` mean something else in a bridge's request.
+const asBridge = ({ chain, destination, ...rest }) => ({ ...rest, from: chain, to: destination });
+
+async function start(kind, typed) {
+  const values = kind === "bridge" ? asBridge(typed) : typed;
   const text = JSON.stringify([kind, values]);
   if (unanswered.text !== text) unanswered = { text, key: `console-${crypto.randomUUID().slice(-12)}` };
   const run = await post(`requests/${kind}`, { ...values, key: unanswered.key, hold: true, wait: 0 });
@@ -39,7 +44,8 @@ function filledIn(typed, { chains, defaultChain }) {
   const sell = token("sell", symbols[0]);
   const buy = token("buy", symbols.find((symbol) => symbol !== sell) ?? "");
   const sent = typed.kind === "pay" ? typed.token || "USDC" : token("token", symbols[0]);
-  return { symbols, values: { ...typed, chain: chain.name, sell, buy, token: sent } };
+  const destination = chain.bridgesTo.includes(typed.destination) ? typed.destination : (chain.bridgesTo[0] ?? "");
+  return { symbols, values: { ...typed, chain: chain.name, sell, buy, token: sent, destination } };
 }
 
 export function NewView() {
@@ -54,6 +60,8 @@ export function NewView() {
   const isChainOpen = !fields.includes("chain");
   const isQuestion = kind === "ask";
   const asked = { chain: values.askChain, ...Object.fromEntries(fields.map((name) => [name, values[name]])) };
+  const canBridge = wallet.chains.some(({ bridgesTo }) => bridgesTo.length > 0);
+  const kinds = Object.entries(KINDS).filter(([name]) => canBridge || name !== "bridge");
   const tab = ([name, { label }]) => html`
     <label>
       <input class="unseen" type="radio" name="kind" checked=${name === kind} onChange=${() => form.set({ kind: name })} />
@@ -65,7 +73,7 @@ export function NewView() {
       <${Form} form=${form} fields=${fields} label="New request" button=${button}
         onSubmit=${() => start(kind, withoutBlanks(asked))}>
         <div class="pair">
-          <fieldset class="tabs"><legend class="unseen">What to do</legend>${Object.entries(KINDS).map(tab)}</fieldset>
+          <fieldset class="tabs"><legend class="unseen">What to do</legend>${kinds.map(tab)}</fieldset>
           <${Field} form=${form} name=${isChainOpen ? "askChain" : "chain"} label="Chain" as="select">
             ${isChainOpen && html`<option value="">As the ${isQuestion ? "question" : "seller"} says</option>`}
             ${options(wallet.chains.map(({ name }) => name))}
@@ -114,6 +122,17 @@ function SendFields({ form, symbols }) {
     </div>
     <${Field} form=${form} name="to" label="Recipient" class="mono" list="contacts" placeholder="A contact or an address" required />
     <datalist id="contacts">${options(names)}</datalist>`;
+}
+
+function BridgeFields({ form, symbols }) {
+  const { bridgesTo } = useWallet().chains.find(({ name }) => name === form.values.chain);
+  const hint = bridgesTo.length > 0 ? "It arrives at this wallet's own address." : "No bridge leaves this chain.";
+  return html`
+    <div class="pair">
+      <${AmountField} form=${form} symbol=${form.values.token} />
+      <${TokenField} form=${form} name="token" label="Token" symbols=${symbols} />
+    </div>
+    <${Field} form=${form} name="destination" label="Destination" as="select" hint=${hint} required>${options(bridgesTo)}<//>`;
 }
 
 function PayFields({ form }) {
