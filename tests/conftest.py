@@ -6,7 +6,11 @@ from hypothesis import settings
 from tests.support.servers import Postgres
 
 os.environ.update(
-    LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false"
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false",
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    PYDANTIC_AI_NO_BANNER="1",
 )
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from remit.actions import Desk
+    from remit.actions import BlockingDesk, Desk
     from remit.chat import ChatAgent, FunctionModel, Swarm, ToolCall, create_commit_action
     from remit.hub import Hub
     from remit.journal import ActionFailed, Journal
@@ -51,6 +51,7 @@ __all__ = [
     "ActionFailed",
     "Agent",
     "ApprovalRequired",
+    "BlockingDesk",
     "BridgeIntent",
     "ChatAgent",
     "Client",
@@ -94,7 +95,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "actions": ("Desk",),
+    "actions": ("BlockingDesk", "Desk"),
     "chat": ("ChatAgent", "FunctionModel", "Swarm", "ToolCall", "create_commit_action"),
     "hub": ("Hub",),
     "journal": ("ActionFailed", "Journal"),

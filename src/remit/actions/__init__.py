@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from remit.actions.balances import Holdings, holdings
+    from remit.actions.blocking import BlockingDesk
     from remit.actions.chat import add_wallet_actions
     from remit.actions.desk import Desk
     from remit.actions.errand import Confirm
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "actions.balances": ("Holdings", "holdings"),
+    "actions.blocking": ("BlockingDesk",),
     "actions.chat": ("add_wallet_actions",),
     "actions.desk": ("Desk",),
     "actions.errand": ("Confirm",),
@@ -27,6 +29,7 @@ _HOMES = {
 
 __all__ = [
     "Bid",
+    "BlockingDesk",
     "Confirm",
     "Desk",
     "Holdings",

@@ -1,29 +1,20 @@
 """Swap, send, pay, ask and balances as the tools of a chat agent."""
 
-import json
 import math
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-from pydantic import model_validator
-
-from remit.actions.arguments import Arguments, arguments_for, arguments_of
+from remit.actions.arguments import Arguments, arguments_for
 from remit.actions.errand import Confirm
-from remit.actions.requests import ASK, BRIDGE, MEMO, PAY, REQUESTS, RequestType
+from remit.actions.requests import ASK, BRIDGE, PAY, REQUESTS, RequestType
 from remit.actions.runs import OnUpdate
+from remit.actions.tools import ABOUT_BALANCES, balances_for_model, for_model, respelt, wait_for
 from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
-from remit.protocol import BridgeIntent, format_amount
-from remit.wallet.directory import Directory
-from remit.wallet.kinds import kind_of
 
 if TYPE_CHECKING:
     from remit.actions.remote import AnyDesk
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
-_MAX_BODY_CHARS = 8000
-_ALWAYS_WRITTEN = ("chain", "slippage", "min_out")
-"""The journal knows a call by its parameters, and has always stored these, even when they were empty."""
 
 
 def add_wallet_actions(
@@ -53,14 +44,12 @@ def add_wallet_actions(
                 key=f"chat:{ctx.idempotency_key}",
                 requester=f"chat ({ctx.client_id})",
                 confirm=confirm,
-                wait_s=0 if request is PAY else wait_s,
+                wait_s=wait_for(request, wait_s),
                 on_update=on_update,
                 reopen=False,  # Asking how it stands must not bring back what has ended.
             )
             if run.body is not None:
-                body = json.dumps(run.body[:_MAX_BODY_CHARS], ensure_ascii=False)
-                cut = ", cut short" if len(run.body) > _MAX_BODY_CHARS else ""
-                return f"{run.outcome} An outside seller answers{cut}: {body}"
+                return for_model(run)
             if run.status == "waiting":
                 raise ActionWaiting(run.outcome)
             if run.status in ("running", "approved", "pending"):
@@ -73,7 +62,7 @@ def add_wallet_actions(
             request.name,
             agent=agent,
             description=request.help,
-            params=_parameters(request, desk.wallet),
+            params=respelt(request, desk.wallet),
             execute_action=execute,
             success_message="Tell the user where it stands, as the tool reported it.",
             failure_message="Tell the user why it is not done, as the tool reported it.",
@@ -84,12 +73,10 @@ def add_wallet_actions(
     async def ask(given: Arguments, ctx: Context) -> str:
         requester = f"chat ({ctx.client_id})"
         run = await desk.request(ASK.name, given.model_dump(), requester=requester, on_update=on_update)
-        if run.answer is None:
-            return run.outcome
-        return f"An outside agent answers: {json.dumps(run.answer, ensure_ascii=False)}"
+        return for_model(run)
 
     async def balances(*_: object) -> str:
-        return json.dumps([each.to_dict() for each in await desk.holdings()])
+        return await balances_for_model(desk)
 
     policy = desk.wallet.policy
     is_offered = {
@@ -105,50 +92,6 @@ def add_wallet_actions(
     swarm.add_fetch_info(
         "balances",
         agent=agent,
-        description="What the wallet holds, and may still spend today.",
+        description=ABOUT_BALANCES,
         fetch_content=balances,
     )
-
-
-def _parameters(request: RequestType, wallet: Directory) -> type[Arguments]:
-    """Parameters in which one payment has one spelling: "50 usdc" and "50.0 USDC" are the same call."""
-
-    class Respelt(Arguments):
-        @model_validator(mode="after")
-        def _respell(self) -> Self:
-            given = self.model_dump()
-            intent = request.intent(wallet, given)
-            if request is PAY:
-                return self.model_copy(
-                    update={name: intent.data[name] for name in ("url", "max", "token", "method")}
-                )
-            kind = kind_of(intent)
-            assert kind and intent.user
-            account = wallet.account(intent.user.chain)
-            if isinstance(intent, BridgeIntent):
-                sent, to = (
-                    account.chain.token(intent.data.token),
-                    wallet.account(intent.data.destination_chain),
-                )
-                ends = {"from": account.chain.name, "to": to.chain.name, "token": sent.symbol}
-                return self.model_copy(
-                    update=ends | {"amount": format_amount(intent.data.amount, sent.decimals)}
-                )
-            order = kind.order(intent, None, account.chain, account.address)
-            same = {
-                "chain": account.chain.name,
-                "amount": format_amount(order.amount, order.token_in.decimals),
-                "sell": order.token_in.symbol,
-                "token": order.token_in.symbol,
-                "buy": order.token_out.symbol,
-                "to": order.recipient.lower() if order.recipient.startswith("0x") else order.recipient,
-            }
-            return self.model_copy(update={name: text for name, text in same.items() if name in given})
-
-        def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-            """What the journal compares. Another memo does not make another payment."""
-            for name, text in super().__iter__():
-                if name != MEMO.name and (text is not None or name in _ALWAYS_WRITTEN):
-                    yield name, text
-
-    return arguments_of(request.name, request.fields, Respelt)

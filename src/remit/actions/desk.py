@@ -71,6 +71,8 @@ class Desk(Fetcher):
     wallet: Wallet
     grant: str | None = None
     """The grant that a desk acts by. The owner's has none."""
+    loop: asyncio.AbstractEventLoop | None = None
+    """The event loop that it is open on, within `async with`."""
 
     def __init__(self, client: Client, wallet: Wallet, *, store: Store = MEMORY) -> None:
         self.client = client
@@ -101,12 +103,14 @@ class Desk(Fetcher):
         except BaseException:
             await self.close()
             raise
+        self.loop = asyncio.get_running_loop()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def close(self) -> None:
+        self.loop = None
         await self.client.close()
         await self.wallet.close()
 

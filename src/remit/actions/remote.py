@@ -54,6 +54,7 @@ class RemoteDesk(Fetcher):
 
     wallet: RemoteWallet
     grant: str | None
+    loop: asyncio.AbstractEventLoop | None = None
 
     def __init__(self, url: str, token: str) -> None:
         self._service = ServiceLink(url, token)
@@ -66,12 +67,14 @@ class RemoteDesk(Fetcher):
         except BaseException:
             await self.close()
             raise
+        self.loop = asyncio.get_running_loop()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
     async def close(self) -> None:
+        self.loop = None
         await self._service.close()
 
     async def run(self, intent: Intent, *, memo: str | None = None, **options: Unpack[RunOptions]) -> Run:

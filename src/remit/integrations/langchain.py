@@ -1,0 +1,152 @@
+"""The wallet and the journal as tools of LangChain and LangGraph. It needs the `langchain` extra."""
+
+import inspect
+import threading
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Unpack
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, StructuredTool, tool
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import interrupt
+
+from remit.integrations import turns
+from remit.integrations.approvals import Decision, Person, Waiting, decider
+from remit.integrations.guard import Guard, Host, OnceOptions, hints_of
+from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
+from remit.journal import Journal
+from remit.protocol import ConfigError
+from remit.support.recent import Recent
+
+__all__ = ["guarded_tool", "wallet_tools"]
+
+Turn = Callable[[RunnableConfig], object]
+Runtime = ToolRuntime[Any, Any]
+
+_NAME = "langchain"
+_answering = threading.Lock()
+_misdelivered: Recent[tuple[str, str], Decision] = Recent(1000)
+"""The calls of one node share its answers, in whatever order they ask. Each leaves the others' here."""
+
+
+def wallet_tools(
+    desk: AnyKindOfDesk,
+    *,
+    only: Collection[str] | None = None,
+    turn: Turn | None = None,
+    pause: bool = True,
+    wait_s: float = 30,
+) -> list[BaseTool]:
+    """The wallet's tools, for `create_agent` or a `ToolNode`. A payment is made once for each user message.
+
+    One that waits interrupts a graph that has a thread. Without `pause`, the model is only told.
+    `turn` takes the run's config, and returns the id of the user's message if you have your own.
+    """
+    tools = WalletTools(desk, _NAME, only, wait_s)
+
+    def make(spec: Spec) -> BaseTool:
+        def call(runtime: Any, arguments: dict[str, Any]) -> Call:
+            return Call(spec.name, arguments, partial(_turn, turn, runtime), _person(pause, runtime))
+
+        def run(runtime: Runtime = None, **arguments: Any) -> str:  # type: ignore[assignment]
+            return tools.answer(call(runtime, arguments))
+
+        async def run_async(runtime: Runtime = None, **arguments: Any) -> str:  # type: ignore[assignment]
+            return await tools.answer_async(call(runtime, arguments))
+
+        schema = spec.arguments.model_json_schema()
+        return StructuredTool(
+            name=spec.name, description=spec.description, args_schema=schema, func=run, coroutine=run_async
+        )
+
+    return [*map(make, tools.specs.values())]
+
+
+def guarded_tool(
+    journal: Journal, *, turn: Turn | None = None, pause: bool = True, **options: Unpack[OnceOptions]
+) -> Callable[[Callable[..., Any]], BaseTool]:
+    """Use it in place of `@tool`. The function runs at most once, and the model is told what stops it."""
+
+    def decorate(function: Callable[..., Any]) -> BaseTool:
+        plain: Any = tool(function).tool_call_schema
+        injected = hints_of(function).keys() - plain.model_fields.keys() - {"return"}
+        host = Host(turn=partial(_turn, turn), person=partial(_person, pause), on_approved=_skip_answer)
+        runtime = inspect.Parameter(
+            "runtime", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Runtime
+        )
+        return tool(Guard(journal, function, options, host, injected).as_function(runtime, goes_first=False))
+
+    return decorate
+
+
+def _turn(given: Turn | None, runtime: object) -> str:
+    if given:
+        return turns.given(given(ensure_config()))
+    if not isinstance(runtime, ToolRuntime) or (task := runtime.execution_info) is None:
+        raise ConfigError("outside a graph, nothing tells a repeated call from a new one; pass `turn=`")
+    lines = [_line(message) for message in _messages(runtime) if not isinstance(message, SystemMessage)]
+    start = turns.opening(lines)
+    return turns.name_of(str(task.thread_id), (start is not None and lines[start].mark) or task.task_id)
+
+
+def _messages(runtime: Runtime) -> list[BaseMessage]:
+    state = runtime.state
+    found = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", state)
+    return [each for each in found if isinstance(each, BaseMessage)] if isinstance(found, list) else []
+
+
+def _line(message: BaseMessage) -> turns.Line:
+    """A graph may end on a tool's result. An error may be what an app has put in for a lost one."""
+    is_answer = isinstance(message, AIMessage) and not message.tool_calls
+    is_result = isinstance(message, ToolMessage) and message.status == "success"
+    return turns.Line(message.id, isinstance(message, HumanMessage), is_answer or is_result)
+
+
+def _person(pause: bool, runtime: object) -> Person | None:
+    """Only a graph with a thread can be resumed."""
+    if not (pause and isinstance(runtime, ToolRuntime)):
+        return None
+    if (task := runtime.execution_info) is None or task.thread_id is None:
+        return None
+    replies = [message for message in _messages(runtime) if isinstance(message, AIMessage)]
+    is_alone = bool(replies) and len(replies[-1].tool_calls) == 1
+
+    def person(waiting: Waiting, is_new: bool) -> Decision | None:
+        with _answering:
+            if decision := _misdelivered.get((task.task_id, waiting.id)):
+                _misdelivered.drop((task.task_id, waiting.id))
+                return decision
+            answer = interrupt(waiting.to_dict())
+            if decision := _named(answer):
+                if decision.id != waiting.id:
+                    _keep(task.task_id, decision)
+                return decision
+        # A node is given its answers again each time, so one that came too early must end the call.
+        is_meant = isinstance(answer, bool) and is_alone and not is_new
+        return Decision(approves=answer, by=_NAME) if is_meant else None
+
+    return person
+
+
+def _named(answer: object) -> Decision | None:
+    if not isinstance(answer, Mapping) or ("approve" in answer) == ("deny" in answer):
+        return None
+    id = answer.get("approve", answer.get("deny"))
+    by = decider(answer.get("by"), _NAME)
+    return Decision(approves="approve" in answer, by=by, id=id) if isinstance(id, str) else None
+
+
+def _keep(task_id: str, decision: Decision) -> None:
+    _misdelivered.put((task_id, decision.id or ""), decision)
+
+
+def _skip_answer(runtime: object) -> None:
+    """The approval's answer is given again too, and the tool's own `interrupt` must not take it."""
+    if isinstance(runtime, ToolRuntime) and (task := runtime.execution_info):
+        with _answering, suppress(GraphInterrupt):
+            if decision := _named(interrupt(None)):
+                _keep(task.task_id, decision)

@@ -1,0 +1,171 @@
+"""The wallet and the journal as tools of the OpenAI Agents SDK. It needs the `openai-agents` extra."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import partial
+from typing import Any, Unpack
+from uuid import uuid4
+
+from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem, function_tool
+from agents.function_schema import function_schema
+from agents.result import RunResultBase
+from agents.tool_context import ToolContext
+from pydantic import ValidationError
+
+from remit.actions.requests import REQUESTS
+from remit.integrations import turns
+from remit.integrations.approvals import Decision, Person, Waiting
+from remit.integrations.guard import Guard, Host, OnceOptions, leading_context, waiting_for
+from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
+from remit.journal import Journal
+from remit.protocol import ConfigError
+from remit.support.recent import Recent
+
+__all__ = ["guarded_tool", "waiting", "wallet_tools"]
+
+Context = RunContextWrapper[Any]
+Turn = Callable[[Context], object]
+
+_NAME = "openai-agents"
+_CONVERSATION = "conversation_id"
+
+
+class _Pauses:
+    """A tool's `needs_approval`. It keeps what it has paused for, which an interruption cannot hold."""
+
+    def __init__(
+        self,
+        ask: Callable[[Context, dict[str, Any], str], Awaitable[Waiting | None]],
+        turn: Callable[[Context], str],
+    ) -> None:
+        self._ask, self._turn = ask, turn
+        self._shown: Recent[str, Waiting] = Recent(10_000)
+
+    async def __call__(self, ctx: Context, arguments: dict[str, Any], call_id: str) -> bool:
+        if shown := await self._ask(ctx, arguments, call_id):
+            self._shown.put(turns.name_of(self._turn(ctx), arguments), shown)
+        return shown is not None
+
+    def shown(self, ctx: Context, arguments: object) -> Waiting | None:
+        return self._shown.get(turns.name_of(self._turn(ctx), arguments))
+
+
+def wallet_tools(
+    desk: AnyKindOfDesk,
+    *,
+    only: Collection[str] | None = None,
+    turn: Turn | None = None,
+    pause: bool = True,
+    wait_s: float = 30,
+) -> list[Tool]:
+    """The wallet's tools, for an `Agent`. A payment is made once for each user message.
+
+    A tool cannot see the run's session, so the run's `context` must have a `conversation_id`. Or else `turn`
+    takes the `RunContextWrapper`, and returns the id of the user's message.
+    A payment that waits interrupts the run. Without `pause`, the model is only told.
+    """
+    tools = WalletTools(desk, _NAME, only, wait_s)
+
+    def make(spec: Spec) -> FunctionTool:
+        async def ask(ctx: Context, arguments: dict[str, Any], call_id: str) -> Waiting | None:
+            if made.tool_input_guardrails:  # They run later, and asking pays what the policy covers.
+                return None
+            return await tools.ask_ahead(Call(spec.name, arguments, partial(_turn, turn, ctx), id=call_id))
+
+        async def invoke(ctx: ToolContext[Any], arguments: str) -> str:
+            person = _person(pause, ctx)
+            call = Call(spec.name, _read(arguments), partial(_turn, turn, ctx), person, ctx.tool_call_id)
+            return await tools.answer_async(call)
+
+        may_wait = pause and spec.name in REQUESTS and REQUESTS[spec.name].pays
+        pauses = may_wait and _Pauses(ask, partial(_turn, turn))
+        schema = spec.arguments.model_json_schema()
+        made = FunctionTool(spec.name, spec.description, schema, invoke, needs_approval=pauses)
+        return made
+
+    return [*map(make, tools.specs.values())]
+
+
+def guarded_tool(
+    journal: Journal, *, turn: Turn | None = None, pause: bool = True, **options: Unpack[OnceOptions]
+) -> Callable[[Callable[..., Any]], FunctionTool]:
+    """Use it in place of `@function_tool`. It runs at most once, and the model is told what stops it."""
+
+    def decorate(function: Callable[..., Any]) -> FunctionTool:
+        context = leading_context(function, RunContextWrapper, ToolContext)
+        injected = {context.name} & inspect.signature(function).parameters.keys()
+        host = Host(turn=partial(_turn, turn), person=partial(_person, pause))
+        guard = Guard(journal, function, options, host, injected)
+        guarded = guard.as_function(context, goes_first=True)
+        plain, schema = function_tool(guarded), function_schema(guarded)
+
+        async def ask(ctx: Context, arguments: dict[str, Any], _: str) -> Waiting | None:
+            try:
+                args, kwargs = schema.to_call_args(schema.params_pydantic_model.model_validate(arguments))
+            except ValidationError:
+                return None
+            request = partial(guard.request_approval, ctx, *[ctx] * len(injected), *args, **kwargs)
+            return waiting_for(await (request() if guard.is_async else asyncio.to_thread(request)))
+
+        async def invoke(ctx: ToolContext[Any], arguments: str) -> Any:
+            guard.turn(ctx)  # Inside the tool, the SDK would hide a missing conversation from the programmer.
+            return await plain.on_invoke_tool(ctx, arguments)
+
+        may_wait = pause and options.get("needs_approval", False) is not False
+        pauses = may_wait and _Pauses(ask, guard.turn)
+        return FunctionTool(
+            plain.name, plain.description, plain.params_json_schema, invoke, needs_approval=pauses
+        )
+
+    return decorate
+
+
+def waiting(result: RunResultBase, interruption: ToolApprovalItem) -> Waiting | None:
+    """What to show a person about one of a result's interruptions. None if another tool has caused it."""
+    for tool in interruption.agent.tools:
+        is_own = isinstance(tool, FunctionTool) and tool.name == interruption.name
+        if is_own and isinstance(pauses := getattr(tool, "needs_approval", None), _Pauses):
+            return pauses.shown(result.context_wrapper, _read(interruption.arguments or ""))
+    return None
+
+
+def _read(arguments: str) -> Any:
+    """What is not JSON stays text, which no tool accepts."""
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _turn(given: Turn | None, ctx: Context) -> str:
+    if given:
+        return turns.given(given(ctx))
+    own = ctx.context
+    conversation = own.get(_CONVERSATION) if isinstance(own, Mapping) else getattr(own, _CONVERSATION, None)
+    if conversation is None or conversation == "":
+        raise ConfigError(
+            "nothing tells a repeated run from a new one; run the agent with "
+            f'context={{"{_CONVERSATION}": ...}}, or give its tools `turn=`'
+        )
+    items: list[Any] = ctx.turn_input
+    return turns.by_position(
+        conversation, [_line(i) for i in items if i.get("role") not in ("system", "developer")]
+    )
+
+
+def _line(item: Mapping[str, Any]) -> turns.Line:
+    if item.get("role") != "user":
+        return turns.Line(item.get("call_id"), ends_turn=item.get("role") == "assistant")
+    content = item.get("content")
+    return turns.Line([content] if isinstance(content, str) else [p.get("text") for p in content or ()], True)
+
+
+def _person(pause: bool, ctx: ToolContext[Any]) -> Person | None:
+    """`always_approve` covers calls that nobody has seen, an invented one too, so it approves nothing."""
+    is_approved = partial(ctx.is_tool_approved, ctx.tool_name)
+    if not (pause and is_approved(ctx.tool_call_id)) or is_approved(str(uuid4())):
+        return None
+    decisions = iter([Decision(approves=True, by=_NAME)])
+    return lambda *_: next(decisions, None)

@@ -1,0 +1,46 @@
+"""Which of a user's messages a tool call answers. Keys are made from that, and never from a call's id.
+
+A model that is asked again gives the same call a new id, and some providers give different calls the same.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from remit.journal import canonical_params
+from remit.protocol import ConfigError
+from remit.support.text import digest
+
+
+class Line(NamedTuple):
+    """A message of a conversation, as far as turns go."""
+
+    mark: object = None
+    """What tells it from others, and stays the same when the history is saved and loaded."""
+    is_users: bool = False
+    ends_turn: bool = False
+
+
+def opening(lines: Sequence[Line]) -> int | None:
+    """Where the current turn began. A message that follows a turn that was cut off continues that turn."""
+    users = [index for index, line in enumerate(lines) if line.is_users]
+    while len(users) > 1 and not lines[users[-1] - 1].ends_turn:
+        users.pop()
+    return users[-1] if users else None
+
+
+def by_position(conversation: object, lines: Sequence[Line]) -> str:
+    """Name the current turn by all that led up to it, for a framework whose messages have no ids."""
+    start = opening(lines)
+    before = lines[: 0 if start is None else start + 1]
+    return name_of(str(conversation), [line.mark for line in before if line.mark is not None])
+
+
+def given(turn: object) -> str:
+    """Name a turn by what the app's own `turn=` has returned."""
+    if turn is None or turn == "":
+        raise ConfigError("`turn` should return the id of the user's message, or of the job")
+    return name_of(str(turn))
+
+
+def name_of(*parts: object) -> str:
+    return digest(canonical_params(parts))
