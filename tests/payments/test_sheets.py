@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from remit.actions.rows import MAX_ROWS, BadRows, Row
+from remit.actions.rows import BadRows, Row
 from remit.actions.sheets import MAX_SHEET_BYTES, RESULT_COLUMNS, read_sheet, write_results
+from remit.wallet.kinds.batch import MAX_ROWS
 
 ADDRESS = "0x" + "22" * 20
 TABLE = [
@@ -225,12 +226,6 @@ def test_a_row_holds_an_exact_amount_as_plain_text():
     for wrong in ({"amount": 1.5}, {"amount": True}, {"amount": "1,000"}, {"to": " "}, {"note": "x"}):
         with pytest.raises(ValidationError):
             Row(**{"to": "bob", "amount": "1", "token": "ETH"} | wrong)
-
-
-def test_an_id_that_is_a_number_stays_the_same_when_a_spreadsheet_rewrites_it():
-    ids = ["007", "7", "7.0", "70", "inv-007", None]
-    stable = [Row(to="bob", amount=1, token="ETH", id=each).stable_id for each in ids]
-    assert stable == ["7", "7", "7", "70", "inv-007", None]
 
 
 def test_results_run_no_formula():

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from remit.actions.balances import Holdings, holdings
+    from remit.actions.batches import batch_intent
     from remit.actions.blocking import BlockingDesk
     from remit.actions.chat import add_wallet_actions
     from remit.actions.desk import Desk
     from remit.actions.errand import Confirm
-    from remit.actions.runs import Run
+    from remit.actions.rows import BadRows, Row
+    from remit.actions.runs import Run, RunPart
+    from remit.actions.sheets import read_sheet
+    from remit.actions.steps import plan_intent
     from remit.actions.typed import ask_intent, bridge_intent, pay_intent, send_intent, swap_intent
     from remit.wallet.payments import Bid, Step
 
@@ -22,24 +26,34 @@ _HOMES = {
     "actions.chat": ("add_wallet_actions",),
     "actions.desk": ("Desk",),
     "actions.errand": ("Confirm",),
-    "actions.runs": ("Run",),
     "actions.typed": ("ask_intent", "bridge_intent", "pay_intent", "send_intent", "swap_intent"),
+    "actions.batches": ("batch_intent",),
+    "actions.rows": ("BadRows", "Row"),
+    "actions.runs": ("Run", "RunPart"),
+    "actions.sheets": ("read_sheet",),
+    "actions.steps": ("plan_intent",),
     "wallet.payments": ("Bid", "Step"),
 }
 
 __all__ = [
+    "BadRows",
     "Bid",
     "BlockingDesk",
     "Confirm",
     "Desk",
     "Holdings",
+    "Row",
     "Run",
+    "RunPart",
     "Step",
     "add_wallet_actions",
     "ask_intent",
+    "batch_intent",
     "bridge_intent",
     "holdings",
     "pay_intent",
+    "plan_intent",
+    "read_sheet",
     "send_intent",
     "swap_intent",
 ]

@@ -17,7 +17,7 @@ _EXACT_DIGITS = 15
 """A JSON number with no more digits than this has not been rounded on its way."""
 
 
-def _text(value: object) -> object:
+def as_text(value: object) -> object:
     if isinstance(value, bool) or not isinstance(value, int | float):
         return value
     number = Decimal(str(value))
@@ -28,10 +28,10 @@ def _text(value: object) -> object:
 
 def _text_or_none(value: object) -> object:
     """Models fill an argument that they do not need with an empty string, or the word null."""
-    return None if isinstance(value, str) and value.strip() in ("", "null", "None") else _text(value)
+    return None if isinstance(value, str) and value.strip() in ("", "null", "None") else as_text(value)
 
 
-Text = Annotated[str, BeforeValidator(_text)]
+Text = Annotated[str, BeforeValidator(as_text)]
 """A string, or a number that stands for one."""
 
 

@@ -1,6 +1,7 @@
 """One auction for a request, told line by line in its record."""
 
 import time
+from collections.abc import Awaitable, Callable
 from uuid import uuid4
 
 from remit.actions.fees import Bidding
@@ -12,7 +13,8 @@ from remit.wallet import Approval, Refused, Verdict, Wallet, permission
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.kinds import kind_of
-from remit.wallet.payments import Bid, Problem
+from remit.wallet.payments import Bid
+from remit.wallet.refusals import Problem
 from remit.wallet.terms import amounts_of
 
 _LINES = {
@@ -28,14 +30,19 @@ _UPDATE_EVERY_S = 30
 
 
 class Auction:
-    """`is_repeat` is whether the hub may have seen this request's intent already."""
+    """`is_repeat` is whether the hub may have seen this request's intent already.
 
-    def __init__(self, client: Client, wallet: Wallet, claim: Claim, *, is_repeat: bool) -> None:
+    `intent` is what is put to auction, if that is not the request itself.
+    """
+
+    def __init__(
+        self, client: Client, wallet: Wallet, claim: Claim, *, is_repeat: bool, intent: Intent | None = None
+    ) -> None:
         self._client = client
         self._wallet = wallet
         self._claim = claim
-        self._intent = claim.payment.intent.paying_in(wallet.fees.asset)
-        self._fees = Bidding(wallet, self._intent, claim.payment.grant)
+        self._intent = (intent or claim.payment.intent).paying_in(wallet.fees.asset)
+        self._fees = Bidding(wallet, self._intent, claim.payment.grant, claim.payment.key)
         self._is_repeat = is_repeat
         self._refusals: dict[str, Refused] = {}
         self._verdict: Verdict | None = None
@@ -54,22 +61,28 @@ class Auction:
         key: str | None = payment.key
         if payment.kind == "ask":  # To a client, another `max_fee` makes another request.
             key = f"ask {self._intent.metadata.max_fee:f} {key}" if self._wallet.fees.asset else None
-            self._intent = _renewed(self._intent) if self._is_repeat else self._intent
+            self._intent = renewed(self._intent) if self._is_repeat else self._intent
         self._begin()
         return await self._client.submit(
             self._intent, key=key, on_event=self._tell_event, screen=self._fees.screen
+        )
+
+    async def for_a_plan(self, check: Callable[[Delivery], Awaitable[None]]) -> Delivery:
+        self._tell("submitted", "Asking planners for quotes", bids=())
+        return await self._client.submit(
+            self._intent, check=check, on_event=self._tell_event, screen=self._fees.screen
         )
 
     async def for_a_payment(self, approval: Approval | None) -> Verdict:
         """Note the best delivery that passes the wallet's checks, or lacks only an approval."""
         payment, asked, kind = self._claim.payment, self._intent, kind_of(self._intent)
         assert kind and isinstance(asked, ChainIntent)
-        await self._wallet.screen(asked, grant=payment.grant)
+        await self._wallet.screen(asked, grant=payment.grant, key=payment.key)
         standing = approval or (payment.request and payment.request.approval(time.time()))
         if standing and standing.bounds.least_out > kind.minimum(asked):
             self._intent = kind.with_minimum(asked, standing.bounds.least_out)
         if self._is_repeat:
-            self._intent = _renewed(self._intent)
+            self._intent = renewed(self._intent)
 
         async def vet(delivery: Delivery) -> None:
             self._verdict, _ = await self._wallet.committer.judge(delivery, self._claim.payment, approval)
@@ -103,7 +116,7 @@ class Auction:
 
     async def _explain_price(self, asked: ChainIntent, approval: Approval) -> None:
         """If agents bid only below what was approved, raise an error with the old figure beside the new."""
-        best = max((quote.amount_out or 0 for quote in await self._client.quotes(_renewed(asked))), default=0)
+        best = max((quote.amount_out or 0 for quote in await self._client.quotes(renewed(asked))), default=0)
         if 0 < best < approval.bounds.least_out:
             show = self._wallet.committer.checks.order_of(asked, None)[1].token_out.show
             least, now = show(approval.bounds.least_out), show(best)
@@ -173,7 +186,7 @@ def bid_for(
     )
 
 
-def _renewed(intent: Intent) -> Intent:
+def renewed(intent: Intent) -> Intent:
     """The same request under a new id, since a hub holds one auction for each."""
     metadata = intent.metadata.model_copy(update={"timestamp": int(time.time())})
     return intent.model_copy(update={"id": str(uuid4()), "metadata": metadata})

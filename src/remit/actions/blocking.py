@@ -76,6 +76,8 @@ class BlockingDesk:
     run = _blocking(Desk.run)
     request = _blocking(Desk.request)
     fetch = _blocking(Desk.fetch)
+    do = _blocking(Desk.do)
+    send_batch = _blocking(Desk.send_batch)
     quotes = _blocking(Desk.quotes)
     holdings = _blocking(Desk.holdings)
     resume = _blocking(Desk.resume)

@@ -26,6 +26,30 @@ _TRIES = 3
 """How often one call sends the same authorization if the connection is lost, or tries to store a reply."""
 
 
+def _accounts(wallet: Wallet, asked: Purchase) -> Iterator[Account]:
+    """Those that could pay, the default chain's first."""
+    for chain in sorted(wallet.chains, key=lambda chain: chain.name != wallet.default_chain):
+        if asked.chain in (None, chain.id) and chain.has_token(asked.token):
+            yield wallet.account(chain.id)
+
+
+def stand_ins(wallet: Wallet, intent: Intent) -> list[Charge]:
+    """The most that a seller could ask on each chain, for a person to approve before it is asked."""
+    asked = Purchase.from_dict(intent.data)
+    return [
+        Charge(
+            asked=intent.to_dict(),
+            user=account.user,
+            token=(token := account.chain.token(asked.token)).address,
+            amount=PayKind().ceiling(intent).units(token),
+            payee=None,
+            life_s=x402.MAX_LIFE_S,
+            expires_at=time.time() + CHARGE_TTL_S,
+        )
+        for account in _accounts(wallet, asked)
+    ]
+
+
 class Buying:
     """A key does not bind headers, so those that were signed for, approved or `shown` are the ones sent."""
 
@@ -35,7 +59,7 @@ class Buying:
         latest, request = claim.payment.intent, claim.payment.request
         if claim.payment.receipt:
             shown = claim.delivery.intent
-        elif request and request.status == "approved":
+        elif request and request.status == "approved" and not claim.payment.part_of:
             shown = Charge.model_validate_json(request.delivery).intent
         headers = Purchase.from_dict((shown or latest).data).headers
         self._intent = latest.model_copy(update={"data": {**latest.data, "headers": headers}})
@@ -46,7 +70,7 @@ class Buying:
         """Note the first of the seller's terms that pass, or lack only an approval. None if it is free."""
         await self._require_permission()
         if not self._may_fetch(approval):
-            return await self._choose([partial(self._unseen, each) for each in self._accounts()], None)
+            return await self._choose([each.changed for each in stand_ins(self._wallet, self._intent)], None)
         self._tell("submitted", f"Asking {self._host} for its price", verdict=None)
         fetched = await self._fetch({})
         if fetched.is_success:
@@ -141,27 +165,15 @@ class Buying:
         if self._is_open_to_it():
             return True
         approval = approval or (payment.request.approval(now) if payment.request else None)
-        return bool(approval and now < approval.expires_at and approval.bounds.via == self._asked.line)
+        return bool(
+            approval
+            and approval.person
+            and now < approval.expires_at
+            and approval.bounds.via == self._asked.line
+        )
 
     def _accounts(self) -> Iterator[Account]:
-        """Those that could pay, the default chain's first."""
-        wallet, asked = self._wallet, self._asked
-        for chain in sorted(wallet.chains, key=lambda chain: chain.name != wallet.default_chain):
-            if asked.chain in (None, chain.id) and chain.has_token(asked.token):
-                yield wallet.account(chain.id)
-
-    def _unseen(self, account: Account) -> Charge:
-        """The most that a seller could ask, for a person to approve before it is asked."""
-        token = account.chain.token(self._asked.token)
-        return Charge(
-            asked=self._intent.to_dict(),
-            user=account.user,
-            token=token.address,
-            amount=PayKind().ceiling(self._intent).units(token),
-            payee=None,
-            life_s=x402.MAX_LIFE_S,
-            expires_at=time.time() + CHARGE_TTL_S,
-        )
+        return _accounts(self._wallet, self._asked)
 
     async def _choose(self, charges: list[Callable[[], Charge]], approval: Approval | None) -> Verdict:
         claim, problems = self._claim, list[RemitError]()

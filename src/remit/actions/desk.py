@@ -5,19 +5,20 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from remit.actions.arguments import arguments_for
 from remit.actions.auction import bid_for
 from remit.actions.balances import Holdings, holdings
+from remit.actions.bundles import BundleErrand
 from remit.actions.errand import Decider, Errand, join_s
 from remit.actions.fees import Bidding
-from remit.actions.fetcher import Fetcher
 from remit.actions.reports import send_reports
 from remit.actions.requests import REQUESTS, SWAP, Values
-from remit.actions.runs import OnUpdate, Run, step_by_step
+from remit.actions.runs import OnUpdate, Run, RunPart, step_by_step
+from remit.actions.shorthands import Shorthands
 from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
 from remit.sdk import Client, TrackRecord
@@ -26,7 +27,10 @@ from remit.support.tasks import Tasks
 from remit.wallet import Wallet, history, records, replies, terms
 from remit.wallet import events as on
 from remit.wallet.books import Claim
+from remit.wallet.bundles.parts import State
+from remit.wallet.bundles.store import parts_of
 from remit.wallet.kinds import kind_of
+from remit.wallet.kinds.fee import FEE
 from remit.wallet.notices import outbox
 from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Payment, Stage
@@ -62,7 +66,7 @@ class Filters(TypedDict, total=False):
     grant: str | None
 
 
-class Desk(Fetcher):
+class Desk(Shorthands):
     """Runs requests through a Client and a Wallet. It opens and closes both.
 
     Every record is in the wallet's store. `store` only names where the first release kept its history.
@@ -140,7 +144,7 @@ class Desk(Fetcher):
         draft = terms.draft(
             intent, self.wallet.chains, now, key=key, memo=memo, requester=requester, grant=grant
         ).changed(from_owner=from_owner and grant is None)
-        if draft.moves_funds and draft.kind not in REQUESTS:
+        if draft.kind == FEE:
             raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
             asked = on.Asked(
@@ -218,9 +222,13 @@ class Desk(Fetcher):
 
     async def cancel(self, key: str, *, by: str, by_owner: bool = True) -> Run:
         """Stop a payment. What is unsigned ends, and a transaction that hangs is raced with an empty one."""
-        return await self._reported(
-            await self.wallet.cancel_payment(key, by=by, by_owner=by_owner), may_sign=False
-        )
+        payment = await self.wallet.cancel_payment(key, by=by, by_owner=by_owner)
+        if payment.bundle:
+            for part in await self._books.read(lambda tx: parts_of(tx, payment.key, State.LIVE)):
+                with suppress(RemitError):  # One that can no longer be stopped stays pending, and shows so.
+                    await self.cancel(part.key, by=by, by_owner=by_owner)
+            payment = await self.wallet.starter.review(payment.key)
+        return await self._reported(payment, may_sign=False)
 
     async def speed_up(self, key: str, *, by_owner: bool = True) -> Run:
         """Offer a higher fee for a transaction that hangs."""
@@ -242,7 +250,7 @@ class Desk(Fetcher):
 
     async def settle(self) -> list[Run]:
         """Carry on every pending and every approved payment, without waiting. Call it after a restart."""
-        return [*await self._settle_signed(), *await self._settle_approved()]
+        return [*await self._settle_signed(), *await self._settle_approved(), *await self._settle_bundles()]
 
     @asynccontextmanager
     async def settling(self, every_s: float = 5) -> AsyncIterator[None]:
@@ -257,10 +265,8 @@ class Desk(Fetcher):
                 await asyncio.sleep(every_s)
 
         tasks = Tasks()
-        for part in (
-            self._settle_signed,
-            self._settle_approved,
-        ):  # A hub that is down delays only the second.
+        # Each has its own loop, so that a hub that is down, or a long batch, delays no signed payment.
+        for part in (self._settle_signed, self._settle_approved, self._settle_bundles):
             tasks.start(repeat(part))
         try:
             async with self.wallet.courier.delivering():
@@ -276,12 +282,8 @@ class Desk(Fetcher):
 
     async def pending(self, *, grant: str | None = None) -> list[Run]:
         """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
-        return [
-            *map(
-                Run.of,
-                await self.wallet.payments_at(Stage.WAITING, Stage.APPROVED, Stage.SIGNED, grant=grant),
-            )
-        ]
+        stages = Stage.WAITING, Stage.APPROVED, Stage.SIGNED, Stage.UNDER_WAY
+        return [*map(Run.of, await self.wallet.payments_at(*stages, grant=grant))]
 
     async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
         """Newest first."""
@@ -325,7 +327,9 @@ class Desk(Fetcher):
         join: bool = False,
         insist: bool = False,
     ) -> Run:
-        errand = Errand(self.client, self.wallet, claim, confirm, wait_s)
+        errand = (BundleErrand if claim.payment.bundle else Errand)(
+            self.client, self.wallet, claim, confirm, wait_s
+        )
         errand.caller.may_join = join
         errand.caller.presents = "again" if insist else "first"
         await errand.run()
@@ -354,6 +358,10 @@ class Desk(Fetcher):
         idle = [each.key for each in await self.wallet.payments_at(Stage.APPROVED) if each.runner is None]
         return await asyncio.gather(*(self.resume(key, wait_s=0) for key in idle))
 
+    async def _settle_bundles(self) -> list[Run]:
+        under_way = await self.wallet.payments_at(Stage.UNDER_WAY)
+        return await asyncio.gather(*(self.resume(each.key, wait_s=0) for each in under_way))
+
     def _with_min_out(self, payment: Payment, min_out: str) -> Intent:
         intent, kind = payment.intent, kind_of(payment.intent)
         if not (kind and kind.bounds and intent.user):
@@ -368,7 +376,11 @@ class Desk(Fetcher):
         return await self._whole(payment)
 
     async def _whole(self, payment: Payment) -> Run:
-        """A run with the content that it has bought, if any."""
+        """A run with its parts, or with the content that it has bought."""
+        if payment.bundle:
+            parts = await self._books.read(lambda tx: parts_of(tx, payment.key))
+            steps = (RunPart.of(self.wallet, part, has_ended=payment.ending is not None) for part in parts)
+            return Run.of(payment).changed(steps=tuple(steps))
         if not payment.has_content:
             return Run.of(payment)
         return Run.of(payment).changed(

@@ -58,8 +58,8 @@ class Errand:
             Next.ANSWER: self._answer,
             Next.AUCTION: self._auction,
             Next.CONFIRM: self._ask_person,
-            Next.HOLD: lambda: self._unless_stale(self._wallet.hold_claimed(claim)),
-            Next.COMMIT: lambda: self._unless_stale(self._wallet.commit_claimed(claim, self.caller.approval)),
+            Next.HOLD: self._hold,
+            Next.COMMIT: self._commit,
             Next.JOIN: self._join,
             Next.PRESENT: self._present,
         }
@@ -68,7 +68,18 @@ class Errand:
                 await steps[step]()
             except RemitError as error:
                 await self._fail(error)
-        if step is Next.FOLLOW and (receipt := claim.payment.receipt):
+        if step is Next.FOLLOW:
+            await self._follow()
+
+    async def _hold(self) -> None:
+        await self._unless_stale(self._wallet.hold_claimed(self._claim))
+
+    async def _commit(self) -> None:
+        await self._unless_stale(self._wallet.commit_claimed(self._claim, self.caller.approval))
+
+    async def _follow(self) -> None:
+        claim = self._claim
+        if receipt := claim.payment.receipt:
             try:
                 teller = self._wallet.teller_of(receipt)
             except Refused as gone:  # Its chain or key has left the settings.
@@ -116,7 +127,8 @@ class Errand:
             claim.record()
         )  # A person may read for long, so other processes should see the quotes meanwhile.
         if claim.may_be_runner:
-            self._shown = claim.delivery.intent if claim.payment.candidate else None
+            buys = claim.payment.candidate and kind_named(claim.payment.kind).buys_content
+            self._shown = claim.delivery.intent if buys else None
             approval = await confirm(self._verdict)
             claim.note(on.Narrated(claim.runner, "approved", f"Approved by {approval.by}"))
             self.caller.approval, self.caller.may_join = approval, True

@@ -40,6 +40,7 @@ class Bidding:
     wallet: Wallet
     intent: Intent
     grant: str | None = None
+    key: str | None = None
 
     async def screen(self, quote: Quote) -> None:
         """Rule out a quote whose fees could not be paid. The error has none of the owner's figures."""
@@ -97,7 +98,7 @@ class Bidding:
         for each in fees:
             account.driver.check_recipient(each.payee)
         if against := await wallet.books.read(
-            lambda tx: wallet.fees.against(tx, fees, self.grant, time.time(), work)
+            lambda tx: wallet.fees.against(tx, fees, self.grant, time.time(), work, self.key)
         ):
             raise Refused.of(against)
 

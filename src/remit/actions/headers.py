@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from remit.actions.rows import MAX_ROWS, BadRows, Problem, tidy
+from remit.actions.rows import BadRows, Problem, tidy
 from remit.actions.tables import SEPARATORS, Record, records
+from remit.wallet.kinds.batch import MAX_ROWS
 
 REQUIRED = ("to", "amount", "token")
 COLUMNS = (*REQUIRED, "id", "chain", "memo")

@@ -5,7 +5,8 @@ from remit.actions.runs import Run
 from remit.protocol import ConfigError, RemitError
 from remit.wallet import Reason, Receipt, Verdict
 from remit.wallet.grants import key_within
-from remit.wallet.payments import Problem, Step
+from remit.wallet.payments import Step
+from remit.wallet.refusals import Problem
 
 _BY_CODE = {
     "over_transaction_limit": "it is over the owner's limit for one payment",
@@ -23,6 +24,7 @@ _BY_PREFIX = {
 _STEPS = {
     "refused": "Refused",
     "failed": "Failed",
+    "stopped": "Stopped",
     "stale": "That quote no longer holds",
     "approved": "Approved",
 }
@@ -31,13 +33,22 @@ _ORDINARY_WAITS = ("waiting ", "in a block", "nonce ")
 
 
 def run_for(grant: str, run: Run) -> Run:
-    key, verdict = run.key.removeprefix(key_within(grant, "")), run.verdict and _verdict(run.verdict)
-    problem = run.problem and run.problem.changed(message=_words(run.problem.code, run.problem.message))
+    prefix = key_within(grant, "")
+    key, verdict = run.key.removeprefix(prefix), run.verdict and _verdict(run.verdict)
+    problem = run.problem and _problem(run.problem)
     if problem and verdict and len(verdict.reasons) > 1 and verdict.reasons[0].code == problem.code:
         problem = problem.changed(message="; ".join(each.message for each in verdict.reasons))
     return run.changed(
         key=key,
         problem=problem,
+        part_of=run.part_of and run.part_of.removeprefix(prefix),
+        steps=tuple(
+            each.changed(
+                key=each.key and each.key.removeprefix(prefix),
+                problem=each.problem and _problem(each.problem),
+            )
+            for each in run.steps
+        ),
         verdict=verdict,
         bids=tuple(bid.changed(problem=bid.problem and _only_code(bid.problem)) for bid in run.bids),
         timeline=tuple(map(_step, run.timeline)),
@@ -59,6 +70,10 @@ def holdings_for(held: Holdings) -> Holdings:
 def _words(code: str, message: str) -> str:
     by_prefix = (words for prefixes, words in _BY_PREFIX.items() if code.startswith(prefixes))
     return _BY_CODE.get(code) or next(by_prefix, message)
+
+
+def _problem(problem: Problem) -> Problem:
+    return problem.changed(message=_words(problem.code, problem.message))
 
 
 def _only_code(problem: Problem) -> Problem:

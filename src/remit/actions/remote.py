@@ -14,9 +14,9 @@ from remit.actions.arguments import arguments_for
 from remit.actions.balances import Holdings
 from remit.actions.connection import ServiceLink, ServiceUnavailable
 from remit.actions.desk import Desk, Filters, RunOptions
-from remit.actions.fetcher import Fetcher
 from remit.actions.requests import Values
 from remit.actions.runs import OnUpdate, Run
+from remit.actions.shorthands import Shorthands
 from remit.chains.config import Chain
 from remit.protocol import Intent, RemitError
 from remit.wallet.contacts import Contacts
@@ -49,7 +49,7 @@ class RemoteWallet(Directory):
         self.wait_s: float = told["waitS"]
 
 
-class RemoteDesk(Fetcher):
+class RemoteDesk(Shorthands):
     """Has a Desk's methods. `confirm`, `by` and `requester` mean nothing here: the token says who asks."""
 
     wallet: RemoteWallet

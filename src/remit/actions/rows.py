@@ -11,7 +11,6 @@ from remit.protocol.formats import printable
 from remit.wallet.contacts import visible
 from remit.wallet.terms import MAX_MEMO_CHARS
 
-MAX_ROWS = 5000
 _PROBLEMS_SHOWN = 20
 
 Problem = tuple[int | None, str]
@@ -58,14 +57,6 @@ class Row(BaseModel):
     memo: Annotated[Annotated[StrictStr, Field(max_length=MAX_MEMO_CHARS)] | None, _optional] = None
     line: Annotated[StrictInt, Field(ge=1, lt=2**31)] | None = None
     """Where the row begins in its file."""
-
-    @property
-    def stable_id(self) -> str | None:
-        """The id to know the row by. Saving a file again can turn 007 into 7 or 7.0, so those are one."""
-        try:
-            return plain_amount(self.id)
-        except ProtocolError:
-            return self.id
 
 
 class BadRows(RemitError, ValueError):

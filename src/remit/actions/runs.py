@@ -2,21 +2,75 @@
 
 import base64
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from remit.protocol import format_amount
 from remit.wallet import Receipt, Verdict
+from remit.wallet.bundles.parts import Part
+from remit.wallet.bundles.preview import summary_of
+from remit.wallet.bundles.state import Progress
+from remit.wallet.directory import Directory
+from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.fee import FEE
-from remit.wallet.payments import Bid, Payment, Problem, Stage, Status, Step, describe_outcome
+from remit.wallet.payments import Bid, Payment, Stage, Status, Step, describe_outcome, describe_progress
 from remit.wallet.plans import Record
+from remit.wallet.refusals import Problem
 from remit.wallet.replies import Reply
+from remit.wallet.verdicts import POLICY
+
+
+class RunPart(Record):
+    """A step of a plan, or a row of a batch."""
+
+    number: int
+    """A step's place in its plan, or a row's line in its file."""
+    kind: str
+    summary: str
+    """At its worst case, as it was previewed."""
+    status: Status | Literal["planned", "skipped"]
+    key: str | None
+    """Its own run's, once it has begun."""
+    chain: str
+    token: str
+    amount: str | None
+    """In whole tokens. None until a share, or a seller's price, is known."""
+    to: str
+    id: str | None = None
+    contact: str | None = None
+    memo: str | None = None
+    transaction: str | None = None
+    network_fee: str | None = None
+    problem: Problem | None = None
+    is_gone: bool = False
+    """Whether it is a row that was paid, and that the batch no longer lists."""
+
+    @classmethod
+    def of(cls, wallet: Directory, part: Part, *, has_ended: bool) -> Self:
+        terms, order = part.terms, part.terms.order
+        is_exact = terms.least_in == order.amount and not terms.bounds.up_to
+        units = order.amount if part.amount is None and is_exact else part.amount
+        return cls(
+            kind=kind_named(order.kind).verb,
+            summary=summary_of(wallet, terms),
+            status="skipped" if has_ended and part.status == "planned" else part.status,
+            key=None if part.status == "planned" else part.key,
+            chain=terms.leaves_on,
+            token=order.token_in.symbol,
+            amount=None if units is None else format_amount(units, order.token_in.decimals),
+            to=order.url or order.recipient,
+            **{name: getattr(part, name) for name in _AS_IN_PART},
+        )
+
+
+_AS_IN_PART = ("number", "id", "contact", "memo", "transaction", "network_fee", "problem", "is_gone")
 
 
 class Run(Record):
     key: str
     kind: str
-    """`ask`, `task`, or a kind of payment: `swap`, `send` or `pay`."""
+    """`ask`, `task`, or a kind of payment: `swap`, `send`, `bridge`, `pay`, `plan` or `batch`."""
     summary: str
     created_at: float
     status: Status = "running"
@@ -43,6 +97,12 @@ class Run(Record):
     earlier: tuple[Receipt, ...] = ()
     """The attempts that ended unpaid before a retry. Their network fees were paid."""
     can_retry: bool = False
+    progress: Progress | None = None
+    """For a plan or a batch: how many of its parts stand where."""
+    steps: tuple[RunPart, ...] = ()
+    """A plan's steps, or a batch's rows. Listings and updates leave them out, and `get` has them."""
+    part_of: str | None = None
+    """The key of the plan or batch that it belongs to."""
     reply: Reply | None = None
     """For a paid request: the seller's status and headers."""
     awaits_reply: bool = False
@@ -63,8 +123,10 @@ class Run(Record):
     def of(cls, payment: Payment) -> Self:
         receipt, request = payment.shown_receipt, payment.request
         fields: dict[str, Any] = {name: getattr(payment, name) for name in _AS_RECORDED} | dict(payment.story)
-        if request and request.status == "approved":
+        if request and request.status == "approved" and request.decided_by != POLICY:
             fields["approved_by"] = request.decided_by
+        if payment.bundle and (start := payment.bundle.start):
+            fields |= {"approved_by": start.by, "expires_at": payment.lapses_at}
         if request and payment.stage in (Stage.WAITING, Stage.APPROVED):
             fields |= {"request_id": request.id, "expires_at": request.expires_at, "verdict": request.verdict}
         if receipt:
@@ -73,8 +135,9 @@ class Run(Record):
         fields["earlier"] = tuple(past.receipt for past in payment.earlier)
         return cls(
             **fields,
+            part_of=payment.part_of and payment.part_of.key,
             can_retry=payment.moves_funds
-            and payment.kind != FEE
+            and not (payment.kind == FEE or payment.part_of)
             and payment.stage in (Stage.FAILED, Stage.UNPAID),
         )
 
@@ -96,6 +159,8 @@ class Run(Record):
     @property
     def outcome(self) -> str:
         """Where it stands, in a sentence."""
+        if self.progress:
+            return describe_progress(self.status, self.progress, self.problem, self.request_id)
         return describe_outcome(self.kind, self.status, self.receipt, self.problem, self.request_id)
 
     def to_dict(self) -> dict[str, Any]:
@@ -117,7 +182,7 @@ class Run(Record):
 
 _AS_RECORDED = (
     "key", "kind", "summary", "created_at", "status", "reply", "chain", "requester", "grant", "memo",
-    "dated_at",
+    "dated_at", "progress",
 )  # fmt: skip
 
 OnUpdate = Callable[[Run], object]

@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from remit.actions.figures import Locale, read_amount
 from remit.actions.headers import REQUIRED, Header, find_header
-from remit.actions.rows import MAX_ROWS, BadRows, Problem, Row, tidy
+from remit.actions.rows import BadRows, Problem, Row, tidy
 from remit.actions.tables import Record, csv_line, decode, records
 from remit.protocol import ProtocolError
+from remit.wallet.kinds.batch import MAX_ROWS
 
 MAX_SHEET_BYTES = 8 * 2**20
 RESULT_COLUMNS = (

@@ -5,6 +5,8 @@ NO_FAULT_CODES = frozenset(
         # The owner, or the passing of time, ended the request.
         *("denied", "cancelled", "lapsed", "superseded", "interrupted", "replaced"),
         *("expired", "quote_expired", "deadline_passed"),
+        # A planner has declined, or the words name what the wallet does not have.
+        *("declined", "cannot_plan"),
         # The owner's policy, which agents cannot see.
         *("over_transaction_limit", "over_daily_limit", "slippage_too_high", "below_price_floor"),
         *("token_not_allowed", "agent_not_allowed", "network_fee_too_high"),

@@ -32,6 +32,13 @@ def note(tx: Tx, before: Payment, after: Payment, event: on.Event, now: float) -
         write(tx, now, event.by, "resolve", after.key, f"{after.summary}: {word}")
     elif before.stage in (Stage.RUNNING, Stage.WAITING) and after.receipt and after.receipt.approved_by:
         write(tx, now, after.receipt.approved_by, "approve", after.key, after.summary)  # At a prompt.
+    elif (
+        isinstance(event, on.Started)
+        and event.start.by
+        and before.stage is not Stage.APPROVED
+        and after != before
+    ):
+        write(tx, now, event.start.by, "approve", after.key, after.summary)
 
 
 def latest(tx: Tx, limit: int, offset: int) -> list[Decision]:

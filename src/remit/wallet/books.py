@@ -13,10 +13,12 @@ from remit.storage import Database, Leases, StorageError, Tx
 from remit.storage.base import T
 from remit.wallet import audit, lifecycle, records
 from remit.wallet import events as on
+from remit.wallet.bundles import keeping
 from remit.wallet.charges import Offer
+from remit.wallet.endings import INTERRUPTED
 from remit.wallet.kinds import kind_named
 from remit.wallet.notices.schema import SCHEMA as NOTICES
-from remit.wallet.payments import UNSIGNED, Payment
+from remit.wallet.payments import UNSIGNED, Payment, Stage
 from remit.wallet.schema import SCHEMA
 
 Guard = Callable[[Tx, Payment, Payment], None]
@@ -103,7 +105,7 @@ class Books:
 
         def due(tx: Tx) -> list[str]:
             rows = "SELECT key, runner, lapses_at FROM wallet_payments WHERE"
-            sql = f"{rows} {records.at_stage(UNSIGNED)} UNION {rows} runner IS NOT NULL"
+            sql = f"{rows} {records.at_stage((*UNSIGNED, Stage.UNDER_WAY))} UNION {rows} runner IS NOT NULL"
             return [
                 key
                 for key, runner, lapses_at in tx.all(sql)
@@ -140,7 +142,14 @@ class Books:
         if new is not old and new != old:
             records.save(tx, old, new, now)
             self.on_saved(tx, old, new, now)
+            if new.part_of:
+                keeping.part_changed(tx, old, new, self.changing(tx))
+            elif new.bundle:
+                return keeping.bundle_changed(tx, old, new, self.changing(tx))
         return new
+
+    def changing(self, tx: Tx) -> keeping.Change:
+        return lambda key, event: self.change(tx, key, [(event, None)])
 
     @asynccontextmanager
     async def claiming(self) -> AsyncIterator["Claim"]:
@@ -157,7 +166,7 @@ class Books:
             try:
                 if claim.may_be_runner:
                     with suppress(RemitError):
-                        await claim.record(on.Failed(claim.runner, lifecycle.INTERRUPTED, final=False))
+                        await claim.record(on.Failed(claim.runner, INTERRUPTED, final=False))
             finally:
                 del self._claims[claim.runner]
                 if claim.may_be_runner:

@@ -53,9 +53,11 @@ class Checks:
         if reasons:
             raise Refused.of(reasons)
 
-    async def examine_offer(self, offer: Offer, spent: Spent, now: float) -> Verdict:
+    async def examine_offer(
+        self, offer: Offer, spent: Spent, now: float, shown: Bounds | None = None
+    ) -> Verdict:
         if not isinstance(offer, Charge):
-            return await self.examine(offer.intent, offer.response, spent, now)
+            return await self.examine(offer.intent, offer.response, spent, now, shown)
         try:
             return await self._examine_charge(offer, spent)
         except Refused as refusal:
@@ -85,8 +87,10 @@ class Checks:
         ]
         return Verdict(order=order, plan=plan, bounds=bounds, lines=lines, coin=chain.native)
 
-    async def examine(self, intent: Intent, response: Response, spent: Spent, now: float) -> Verdict:
-        """Every check but whether a person must be asked."""
+    async def examine(
+        self, intent: Intent, response: Response, spent: Spent, now: float, shown: Bounds | None = None
+    ) -> Verdict:
+        """Every check but whether a person must be asked. `shown` is for a part: what its preview said."""
         try:
             check_bound(intent, response, now)
             if not isinstance(intent, ChainIntent):
@@ -94,10 +98,11 @@ class Checks:
             account, order = self.screen(intent, response.quote, response.agent_id, spent)
             with reading_replies(account.chain.name):
                 plan = await account.driver.examine(order, response)
-                plan = await warn_of_recipient(
-                    account.chain, order, plan, self.contacts, self.policy.recipients
-                )
-                below_floor = await self._below_floor(account, order, plan)
+                if shown:  # Fees may have risen since. It then offers what is left, if that is enough.
+                    plan = plan.changed(network_fee=min(plan.network_fee, shown.network_fee))
+                else:
+                    plan = await self.warn(account, order, plan)
+                below_floor = await self.below_floor(account, order, plan)
             spending = order.spending(plan.network_fee + plan.rent)
             reasons = [*self.policy.over_limits(self.chains, account.chain, spending, spent), *below_floor]
         except Refused as refusal:
@@ -128,7 +133,7 @@ class Checks:
             return verdict
         chain = account_for(self.accounts, bounds.chain, order.account).chain
         lacking: list[Reason] = []
-        if approval is None or self.policy.ask == "never":
+        if not (approval and approval.person) or self.policy.ask == "never":
             spending = order.spending(plan.network_fee + plan.rent)
             if plan.is_authorization:
                 del spending[NATIVE]  # Its payee pays the network.
@@ -139,7 +144,10 @@ class Checks:
             reasons=tuple(lacking), needs_approval=bool(lacking) and self.policy.ask != "never"
         )
 
-    async def _below_floor(self, account: Account, order: Order, plan: Plan) -> list[Reason]:
+    async def warn(self, account: Account, order: Order, plan: Plan) -> Plan:
+        return await warn_of_recipient(account.chain, order, plan, self.contacts, self.policy.recipients)
+
+    async def below_floor(self, account: Account, order: Order, plan: Plan) -> list[Reason]:
         if not order.is_exchange or (floor := self.policy.price_floor(account.chain, order)) is None:
             return []
         least = floor.own_figure(order)

@@ -43,14 +43,16 @@ class Committer:
             return Verdict(reasons=[Reason(RefusalCode.DENIED, f"{request.decided_by} denied this")]), None
         if request and approval is None:
             approval = request.approval(time.time())
+        key = payment.key if payment else None
+        shown = request.bounds if request and payment and payment.part_of else None
 
         def read(tx: Tx) -> tuple[Spent, bool, Permission]:
             used = approval is not None and records.owner_of(tx, "approval", approval.id) is not None
             now, grant = time.time(), payment.grant if payment else None
-            return spending.spent(tx, now), used, permission.read(tx, grant, now)
+            return spending.spent(tx, now, for_key=key), used, permission.read(tx, grant, now, key)
 
         spent, used, allowed = await self.books.read(read)
-        verdict = await self.checks.examine_offer(delivery, spent, time.time())
+        verdict = await self.checks.examine_offer(delivery, spent, time.time(), shown)
         if not (verdict.ok and (order := verdict.order) and verdict.plan and verdict.bounds):
             return verdict, approval
         chain = account_for(self.checks.accounts, verdict.bounds.chain, order.account).chain
@@ -61,25 +63,26 @@ class Committer:
         if order.kind == FEE or verdict.plan.agent_fees:
             plan, grant = verdict.plan, payment.grant if payment else None
             against = await self.books.read(
-                lambda tx: self.checks.fees.against_plan(tx, chain.id, order, plan, grant, time.time())
+                lambda tx: self.checks.fees.against_plan(tx, chain.id, order, plan, grant, time.time(), key)
             )
             if against or order.kind == FEE:  # A fee needs no cover but the policy's `fees`.
                 return verdict.changed(reasons=tuple(against)), approval
         verdict = self.checks.allow(verdict, approval, time.time(), used=used)
         if (
-            approval is None
+            not (approval and approval.person)
             and allowed.grant
             and (unlisted := tuple(allowed.grant.uncovered(chain.id, order)))
         ):
             asks = self.checks.policy.ask != "never"
             verdict = verdict.changed(reasons=(*verdict.reasons, *unlisted), needs_approval=asks)
-        return verdict, approval
+        # A part never waits for a person. Its bundle stops, and can be tried again with a new preview.
+        return verdict.changed(needs_approval=False) if shown else verdict, approval
 
-    async def screen(self, intent: ChainIntent, grant: str | None) -> tuple[Account, Order]:
+    async def screen(self, intent: ChainIntent, grant: str | None, key: str | None) -> tuple[Account, Order]:
         """Raise Refused if no response to this intent could pass. No node is asked."""
         now = time.time()
         spent, allowed = await self.books.read(
-            lambda tx: (spending.spent(tx, now), permission.read(tx, grant, now))
+            lambda tx: (spending.spent(tx, now, for_key=key), permission.read(tx, grant, now, key))
         )
         account, order = self.checks.order_of(intent, None)
         if against := allowed.against(self.checks.chains, account.chain, order, 0):
@@ -94,7 +97,9 @@ class Committer:
             if new.request is None or (old.request and old.stage is not Stage.RUNNING):
                 return
             asking = records.at_stage((Stage.WAITING, Stage.APPROVED))
-            sql = f"SELECT grant_name FROM wallet_payments WHERE {asking} AND lapses_at > ?"
+            sql = (
+                f"SELECT grant_name FROM wallet_payments WHERE {asking} AND part_of IS NULL AND lapses_at > ?"
+            )
             whose = [grant for (grant,) in tx.all(sql, time.time())]
             most = permission.grant_named(tx, new.grant).max_waiting if new.grant else MAX_WAITING
             if whose.count(new.grant) >= most:  # Counted apart, so that no grant crowds out the owner.
@@ -162,16 +167,18 @@ class Committer:
     ) -> None:
         """Raise Refused unless the freeze switch, the grant and the limits pass a receipt at its worst."""
         now, chains, chain = time.time(), self.checks.chains, teller.account.chain
-        spent, wanted = dict(spending.spent(tx, now)), receipt.spending()
+        spent, wanted = dict(spending.spent(tx, now, for_key=receipt.key)), receipt.spending()
         order, costs = receipt.order, receipt.costs_charged
         if instead_of:  # Only its fees have risen, and the rest is charged already.
             held = instead_of.spending()[NATIVE]
             spent[chain.id, NATIVE] -= held
             wanted = {NATIVE: wanted[NATIVE]} if wanted[NATIVE] > held else {}
             order, costs = order.changed(amount=0), costs - instead_of.costs_charged
-        reasons = permission.read(tx, grant, now).against(chains, chain, order, costs)
+        reasons = permission.read(tx, grant, now, receipt.key).against(chains, chain, order, costs)
         if not (reasons or instead_of):
-            reasons = self.checks.fees.against_plan(tx, chain.id, order, receipt.plan, grant, now)
+            reasons = self.checks.fees.against_plan(
+                tx, chain.id, order, receipt.plan, grant, now, receipt.key
+            )
         if reasons := reasons or list(self.checks.policy.over_limits(chains, chain, wanted, spent)):
             raise Refused.of(reasons)
 
@@ -196,7 +203,7 @@ def _receipt(
         plan=verdict.plan,
         created_at=now,
         sign_by=min(limit for limit in limits if limit is not None),
-        approved_by=approval and approval.by,
+        approved_by=approval and approval.person,
         lane=teller.account.carrier(verdict.plan).lane(verdict.order, verdict.plan),
     )
 

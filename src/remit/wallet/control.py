@@ -15,13 +15,13 @@ from remit.wallet import events as on
 from remit.wallet.books import Books
 from remit.wallet.directory import Directory
 from remit.wallet.grants import USUAL_MAX_WAITING, Grant, grant_name
-from remit.wallet.kinds import KINDS
-from remit.wallet.kinds.fee import FEE
+from remit.wallet.kinds import KINDS, UNGRANTED
 from remit.wallet.payments import UNSIGNED, Payment, Stage
 from remit.wallet.permission import Freeze
 from remit.wallet.refusals import RefusalCode, Refused
 
 MAX_GRANTS = 1000
+_BEGUN = (Stage.SIGNED, Stage.UNDER_WAY)
 
 Amounts = Mapping[str, str | int | Decimal]
 
@@ -89,7 +89,7 @@ class Control:
                 self._halt(
                     tx,
                     why,
-                    f"{records.at_stage((Stage.RUNNING, Stage.SIGNED))} AND grant_name = ?",
+                    f"{records.at_stage((Stage.RUNNING, *_BEGUN))} AND grant_name = ?",
                     grant.name,
                 )
 
@@ -117,9 +117,7 @@ class Control:
                 tx.run("UPDATE wallet_grants SET record = ? WHERE name = ?", revoked.model_dump_json(), name)
                 audit.write(tx, time.time(), by, "revoke grant", name)
             why = Refused(RefusalCode.GRANT_ENDED, f"the grant {name} has been revoked")
-            return self._halt(
-                tx, why, f"{records.at_stage((*UNSIGNED, Stage.SIGNED))} AND grant_name = ?", name
-            )
+            return self._halt(tx, why, f"{records.at_stage((*UNSIGNED, *_BEGUN))} AND grant_name = ?", name)
 
         return await self._books.write(work)
 
@@ -134,7 +132,7 @@ class Control:
                 freeze = Freeze(by=printable(by, 200), at=time.time())
                 tx.run("INSERT INTO wallet_freeze VALUES (?, ?)", freeze.by, freeze.at)
                 audit.write(tx, freeze.at, by, "freeze")
-            under_way = records.at_stage((Stage.RUNNING, Stage.APPROVED, Stage.SIGNED))
+            under_way = records.at_stage((Stage.RUNNING, Stage.APPROVED, *_BEGUN))
             return self._halt(tx, Refused.of([freeze.reason]), under_way)
 
         return await self._books.write(work)
@@ -202,7 +200,7 @@ class Control:
 
 def _kinds(allow: Sequence[str] | None) -> tuple[str, ...]:
     """By default every kind of payment, and questions. A custom task has to be allowed by name."""
-    usual = ("ask", *(kind.verb for kind in KINDS if kind.verb != FEE))
+    usual = ("ask", *(kind.verb for kind in KINDS if kind.verb not in UNGRANTED))
     wanted = usual if allow is None else tuple(dict.fromkeys(each.strip().lower() for each in allow))
     if strays := [each for each in wanted if each not in (*usual, "task")]:
         raise ProtocolError(

@@ -92,6 +92,9 @@ class Driver(Protocol):
     async def examine(self, order: Order, response: Response) -> Plan:
         """Decode and simulate. Raise Refused unless the response does what the order says, and no more."""
 
+    async def most_costs(self, order: Order) -> tuple[int, int]:
+        """The network fee and the rent to allow for an order, before an agent has written its transaction."""
+
     def lane(self, order: Order, plan: Plan) -> str | None:
         """What this payment must take turns at with others, if anything."""
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from remit.protocol import Delivery, Intent, RemitError
+from remit.wallet.bundles.state import Progress, Start
 from remit.wallet.charges import Offer
 from remit.wallet.driver import Finding
 from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import Problem
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Verdict
 
@@ -126,6 +128,31 @@ class Failed(RunnerEvent):
     """False leaves a request that waits, or its approval, standing."""
 
 
+@dataclass(frozen=True)
+class Planned(RunnerEvent):
+    """A planner has answered a plan's words."""
+
+    steps: tuple[dict[str, Any], ...] | None
+    """None if it had a question, or a reason against."""
+    planner: str
+    earns: Delivery | None = None
+
+
+@dataclass(frozen=True)
+class Drawn(RunnerEvent):
+    """The worst case of a bundle's unpaid parts is known."""
+
+    seal: str
+
+
+@dataclass(frozen=True)
+class Started(RunnerEvent):
+    """A bundle's drawn parts are allowed, and their budget is reserved."""
+
+    start: Start
+    verdict: Verdict
+
+
 # A person decides
 
 
@@ -171,6 +198,17 @@ class Progressed(Event):
     before: Receipt
     after: Receipt
     finding: Finding | None = None
+
+
+@dataclass(frozen=True)
+class Tallied(Event):
+    """A bundle's parts have been counted."""
+
+    progress: Progress
+    problem: Problem | None
+    """That of the first part which is held up, or has failed."""
+    by_owner: bool
+    """Whether the owner has cancelled one of them."""
 
 
 @dataclass(frozen=True)

@@ -43,19 +43,27 @@ class FeeRules:
         )
 
     def against_plan(
-        self, tx: Tx, chain_id: str, order: Order, plan: Plan, grant: str | None, now: float
+        self, tx: Tx, chain_id: str, order: Order, plan: Plan, grant: str | None, now: float, key: str | None
     ) -> list[Reason]:
         """What rules out a payment's fees, or the payment if it is a fee itself."""
         if order.kind == FEE:
             return list(self._over_budget(tx, order.amount, now))
-        return self.against(tx, plan.agent_fees, grant, now, (chain_id, order)) if plan.agent_fees else []
+        return (
+            self.against(tx, plan.agent_fees, grant, now, (chain_id, order), key) if plan.agent_fees else []
+        )
 
     def against(
-        self, tx: Tx, fees: Sequence[AgentFee], grant: str | None, now: float, work: tuple[str, Order] | None
+        self,
+        tx: Tx,
+        fees: Sequence[AgentFee],
+        grant: str | None,
+        now: float,
+        work: tuple[str, Order] | None,
+        key: str | None,
     ) -> list[Reason]:
         """What would rule these fees out, once the `work` that earns them has been paid for on its chain."""
         assert self.paid_in
-        (chain, token), allowed = self.paid_in, permission.read(tx, grant, now)
+        (chain, token), allowed = self.paid_in, permission.read(tx, grant, now, key)
         order = as_order(fees, "")
 
         def with_work(spent: Spent) -> Spent:
@@ -63,7 +71,7 @@ class FeeRules:
             return Counter(spent) + Counter(more)
 
         allowed = replace(allowed, spent=with_work(allowed.spent))
-        spent = with_work(spending.spent(tx, now))
+        spent = with_work(spending.spent(tx, now, for_key=key))
         return [
             *allowed.against(self.chains, chain, order, 0),
             *self._over_budget(tx, order.amount, now),

@@ -9,16 +9,20 @@
              +--Retried-- UNPAID <-- SIGNED --> CLOSED          the chain decides, by Progressed
                              ^        |  ^        ^
                              +------ RESOLVED ----+
+
+A plan or a batch is never signed. It is Started instead, and is then UNDER_WAY until its parts have ended.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from remit.protocol import ConfigError, Intent, RemitError
-from remit.protocol.formats import printable
+from remit.protocol import ConfigError, RemitError
 from remit.wallet import events as on
+from remit.wallet.bundles import rules as bundles
+from remit.wallet.bundles.state import BATCH
 from remit.wallet.charges import Charge, expiry_of
 from remit.wallet.driver import Finding
+from remit.wallet.endings import INTERRUPTED, ended, ended_as, ended_request, problem_of, reopened
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import (
     DAY_S,
@@ -28,7 +32,6 @@ from remit.wallet.payments import (
     Ending,
     PastAttempt,
     Payment,
-    Problem,
     Resolution,
     Stage,
 )
@@ -36,16 +39,17 @@ from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.retelling import owing_report, told, told_progress
 from remit.wallet.terms import is_same_request, is_tighter
-from remit.wallet.verdicts import APPROVAL_TTL_S, Request, Verdict
+from remit.wallet.verdicts import APPROVAL_TTL_S, Request
 
 MAX_RETRIES = 20
-INTERRUPTED = RemitError("it was interrupted", code="interrupted")
 
 
 def apply(payment: Payment, event: on.Event, now: float) -> Payment:
     """The record after an event. It raises RemitError for a decision that cannot be taken at this stage."""
     if isinstance(event, on.RunnerEvent) and event.runner != payment.runner:
         return _overtaken(payment, event)
+    if isinstance(event, on.Asked) and payment.kind == BATCH:
+        payment = bundles.revise(_check_key(payment, event, now), event, now)
     rules = TRANSITIONS[type(event)]
     rule = rules.get(payment.stage) or rules.get(None)
     return rule(payment, event, now) if rule else payment
@@ -57,7 +61,7 @@ def apply(payment: Payment, event: on.Event, now: float) -> Payment:
 def _check_key(payment: Payment, event: on.Asked, now: float) -> Payment:
     if event.grant != payment.grant:
         raise ConfigError("that key, or that intent's id, is another's", code="key_conflict")
-    if not is_same_request(event.intent, payment.intent):
+    if payment.part_of or not is_same_request(event.intent, payment.intent):
         why = f"the key {payment.key} already names another request: {payment.summary}"
         raise ConfigError(why, code="key_conflict")
     return payment
@@ -78,22 +82,18 @@ def _ask_unsigned(payment: Payment, event: on.Asked, now: float) -> Payment:
 
 def _ask_failed(payment: Payment, event: on.Asked, now: float) -> Payment:
     payment = _check_key(payment, event, now)
-    if _ended_as(payment, RefusalCode.DENIED) and not event.decides:
+    if ended_as(payment, RefusalCode.DENIED) and not event.decides:
         return payment  # A no at a prompt is not the policy's to overrule.
     # An interruption that this very event has brought to light has been shown to nobody.
-    is_unseen = _ended_as(payment, INTERRUPTED.code) and payment.dated_at == now
+    is_unseen = ended_as(payment, INTERRUPTED.code) and payment.dated_at == now
     if not (event.reopens or is_unseen):
         return payment
-    return _as_asked(_reopened(payment, event.runner, event.intent), event)
+    return _as_asked(reopened(payment, event.runner, event.intent), event)
 
 
 def _as_asked(payment: Payment, event: on.Asked) -> Payment:
     summary = event.summary or payment.summary
     return payment.changed(asked=event.intent.to_dict(), from_owner=event.from_owner, summary=summary)
-
-
-def _ended_as(payment: Payment, code: str) -> bool:
-    return payment.problem is not None and payment.problem.code == code
 
 
 def _ask_signed(payment: Payment, event: on.Asked, now: float) -> Payment:
@@ -112,26 +112,31 @@ def _resume(payment: Payment, event: on.Resumed | on.Presenting, now: float) -> 
 
 
 def _retry(payment: Payment, event: on.Retried, now: float) -> Payment:
+    if payment.part_of:
+        why = f"it is part of the {payment.part_of.kind} {payment.part_of.key}; retry that"
+        raise RemitError(why, code="cannot_retry")
     if payment.kind == FEE:
         raise RemitError("a fee travels in its job's one outcome, so it is not retried", code="cannot_retry")
-    if (payment.cancelled_by_owner or _ended_as(payment, RefusalCode.DENIED)) and not event.by_owner:
+    if (payment.cancelled_by_owner or ended_as(payment, RefusalCode.DENIED)) and not event.by_owner:
         raise RemitError("the owner stopped this, so only the owner can retry it", code="cannot_retry")
     if len(payment.earlier) >= MAX_RETRIES:
         raise RemitError(f"a payment is retried at most {MAX_RETRIES} times", code="cannot_retry")
     if payment.receipt:
         past = PastAttempt(receipt=payment.receipt, delivery=payment.candidate and payment.candidate.delivery)
         payment = payment.changed(earlier=(*payment.earlier, past))
-    payment = _reopened(payment, event.runner, event.intent or payment.intent)
+    payment = reopened(payment, event.runner, event.intent or payment.intent, is_retry=True)
     return told(payment, now, "retried", f"Retried by {event.by}")
 
 
 def _refuse_retry(payment: Payment, event: on.Retried, now: float) -> Payment:
     if payment.is_denied:
         why = "a denial is final"
-    elif payment.stage in UNSIGNED:
+    elif payment.stage in (*UNSIGNED, Stage.UNDER_WAY):
         why = "it has not ended"
     elif payment.receipt and payment.receipt.deposit and payment.status != "confirmed":
         why = "its funds have left"
+    elif payment.status == "stopped":
+        why = "nothing proves that no funds left by the parts that failed"
     elif payment.stage is Stage.SIGNED:
         why = "it may still land; wait for it, or cancel it first"
     elif payment.receipt and payment.receipt.status == "pending":
@@ -139,12 +144,6 @@ def _refuse_retry(payment: Payment, event: on.Retried, now: float) -> Payment:
     else:
         why = f"it is {payment.status}"
     raise RemitError(f"{payment.key} cannot be retried: {why}", code="cannot_retry")
-
-
-def _reopened(payment: Payment, runner: str, intent: Intent) -> Payment:
-    """No earlier approval or delivery survives, so the policy or a person decides afresh."""
-    cleared = dict.fromkeys(("candidate", "request", "receipt", "reply", "resolution", "ending", "problem"))
-    return payment.changed(runner=runner, asked=intent.to_dict(), cancelled_by_owner=False, **cleared)
 
 
 # The runner reports
@@ -220,7 +219,7 @@ def _sign(payment: Payment, event: on.Signed, now: float) -> Payment:
     if now >= event.receipt.sign_by:
         raise Refused(RefusalCode.DEADLINE_PASSED, "the time to send it passed while it was being signed")
     story = payment.story.changed(verdict=event.verdict)
-    request = payment.request if payment.stage is Stage.APPROVED else _ended_request(payment.request, now)
+    request = payment.request if payment.stage is Stage.APPROVED else ended_request(payment.request, now)
     signed = payment.changed(receipt=event.receipt, request=request, runner=None, problem=None, story=story)
     if signed.lacks_content:
         signed = signed.changed(runner=event.runner)
@@ -244,7 +243,7 @@ def _release(payment: Payment, event: on.Failed | on.Elapsed, now: float) -> Pay
 
 def _answer(payment: Payment, event: on.Answered, now: float) -> Payment:
     payment = payment.changed(
-        ending=Ending(status="answered", at=now), request=_ended_request(payment.request, now), runner=None
+        ending=Ending(status="answered", at=now), request=ended_request(payment.request, now), runner=None
     )
     if event.earns:
         payment = owing_report(payment, "committed", None, _candidate(on.Delivered("", event.earns, True)))
@@ -254,38 +253,11 @@ def _answer(payment: Payment, event: on.Answered, now: float) -> Payment:
 def _fail(payment: Payment, event: on.Failed, now: float) -> Payment:
     error = event.error
     if event.final or payment.stage is Stage.RUNNING:
-        return _ended(payment, "refused" if isinstance(error, Refused) else "failed", error, now)
-    if payment.stage is Stage.WAITING or payment.problem == _problem(error):
+        return ended(payment, "refused" if isinstance(error, Refused) else "failed", error, now)
+    if payment.stage is Stage.WAITING or payment.problem == problem_of(error):
         return payment.changed(runner=None)
-    payment = payment.changed(runner=None, problem=_problem(error))
+    payment = payment.changed(runner=None, problem=problem_of(error))
     return told(payment, now, "approved", payment.outcome)
-
-
-def _ended(payment: Payment, status: str, error: RemitError, now: float) -> Payment:
-    """End with nothing signed. The approval ends too, so nothing is paid later without a new decision."""
-    payment = owing_report(
-        payment, "refused", error.code if status != "failed" else INTERRUPTED.code
-    ).changed(
-        ending=Ending(status=status, at=now),
-        problem=_problem(error),
-        request=_ended_request(payment.request, now),
-        candidate=None,
-        runner=None,
-    )
-    verdict = payment.story.verdict
-    if isinstance(error, Refused) and not (verdict and verdict.reasons == error.reasons):
-        verdict = Verdict(reasons=error.reasons)
-    return told(payment, now, status, payment.outcome, verdict=verdict)
-
-
-def _ended_request(request: Request | None, now: float) -> Request | None:
-    if request is None or request.status == "denied":
-        return request
-    return request.changed(status="ended", expires_at=min(request.expires_at, now))
-
-
-def _problem(error: RemitError) -> Problem:
-    return Problem(code=error.code, message=printable(error.message, 2000))
 
 
 # A person decides
@@ -301,7 +273,7 @@ def _approve(payment: Payment, event: on.Approved, now: float) -> Payment:
 def _deny(payment: Payment, event: on.Denied, now: float) -> Payment:
     request = _request(payment, event.request_id).changed(status="denied", decided_by=event.by)
     denial = Refused(RefusalCode.DENIED, f"{event.by} denied this")
-    return _ended(payment.changed(request=request), "refused", denial, now)
+    return ended(payment.changed(request=request), "refused", denial, now)
 
 
 def _decided_already(payment: Payment, event: on.Approved | on.Denied, now: float) -> Payment:
@@ -313,6 +285,8 @@ def _decided_already(payment: Payment, event: on.Approved | on.Denied, now: floa
         why = f"{request.decided_by} has denied request {request.id}"
     elif payment.receipt:
         why = f"request {request.id} has been signed already"
+    elif payment.bundle and payment.bundle.start:
+        why = f"request {request.id} has been started already; what is left of it can be cancelled"
     else:
         why = f"request {request.id} has ended, so ask for it again. {payment.outcome}"
     raise RemitError(why, code="already_decided")
@@ -328,8 +302,8 @@ def _cancel_unsigned(payment: Payment, event: on.Cancelled, now: float) -> Payme
     if not payment.moves_funds:
         raise RemitError("only a payment can be cancelled", code="cannot_cancel")
     cancelled = Refused(RefusalCode.CANCELLED, f"{event.by} cancelled this")
-    by_owner = event.by_owner or _ended_as(payment, RefusalCode.DENIED)
-    return _ended(payment.changed(cancelled_by_owner=by_owner), "cancelled", cancelled, now)
+    by_owner = event.by_owner or ended_as(payment, RefusalCode.DENIED)
+    return ended(payment.changed(cancelled_by_owner=by_owner), "cancelled", cancelled, now)
 
 
 def _cancel_signed(payment: Payment, event: on.Cancelled, now: float) -> Payment:
@@ -343,7 +317,7 @@ def _cancel_unpaid(payment: Payment, event: on.Cancelled, now: float) -> Payment
 
 
 def _halt_unsigned(payment: Payment, event: on.Halted, now: float) -> Payment:
-    return _ended(payment, "refused", event.why, now)
+    return ended(payment, "refused", event.why, now)
 
 
 def _halt_signed(payment: Payment, event: on.Halted, now: float) -> Payment:
@@ -424,7 +398,8 @@ def _elapse(payment: Payment, event: on.Elapsed, now: float) -> Payment:
     if payment.request and now >= payment.request.expires_at:
         approved = payment.stage is Stage.APPROVED
         why = "its approval lapsed after an hour" if approved else "nobody approved it within a day"
-        return _ended(payment, "expired", RemitError(why, code="lapsed"), payment.request.expires_at)
+        why = f"the deadline of its {payment.part_of.kind} has passed" if payment.part_of else why
+        return ended(payment, "expired", RemitError(why, code="lapsed"), payment.request.expires_at)
     if payment.runner and not event.runner_lives:
         return _fail(payment, on.Failed(payment.runner, INTERRUPTED, final=False), now)
     return payment
@@ -458,6 +433,10 @@ TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
     on.Held: _at(UNSIGNED, _hold),
     on.Signed: _at(UNSIGNED, _sign),
     on.Answered: _at(UNSIGNED, _answer),
+    on.Planned: _at(UNSIGNED, bundles.keep_plan),
+    on.Drawn: _at(UNSIGNED, bundles.draw),
+    on.Started: _at(UNSIGNED, bundles.start),
+    on.Tallied: {None: bundles.tally},
     on.Replied: {None: _reply},
     on.Failed: {**_at(UNSIGNED, _fail), None: _release},
     on.Approved: {Stage.WAITING: _approve, None: _decided_already},
@@ -466,10 +445,11 @@ TRANSITIONS: dict[type[on.Event], dict[Stage | None, Rule]] = {
         **_at((*UNSIGNED, Stage.FAILED), _cancel_unsigned),
         Stage.SIGNED: _cancel_signed,
         Stage.UNPAID: _cancel_unpaid,
+        Stage.UNDER_WAY: bundles.cancel,
     },
-    on.Halted: {**_at(UNSIGNED, _halt_unsigned), Stage.SIGNED: _halt_signed},
+    on.Halted: {**_at(UNSIGNED, _halt_unsigned), Stage.SIGNED: _halt_signed, Stage.UNDER_WAY: bundles.halt},
     on.Resolved: {Stage.SIGNED: _resolve, **_at(UNSIGNED, _refuse_resolve)},
     on.Progressed: _at(WATCHED, _progress),
-    on.Elapsed: {**_at(UNSIGNED, _elapse), None: _release},
+    on.Elapsed: {**_at(UNSIGNED, _elapse), Stage.UNDER_WAY: bundles.elapse, None: _release},
     on.Reported: {None: _forget_reports},
 }

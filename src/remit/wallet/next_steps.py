@@ -40,6 +40,8 @@ def next_step(payment: Payment, caller: Stance, now: float) -> Next:
         return Next.PRESENT
     if payment.receipt:
         return Next.FOLLOW if payment.stage is Stage.SIGNED else Next.STOP
+    if payment.stage is Stage.UNDER_WAY:
+        return Next.FOLLOW
     if payment.runner != caller.runner:
         is_open = payment.runner is not None or payment.stage is Stage.APPROVED
         return Next.JOIN if is_open and caller.may_join else Next.STOP

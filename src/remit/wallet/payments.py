@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from remit.protocol import Intent, Quote
 from remit.protocol.wire import Omittable
+from remit.wallet.bundles.state import Bundle, Progress
 from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Record
 from remit.wallet.receipts import FUNDS_LEFT, Receipt
+from remit.wallet.refusals import Problem
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Request, Verdict
 
@@ -15,7 +17,7 @@ DAY_S = 24 * 3600
 
 Status = Literal[
     "running", "waiting", "approved", "answered", "refused", "failed",
-    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due",
+    "pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due", "stopped",
 ]  # fmt: skip
 """What people are shown. docs/wallet.md explains each."""
 
@@ -29,6 +31,8 @@ class Stage(StrEnum):
     APPROVED = "approved"
     SIGNED = "signed"
     """Its budget is reserved, and the chain decides the rest."""
+    UNDER_WAY = "under_way"
+    """A plan or a batch whose budget is reserved. Its parts decide the rest."""
     RESOLVED = "resolved"
     """A person has said how it ended, and its bytes are still watched."""
     FAILED = "failed"
@@ -42,11 +46,6 @@ class Stage(StrEnum):
 UNSIGNED = (Stage.RUNNING, Stage.WAITING, Stage.APPROVED)
 WATCHED = (Stage.SIGNED, Stage.RESOLVED)
 PAID_WITHOUT_CONTENT = "paid_without_content"
-
-
-class Problem(Record):
-    code: str
-    message: str
 
 
 class Bid(Record):
@@ -112,7 +111,7 @@ class Report(Record):
 class Ending(Record):
     """How a request ended without a receipt."""
 
-    status: Literal["answered", "refused", "failed", "expired", "cancelled"]
+    status: Literal["answered", "refused", "failed", "expired", "cancelled", "confirmed"]
     at: float
 
 
@@ -130,6 +129,13 @@ class PastAttempt(Record):
 
     receipt: Receipt
     delivery: str | None
+
+
+class PartOf(Record):
+    """The plan or batch that a payment is a step or a row of."""
+
+    key: str
+    kind: str
 
 
 class Payment(Record):
@@ -166,6 +172,8 @@ class Payment(Record):
     cancelled_by_owner: bool = False
     earlier: tuple[PastAttempt, ...] = ()
     reports: tuple[Report, ...] = ()
+    bundle: Omittable[Bundle] = None
+    part_of: Omittable[PartOf] = None
     story: Story
 
     @property
@@ -205,17 +213,34 @@ class Payment(Record):
                 return Stage.RESOLVED if self.resolution.watched else Stage.CLOSED
             return Stage.SIGNED
         if self.ending:
-            if self.is_denied or self.ending.status == "answered":
+            again = self.bundle.progress.again if self.bundle else "ask"
+            if self.is_denied or self.ending.status in ("answered", "confirmed") or again == "never":
                 return Stage.CLOSED
-            return Stage.UNPAID if self.ending.status == "cancelled" else Stage.FAILED
+            return Stage.UNPAID if self.ending.status == "cancelled" or again == "retry" else Stage.FAILED
+        if self.bundle and self.bundle.start:
+            return Stage.UNDER_WAY
         return Stage(self.request.status) if self.request else Stage.RUNNING
+
+    @property
+    def lapses_at(self) -> float | None:
+        """When what is not signed yet can be signed no more."""
+        if self.stage is Stage.UNDER_WAY and self.bundle and self.bundle.start:
+            return None if self.bundle.stopping else self.bundle.start.deadline
+        return self.request.expires_at if self.request and self.stage in UNSIGNED else None
+
+    @property
+    def progress(self) -> Progress | None:
+        return self.bundle.progress if self.bundle else None
 
     @property
     def status(self) -> Status:
         if receipt := self.shown_receipt:
             return receipt.status
         if self.ending:
-            return self.ending.status
+            is_partial = self.progress and self.progress.has_moved_funds and self.ending.status != "confirmed"
+            return "stopped" if is_partial else self.ending.status
+        if self.stage is Stage.UNDER_WAY:
+            return "pending"
         if self.stage is Stage.WAITING:
             return "waiting"
         return "running" if self.runner or self.stage is Stage.RUNNING else "approved"
@@ -244,7 +269,23 @@ class Payment(Record):
     def outcome(self) -> str:
         """Where it stands, in a sentence."""
         request_id = self.request.id if self.request else None
+        if self.progress:
+            return describe_progress(self.status, self.progress, self.problem, request_id)
         return describe_outcome(self.kind, self.status, self.shown_receipt, self.shown_problem, request_id)
+
+
+def describe_progress(
+    status: Status, progress: Progress, problem: Problem | None, request_id: str | None
+) -> str:
+    """Where a plan or a batch stands."""
+    if status in ("waiting", "approved") and not progress.has_moved_funds:
+        return describe_outcome("", status, None, problem, request_id)
+    head = status.capitalize() + (f": {problem.message.rstrip('.')}" if problem else "")
+    if status == "waiting":
+        head = f"Waiting for the owner to approve the rest, as request {request_id}"
+    if status in ("running", "pending") or progress.has_moved_funds:
+        return f"{head}. {progress.text}".strip()
+    return f"{head}. Nothing was paid."
 
 
 def describe_outcome(

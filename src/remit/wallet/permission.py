@@ -12,8 +12,7 @@ from remit.protocol import ConfigError
 from remit.storage import Tx
 from remit.wallet import spending
 from remit.wallet.grants import Grant
-from remit.wallet.kinds import kind_named
-from remit.wallet.kinds.fee import FEE
+from remit.wallet.kinds import UNGRANTED, kind_named
 from remit.wallet.plans import Order, Record
 from remit.wallet.policy import Spent
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -40,7 +39,7 @@ class Permission:
         """What rules a request out, whatever its amounts."""
         if self.grant and (why := self.grant.ended(self.now)):
             yield Reason(RefusalCode.GRANT_ENDED, why)
-        elif self.grant and kind not in (*self.grant.allow, FEE):
+        elif self.grant and kind not in (*self.grant.allow, *UNGRANTED):
             yield Reason(RefusalCode.NOT_GRANTED, f"the grant {self.grant.name} does not allow `{kind}`")
 
     def against(self, chains: Sequence[Chain], chain: Chain, order: Order, costs: int) -> list[Reason]:
@@ -52,10 +51,10 @@ class Permission:
         return list(self.grant.over_limits(chains, chain, order, costs, self.spent, self.fees))
 
 
-def read(tx: Tx, grant: str | None, now: float) -> Permission:
+def read(tx: Tx, grant: str | None, now: float, for_key: str | None = None) -> Permission:
     if grant is None:
         return Permission(now, frozen(tx))
-    spent, fees = (spending.spent(tx, now, scope) for scope in spending.scopes_of(grant))
+    spent, fees = (spending.spent(tx, now, scope, for_key=for_key) for scope in spending.scopes_of(grant))
     return Permission(now, frozen(tx), grant_named(tx, grant), spent, fees)
 
 

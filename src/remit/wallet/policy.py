@@ -167,18 +167,21 @@ class Policy(Settings):
     ) -> Iterator[Reason]:
         for address, units in spending.items():
             token = chain.token(address)
-            what = token.show(units) + (", network fees included," if address == NATIVE else "")
             most = self.limit(chain, token).per_transaction
             if _exceeds(units, token, most):
                 yield Reason(
                     RefusalCode.OVER_TRANSACTION_LIMIT,
-                    f"{what} is over the limit of {most:f} {token.symbol} per transaction",
+                    f"{_leaving(token, units)} is over the limit of {most:f} {token.symbol} per transaction",
                 )
-            elif (left := self.left_today(chains, chain, token, spent)) is not None and units > left:
-                yield Reason(
-                    RefusalCode.OVER_DAILY_LIMIT,
-                    f"{what} is more than the {token.show(left)} left of today's budget",
-                )
+            else:
+                yield from self.over_budget(chains, chain, token, units, spent)
+
+    def over_budget(
+        self, chains: Sequence[Chain], chain: Chain, token: Token, units: int, spent: Spent
+    ) -> Iterator[Reason]:
+        if (left := self.left_today(chains, chain, token, spent)) is not None and units > left:
+            why = f"{_leaving(token, units)} is more than the {token.show(left)} left of today's budget"
+            yield Reason(RefusalCode.OVER_DAILY_LIMIT, why)
 
     def forbidden(
         self, chain: Chain, order: Order, slippage: Decimal, agent_id: str | None
@@ -236,6 +239,10 @@ class Policy(Settings):
         if 100 * fee <= Fraction(self.max_bridge_fee) * whole:
             return None
         return f"the bridge's fee of {order.token_out.show(fee)} is above {self.max_bridge_fee:f}%"
+
+
+def _leaving(token: Token, units: int) -> str:
+    return token.show(units) + (", network fees included," if token.address == NATIVE else "")
 
 
 def _exceeds(units: int, token: Token, most: Decimal | None) -> bool:

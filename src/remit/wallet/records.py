@@ -6,7 +6,7 @@ from typing import Literal
 from remit.protocol import ConfigError, format_amount
 from remit.storage import Row, Tx
 from remit.wallet import neighbours, spending
-from remit.wallet.payments import UNSIGNED, WATCHED, Payment, Stage
+from remit.wallet.payments import WATCHED, Payment, Stage
 from remit.wallet.refusals import RefusalCode, Refused
 
 Sort = Literal["key", "request", "approval", "transaction", "moved"]
@@ -14,7 +14,7 @@ Sort = Literal["key", "request", "approval", "transaction", "moved"]
 
 _COLUMNS = (
     "key", "stage", "status", "account", "lane", "runner", "lapses_at", "dated_at",
-    "unreported", "words", "grant_name", "chain", "token", "amount", "record",
+    "unreported", "words", "grant_name", "part_of", "chain", "token", "amount", "record",
 )  # fmt: skip
 _UPSERT = (
     f"INSERT INTO wallet_payments ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))}) "
@@ -68,8 +68,15 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
         receipt and neighbours.account_id(receipt.chain, receipt.order.account),
         receipt.lane if receipt and stage in WATCHED else None,
         new.runner,
-        new.request.expires_at if new.request and stage in UNSIGNED else None,
-        *(new.dated_at, int(bool(new.reports)), _words(new), new.grant, new.chain),
+        new.lapses_at,
+        *(
+            new.dated_at,
+            int(bool(new.reports)),
+            _words(new),
+            new.grant,
+            new.part_of and new.part_of.key,
+            new.chain,
+        ),
         receipt and receipt.order.token_in.symbol,
         receipt and format_amount(receipt.order.amount, receipt.order.token_in.decimals),
         new.model_dump_json(),
@@ -109,6 +116,8 @@ def _bind_signed(tx: Tx, old: Payment | None, new: Payment) -> None:
 def _words(payment: Payment) -> str:
     """What a search of the history looks through."""
     words = [payment.key, payment.summary, payment.chain, payment.requester, payment.memo]
+    if payment.part_of:
+        words.append(payment.part_of.key)
     if request := payment.request:
         words += [request.id, request.decided_by]
     for receipt in filter(None, (payment.receipt, *(past.receipt for past in payment.earlier))):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from remit.protocol import RemitError
+from remit.wallet.plans import Record
 
 
 class RefusalCode(StrEnum):
@@ -70,11 +71,19 @@ class RefusalCode(StrEnum):
     HOST_NOT_LISTED = "host_not_listed"
     APPROVAL_REQUIRED = "approval_required"
     OUTSIDE_APPROVAL = "outside_approval"
+    PLAN_FROM_WORDS = "plan_from_words"
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
     code: RefusalCode
+    message: str
+
+
+class Problem(Record):
+    """An error as a record keeps it."""
+
+    code: str
     message: str
 
 

@@ -31,7 +31,7 @@ SCHEMA = Schema(
             seq SERIAL_KEY, key TEXT NOT NULL UNIQUE, stage TEXT NOT NULL, status TEXT NOT NULL,
             account TEXT, lane TEXT, runner TEXT, lapses_at DOUBLE PRECISION,
             dated_at DOUBLE PRECISION NOT NULL, unreported INTEGER NOT NULL, words TEXT NOT NULL,
-            grant_name TEXT, chain TEXT, token TEXT, amount TEXT, record TEXT NOT NULL);
+            grant_name TEXT, part_of TEXT, chain TEXT, token TEXT, amount TEXT, record TEXT NOT NULL);
         CREATE INDEX wallet_payments_grant ON wallet_payments (grant_name, dated_at, seq)
             WHERE grant_name IS NOT NULL;
         CREATE INDEX wallet_payments_stage ON wallet_payments (stage, account, seq);
@@ -39,6 +39,10 @@ SCHEMA = Schema(
         CREATE INDEX wallet_payments_lane ON wallet_payments (lane, account) WHERE lane IS NOT NULL;
         CREATE INDEX wallet_payments_runner ON wallet_payments (runner) WHERE runner IS NOT NULL;
         CREATE INDEX wallet_payments_unreported ON wallet_payments (seq) WHERE unreported = 1;
+        CREATE TABLE wallet_parts (
+            key TEXT PRIMARY KEY, bundle TEXT NOT NULL, state TEXT NOT NULL, is_gone INTEGER NOT NULL,
+            number BIGINT NOT NULL, record TEXT NOT NULL);
+        CREATE INDEX wallet_parts_bundle ON wallet_parts (bundle, state, is_gone, number);
         CREATE TABLE wallet_names (
             sort TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (sort, name));
         CREATE TABLE wallet_accounts (

@@ -7,8 +7,9 @@ from remit.chains.config import Chain
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
 from remit.protocol.intents import WordsIntent
+from remit.wallet.bundles.state import Bundle
 from remit.wallet.grants import key_within
-from remit.wallet.kinds import Show, kind_of
+from remit.wallet.kinds import BundleKind, Show, kind_of
 from remit.wallet.payments import Payment, Story
 
 MAX_KEY_CHARS = 200
@@ -46,6 +47,7 @@ def draft(
         chain=chain.name if chain else None,
         requester=printable(requester, MAX_KEY_CHARS) if requester else None,
         memo=printable(" ".join((memo or "").split()), MAX_MEMO_CHARS) or None,
+        bundle=Bundle() if isinstance(kind, BundleKind) else None,
         story=Story(intent=kind.shown(intent) if kind else asked),
     )
 

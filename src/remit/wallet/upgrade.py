@@ -13,9 +13,9 @@ from remit.storage import MEMORY, Database, Schema, Store, Tx, open_database
 from remit.wallet import events as on
 from remit.wallet import lifecycle, records, terms
 from remit.wallet.neighbours import account_id
-from remit.wallet.payments import DAY_S, Candidate, Ending, Payment, Problem, Resolution, Stage, Story
+from remit.wallet.payments import DAY_S, Candidate, Ending, Payment, Resolution, Stage, Story
 from remit.wallet.receipts import Receipt
-from remit.wallet.refusals import RefusalCode, Refused
+from remit.wallet.refusals import Problem, RefusalCode, Refused
 from remit.wallet.verdicts import Request
 
 _RUNS = Schema(

@@ -17,6 +17,8 @@ from remit.wallet.plans import AgentFees, Ceiling, Change, Order, Plan, Record, 
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 
 APPROVAL_TTL_S = 3600
+POLICY = "the policy"
+"""In place of a person's name, where a plan or a batch needed none. It bounds a part, and covers nothing."""
 
 
 class Bounds(Record):
@@ -44,6 +46,17 @@ class Bounds(Record):
     destination: Omittable[str] = None
     up_to: Omittable[Ceiling] = None
     """For a seller that has not been asked. It may then name its payee, and its chain within this."""
+    any_payee: Omittable[bool] = None
+    """For a part of a bundle, whose agent is not known yet. `agent_fee` alone then bounds the fees."""
+    parts: Omittable[str] = None
+    """For a plan or a batch: the seal of its parts, which have the bounds."""
+
+    @classmethod
+    def of_parts(cls, seal: str) -> Self:
+        """No single payment is within these."""
+        names = dict.fromkeys(("chain", "account", "token_in", "token_out", "recipient"), "")
+        amounts = dict.fromkeys(("most_in", "least_out", "network_fee", "rent"), 0)
+        return cls.model_validate({**names, **amounts, "decoded": True, "parts": seal})
 
     @classmethod
     def around(cls, chain: Chain, order: Order, plan: Plan, agent_fee: Decimal | None = None) -> Self:
@@ -73,6 +86,8 @@ class Bounds(Record):
     def breaches(self, verdict: "Verdict") -> Iterator[str]:
         """Each way in which a verdict is outside these bounds, with the old figure beside the new."""
         order, plan, new = verdict.order, verdict.plan, verdict.bounds
+        if self.parts and new == self:
+            return
         if not (order and plan and new and self._is_for(new, order)):
             yield "it is another payment"
             return
@@ -88,7 +103,7 @@ class Bounds(Record):
             yield f"the account rent is {coin(plan.rent)}, not {coin(self.rent)}"
         if self.agent_fee is not None and (new.agent_fee or 0) > self.agent_fee:
             yield f"the agent's fee is {new.agent_fee:f}, not {self.agent_fee:f}"
-        for fee in plan.agent_fees:
+        for fee in () if self.any_payee else plan.agent_fees:
             if not any(map(fee.is_within, self.agent_fees)):
                 yield f"a fee of {fee} was not shown"
         if self.via not in (None, plan.via):
@@ -117,6 +132,10 @@ class Approval(Record):
     bounds: Bounds
     id: str = Field(default_factory=lambda: secrets.token_hex(16))
     expires_at: float = Field(default_factory=lambda: time.time() + APPROVAL_TTL_S)
+
+    @property
+    def person(self) -> str | None:
+        return None if self.by == POLICY else self.by
 
 
 class Line(Record):

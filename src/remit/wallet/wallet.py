@@ -16,6 +16,7 @@ from remit.wallet import events as on
 from remit.wallet import history, permission, records, spending, terms, upgrade
 from remit.wallet.accounts import Account, SignerFailed, Signers, account_for, open_accounts
 from remit.wallet.books import Books, Claim
+from remit.wallet.bundles.starting import Starter
 from remit.wallet.charges import Charge
 from remit.wallet.checks import Checks
 from remit.wallet.committing import Committer
@@ -81,6 +82,7 @@ class Wallet(Directory):
         self.books.on_saved = self.outbox.record
         self.books.upgrades.append(self.courier.introduce)
         self.committer = Committer(self.books, self._checks)
+        self.starter = Starter(self.books, self.committer, self)
         self.control = Control(self.books, self)
         self._tellers = [Teller(account, self.books) for account in self.accounts]
 
@@ -151,9 +153,9 @@ class Wallet(Directory):
 
     # Checking
 
-    async def screen(self, intent: ChainIntent, *, grant: str | None = None) -> None:
+    async def screen(self, intent: ChainIntent, *, grant: str | None = None, key: str | None = None) -> None:
         """Raise Refused if no response to this intent could pass, so that no agent need be asked."""
-        account, order = await self.committer.screen(intent, grant)
+        account, order = await self.committer.screen(intent, grant, key)
         token = order.token_in
         if (held := (await _balances(account))[token.symbol]) < order.amount:
             why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
@@ -370,7 +372,8 @@ class Wallet(Directory):
 
     async def unsettled(self) -> list[Receipt]:
         """The payments that were pending when last looked at, oldest first."""
-        return [each.receipt for each in await self.payments_at(Stage.SIGNED) if each.receipt]
+        signed = await self.books.read(lambda tx: records.where(tx, f"stage = '{Stage.SIGNED}' ORDER BY seq"))
+        return [each.receipt for each in signed if each.receipt]
 
     async def history(self, *, limit: int = 50, offset: int = 0) -> list[Receipt]:
         """Stored receipts, newest first."""
@@ -378,10 +381,10 @@ class Wallet(Directory):
         return [receipt for each in payments if (receipt := each.shown_receipt)]
 
     async def payments_at(self, *stages: Stage, grant: str | None = None) -> list[Payment]:
-        """The records that are at these stages now, oldest first."""
+        """The records that are at these stages now, oldest first. A plan or a batch stands for its parts."""
         await self.books.sweep()
         whose, values = (" AND grant_name = ?", [grant]) if grant else ("", [])
-        condition = f"{records.at_stage(stages)}{whose} ORDER BY seq"
+        condition = f"{records.at_stage(stages)}{whose} AND part_of IS NULL ORDER BY seq"
         return await self.books.read(lambda tx: records.where(tx, condition, *values))
 
     async def frees_funds(self, account: Account) -> bool:

@@ -59,6 +59,9 @@ class EvmDriver:
             await self._fills.check_destination(order, plan)
         return plan
 
+    async def most_costs(self, order: Order) -> tuple[int, int]:
+        return await self._examiner.most_fee(order), 0
+
     def lane(self, order: Order, plan: Plan) -> str | None:
         return slots.lane_of(order, plan)
 

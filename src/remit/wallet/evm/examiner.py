@@ -1,5 +1,6 @@
 """Decodes a call, simulates it behind the approvals that it needs, and prices the lot."""
 
+import hashlib
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -23,6 +24,9 @@ from remit.wallet.plans import Allowance, Order, Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
 _REMEMBERED_CALLS = 64
+_TRANSFER_BYTES, _ROUTED_BYTES = 68, 1200
+_MOST_APPROVALS = 3
+"""Two, by way of Permit2 or through zero, and the revocation that a failure would call for."""
 _NO_SUCH_METHOD = -32601
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not (supported|allowed|whitelisted)|method.*(not |unavailable)")
 _NO_FUNDS = re.compile(r"(?i)insufficient (funds|balance)|lack of funds")
@@ -95,6 +99,20 @@ class Examiner:
             decoded=promise.decoded,
             warnings=warnings,
             call={"to": tx.to, "data": tx.data, "value": str(tx.value), "spender": promise.spender},
+        )
+
+    async def most_fee(self, order: Order) -> int:
+        """What most calls of an order's shape stay within, with half as much again for fees that rise."""
+        routed = order.is_exchange or bool(order.destination)
+        # Bytes that do not compress, since a rollup charges for data.
+        calldata = hashlib.shake_128().digest(_ROUTED_BYTES if routed else _TRANSFER_BYTES)
+        run, market = await self.simulate([Call(order.account, order.account, calldata)], ())
+        usual = GasLimits.usual(calldata, run.state_gas, routed=routed)
+        approvals = _MOST_APPROVALS if routed and order.token_in.address != NATIVE else 0
+        gas_limits = [gas + market.l1_gas for gas in (*[usual.approval] * approvals, usual.action)]
+        most = self._chain.most_costs
+        return min(
+            pricing.most_fee(gas_limits, pricing.best_price(gas_limits, market, most), market) * 3 // 2, most
         )
 
     async def examine(self, order: Order, call: Call, approved_in: int | None = None) -> Findings:

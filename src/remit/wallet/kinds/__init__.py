@@ -4,15 +4,17 @@ from typing import Any
 
 from remit.protocol import Intent
 from remit.wallet.kinds.authorized import AuthorizedKind
-from remit.wallet.kinds.base import Kind, Show
+from remit.wallet.kinds.base import BundleKind, Kind, Show
+from remit.wallet.kinds.batch import BatchKind
 from remit.wallet.kinds.bridge import BridgeKind
 from remit.wallet.kinds.fee import FeeKind
 from remit.wallet.kinds.pay import PayKind
+from remit.wallet.kinds.plan import PlanKind
 from remit.wallet.kinds.swap import SwapKind
 from remit.wallet.kinds.transfer import TransferKind
 from remit.wallet.refusals import RefusalCode, Refused
 
-__all__ = ["KINDS", "AuthorizedKind", "Kind", "Show", "kind_named", "kind_of"]
+__all__ = ["KINDS", "UNGRANTED", "AuthorizedKind", "BundleKind", "Kind", "Show", "kind_named", "kind_of"]
 
 KINDS: tuple[Kind[Any], ...] = (
     SwapKind(),
@@ -20,7 +22,11 @@ KINDS: tuple[Kind[Any], ...] = (
     BridgeKind(),
     PayKind(),
     FeeKind(),
+    PlanKind(),
+    BatchKind(),
 )
+UNGRANTED = (FeeKind.verb, PlanKind.verb, BatchKind.verb)
+"""A grant does not name these. A fee follows from the work, and each part of a bundle has its own kind."""
 
 
 def kind_of(intent: Intent) -> Kind[Any] | None:

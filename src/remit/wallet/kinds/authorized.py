@@ -3,27 +3,18 @@
 from typing import Any, ClassVar
 
 from remit.chains.config import Chain
-from remit.protocol import Intent, Quote, TransferIntent, User
+from remit.protocol import Intent, TransferIntent, User
 from remit.protocol.formats import printable
 from remit.wallet.charges import CHARGE_TTL_S, Charge, Offer
-from remit.wallet.kinds.base import Kind, Show, listed_token
+from remit.wallet.kinds.base import LocalKind, Show, listed_token
 from remit.wallet.plans import ANYONE, Ceiling, Order
 from remit.wallet.receipts import Receipt
-from remit.wallet.refusals import RefusalCode, Refused
 
 
-class AuthorizedKind(Kind[Intent]):
+class AuthorizedKind(LocalKind):
     """As it stands, its intent fixes every term. A subclass gives `name` and `verb`, and joins KINDS."""
 
     bounds: ClassVar[frozenset[str]] = frozenset({"lifeS"})
-
-    @property
-    def capability(self) -> str:
-        """What marks its intents, which never reach a hub."""
-        return f"remit:{self.name}"
-
-    def is_asked_by(self, intent: Intent) -> bool:
-        return intent.capabilities == (self.capability,)
 
     def read_offer(self, text: str) -> Offer:
         return Charge.model_validate_json(text)
@@ -43,11 +34,6 @@ class AuthorizedKind(Kind[Intent]):
             life_s=terms["lifeS"],
             expires_at=now + CHARGE_TTL_S,
         )
-
-    def order(
-        self, intent: Intent, quote: Quote | None, chain: Chain, account: str, accounts: object = ()
-    ) -> Order:
-        raise Refused(RefusalCode.NOT_BOUND, f"no agent's response can answer `{self.verb}`")
 
     def order_for(self, charge: Charge, chain: Chain, account: str) -> Order:
         """Restate a charge with the owner's own token list, or refuse it as more than was asked for."""

@@ -126,6 +126,32 @@ class Kind(ABC, Generic[Asked]):
         """What a confirmed payment did."""
 
 
+class LocalKind(Kind[Intent]):
+    """A kind whose intents never reach a hub."""
+
+    @property
+    def capability(self) -> str:
+        return f"remit:{self.name}"
+
+    def is_asked_by(self, intent: Intent) -> bool:
+        return intent.capabilities == (self.capability,)
+
+    def order(
+        self, intent: Intent, quote: Quote | None, chain: Chain, account: str, accounts: object = ()
+    ) -> Order:
+        raise Refused(RefusalCode.NOT_BOUND, f"no agent's response can answer `{self.verb}`")
+
+
+class BundleKind(LocalKind):
+    """A plan or a batch. It has no order and no receipt, since each of its parts has its own."""
+
+    def arrives(self, order: Order, least_out: int) -> str:
+        raise TypeError(f"a {self.name} has no order")
+
+    def paid(self, receipt: Receipt) -> str:
+        raise TypeError(f"a {self.name} has no receipt")
+
+
 def listed_token(chain: Chain, address: str) -> Token:
     if (token := chain.find_token(address)) is None:
         raise Refused(

@@ -67,8 +67,8 @@ class Notice(Record):
 
 
 def about_payment(old: Payment, new: Payment, now: float) -> Notice | None:
-    """The notice that a change to a payment causes, if any."""
-    if not new.moves_funds or (topic := _topic(new)) is None:
+    """The notice that a change to a payment causes, if any. A plan or a batch speaks for its parts."""
+    if not new.moves_funds or new.part_of or (topic := _topic(new)) is None:
         return None
     if (topic, _occasion(new)) == (_topic(old), _occasion(old)) and not _has_lost_content(old, new):
         return None
@@ -101,7 +101,9 @@ def _topic(payment: Payment) -> Topic | None:
         return "payment.unsent" if code else None
     if payment.status == "confirmed":
         return "payment.confirmed"
-    if payment.status == "cancelled" or code == RefusalCode.DENIED:
+    if payment.status == "cancelled" or (
+        payment.ending and code in (RefusalCode.DENIED, RefusalCode.CANCELLED)
+    ):
         return "payment.cancelled"
     if payment.status in ("running", "pending") or code == "retried":
         return None

@@ -78,7 +78,7 @@ class Outbox:
             budgets.append((amounts, grant.budgets(), grant.name, False))
             budgets.append((fees, grant.fee_budgets(chain), grant.name, True))
         for scope, policy, whose, for_fees in budgets:
-            spent = spending.spent(tx, now, scope)
+            spent = spending.charged(tx, now, scope)
             for low in crossings(policy, self._chains, chain, raised.get(scope, {}), spent):
                 budget = low.changed(for_fees=for_fees)
                 yield Notice(type="budget.low", at=now, grant=whose, chain=chain.name, budget=budget)

@@ -48,6 +48,10 @@ class SolanaDriver:
             raise Refused(RefusalCode.NOT_BOUND, "the response is not a Solana transaction")
         return await examine(self._node, self._chain, order, response)
 
+    async def most_costs(self, order: Order) -> tuple[int, int]:
+        opens_accounts = order.is_exchange or order.token_in.address != NATIVE
+        return self._chain.max_fee_lamports, self._chain.max_rent_lamports * opens_accounts
+
     def lane(self, order: Order, plan: Plan) -> str | None:
         """Swaps for the same token take turns, for their guards' sake. Wrapped SOL never accumulates."""
         return order.token_out.address if order.is_exchange and order.token_out.address != NATIVE else None

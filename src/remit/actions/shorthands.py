@@ -1,11 +1,13 @@
-"""`fetch`, which a desk in this process and a remote one both have."""
+"""`fetch`, `do` and `send_batch`, which a desk in this process and a remote one both have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Unpack
 
+from remit.actions.batches import Rows, batch_intent
 from remit.actions.runs import Run
+from remit.actions.steps import plan_intent
 from remit.actions.typed import pay_intent
 from remit.protocol import Intent
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from remit.actions.desk import RunOptions
 
 
-class Fetcher(ABC):
+class Shorthands(ABC):
     wallet: Any
 
     @abstractmethod
@@ -43,3 +45,31 @@ class Fetcher(ABC):
         )
         options.setdefault("from_owner", True)
         return await self.run(intent, memo=memo, **options)
+
+    async def do(
+        self,
+        plan: str | Sequence[Mapping[str, Any]] | Mapping[str, Any],
+        *,
+        memo: str | None = None,
+        **options: "Unpack[RunOptions]",
+    ) -> Run:
+        """Carry out a plan, in words or as steps: `[{"do": "swap", "amount": "100", ...}, ...]`.
+
+        It has one preview and one approval. A plan from words always needs a person.
+        """
+        return await self.run(plan_intent(self.wallet, plan), memo=memo, **options)
+
+    async def send_batch(
+        self,
+        rows: Rows,
+        *,
+        key: str,
+        chain: str | None = None,
+        memo: str | None = None,
+        **options: Any,
+    ) -> Run:
+        """Pay every row once under this key, however often it is called, and in whatever order the rows are.
+
+        It raises BadRows before anything is paid. `chain` is for the rows that name none.
+        """
+        return await self.run(batch_intent(self.wallet, rows, chain=chain), key=key, memo=memo, **options)

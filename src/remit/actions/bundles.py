@@ -1,0 +1,174 @@
+"""The errand of a plan or a batch: one preview, one decision, and then an ordinary errand for each part."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+
+from remit.actions.drawing import Drawing
+from remit.actions.errand import Errand
+from remit.actions.planning import Planning
+from remit.actions.reports import send_reports
+from remit.actions.steps import Wanted, read_steps
+from remit.protocol import RemitError
+from remit.storage import StorageError, Tx
+from remit.wallet import Refused, permission
+from remit.wallet import events as on
+from remit.wallet.books import Claim
+from remit.wallet.bundles import rows, store
+from remit.wallet.bundles.parts import BINDING, PAID, Part, State
+from remit.wallet.bundles.state import PLAN
+from remit.wallet.kinds.batch import rows_of
+from remit.wallet.kinds.plan import PlanData
+from remit.wallet.payments import Payment, Stage
+
+_AT_ONCE = 16
+_COUNT_EVERY_S = 1
+
+
+class BundleErrand(Errand):
+    # Before it starts
+
+    async def _auction(self) -> None:
+        claim, books = self._claim, self._wallet.books
+
+        def read(tx: Tx) -> list[Part]:
+            allowed = permission.read(tx, claim.payment.grant, time.time())
+            if reasons := [allowed.freeze.reason] if allowed.freeze else [*allowed.against_kind(PLAN)]:
+                raise Refused.of(reasons)
+            return store.parts_of(tx, claim.payment.key)
+
+        draw = self._draw_steps if claim.payment.kind == PLAN else self._draw_rows
+        drawn, replaced = await draw(
+            Drawing(self._client, self._wallet, claim.payment), await books.read(read)
+        )
+        await self._wallet.starter.keep(claim, drawn, replaced)
+        if claim.may_be_runner:
+            await self._judge_stored()
+            claim.note(
+                on.Narrated(claim.runner, "checked", "Worked out the worst case", {"verdict": self._verdict})
+            )
+            if not drawn:  # With nothing left to pay, there is nothing to ask.
+                await self._commit()
+
+    async def _draw_steps(self, drawing: Drawing, parts: list[Part]) -> tuple[list[Part], list[Part]]:
+        """Once a step is paid, the rest keep the addresses and amounts that they were first resolved to."""
+        bundle, paid = self._claim.payment, [part for part in parts if part.state in BINDING]
+        assert bundle.bundle
+        if any(part.state is not State.PAID or part.number != n for n, part in enumerate(paid, 1)):
+            raise RemitError("an earlier step is neither paid nor proved unpaid", code="cannot_retry")
+        if paid:
+            wanted = [_as_resolved(part) for part in parts]
+        else:
+            asked = PlanData.from_dict(bundle.intent.data)
+            steps = asked.steps or bundle.bundle.steps
+            planning = Planning(self._client, self._wallet, self._claim)
+            wanted = read_steps(self._wallet, steps or await planning.steps_for(asked.words or ""))
+        return await drawing.steps(wanted, paid), parts[len(paid) :]
+
+    async def _draw_rows(self, drawing: Drawing, parts: list[Part]) -> tuple[list[Part], list[Part]]:
+        bundle = self._claim.payment
+        assert bundle.bundle
+        standing = BINDING if bundle.bundle.is_retry else (*BINDING, State.UNPAID)
+        settled = {rows.name_of(part) for part in parts if part.state in standing}
+        drawn = await drawing.rows([row for row in rows_of(bundle.intent) if row.name not in settled])
+        return drawn, [part for part in parts if part.state not in standing]
+
+    async def _judge_stored(self) -> None:
+        verdict, _ = await self._wallet.starter.judge(self._claim.payment, None)
+        verdict.raise_if_refused()
+        self._verdict = verdict
+
+    async def _hold(self) -> None:
+        verdict, _ = await self._wallet.starter.judge(self._claim.payment, None)
+        await self._wallet.committer.hold(self._claim, verdict)
+
+    async def _commit(self) -> None:
+        await self._wallet.starter.start(self._claim, self.caller.approval)
+
+    # Under way. Any number of processes may do this at once, since each part has a claim of its own.
+
+    async def _follow(self) -> None:
+        await send_reports(self._client, self._wallet, self._claim.payment, may_sign=True)  # A planner's fee.
+        counting = asyncio.create_task(self._keep_counting())
+        try:
+            await (self._in_turn() if self._claim.payment.kind == PLAN else self._all_at_once())
+        finally:
+            counting.cancel()
+            await asyncio.wait([counting])
+        await self._count()
+
+    async def _in_turn(self) -> None:
+        deadline = None if self._wait_s is None else time.monotonic() + self._wait_s
+        while True:
+            wait_s = None if deadline is None else max(deadline - time.monotonic(), 0)
+            payment = await self._carry(next(iter(await self._live()), None), wait_s)
+            if payment is None and not await self._live():
+                return
+            if payment and payment.status not in PAID:
+                return  # It has failed, it is held up, or the time to wait is over.
+            await self._count()
+
+    async def _all_at_once(self) -> None:
+        """Sign and send every row before waiting for any block."""
+        unsigned = iter([part for part in await self._live() if part.transaction is None])
+
+        async def work() -> None:
+            for part in unsigned:
+                await self._carry(part, 0)
+            # A row that stays unsigned has met an outage, which the next would meet too.
+            while (payment := await self._carry(None, 0)) and payment.stage is not Stage.APPROVED:
+                pass
+
+        await _all(*(work() for _ in range(_AT_ONCE)))
+        await _all(
+            *(
+                self._carry(part, self._wait_s)
+                for part in await self._live()
+                if part.transaction or not part.problem
+            )
+        )
+
+    async def _carry(self, part: Part | None, wait_s: float | None) -> Payment | None:
+        """Take a part that has begun as far as it goes, or else the next one whose turn has come."""
+        async with self._wallet.books.claiming() as claim:
+            if part:
+                claim.see(await self._wallet.books.get(part.key))
+            elif not await self._wallet.starter.open_next(claim, self._claim.payment):
+                return None
+            await self._run_part(claim, wait_s)
+        await send_reports(self._client, self._wallet, claim.payment, may_sign=True)
+        return claim.payment
+
+    async def _run_part(self, claim: Claim, wait_s: float | None) -> None:
+        if wait_s is None:
+            wait_s = max(chain.usual_wait_s for chain in self._wallet.chains)
+        errand = Errand(self._client, self._wallet, claim, None, wait_s)
+        errand.caller.may_join = not claim.may_be_runner
+        await errand.run()
+
+    async def _live(self) -> Sequence[Part]:
+        return await self._wallet.books.read(
+            lambda tx: store.parts_of(tx, self._claim.payment.key, State.LIVE)
+        )
+
+    async def _count(self) -> None:
+        self._claim.see(await self._wallet.starter.review(self._claim.payment.key))
+
+    async def _keep_counting(self) -> None:
+        while True:
+            await asyncio.sleep(_COUNT_EVERY_S)
+            with suppress(StorageError):
+                await self._count()
+
+
+def _as_resolved(part: Part) -> Wanted:
+    share = part.terms.share
+    return Wanted(part.terms.intent, share if share and share.of else None, part.memo)
+
+
+async def _all(*work: Awaitable[object]) -> None:
+    """Let all of it end before an error is raised, so that nothing is left running."""
+    for result in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result

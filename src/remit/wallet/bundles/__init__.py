@@ -1,0 +1,1 @@
+"""Plans and batches. Each is a bundle: one record, approved once, whose parts are ordinary payments."""
