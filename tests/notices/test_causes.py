@@ -116,9 +116,11 @@ async def test_a_change_and_its_notice_are_stored_together_or_not_at_all(desk_wi
         assert ((await desk.get("rent")).status, await kept(desk)) == ("waiting", [waiting])
 
 
-async def test_moving_a_store_of_the_first_release_causes_none(net, tmp_path):
+async def test_moving_a_store_of_the_first_release_causes_none(net, tmp_path, monkeypatch):
     with closing(sqlite3.connect(old := tmp_path / "old.db")) as db:
         db.executescript((Path(__file__).parents[1] / "stores/v1.sql").read_text())
+        (lapses_at,) = db.execute("SELECT max(open_until) FROM wallet_requests").fetchone()
+    monkeypatch.setattr(time, "time", lambda: lapses_at - 60)  # A lapse is news, whenever it is noticed.
     async with Desk(Client(net.hub_url), Wallet([net.evm.chain], KEYS, store=old), store=old) as desk:
         assert (len(await desk.history()), await kept(desk)) == (4, [])
 

@@ -115,7 +115,7 @@ async def test_the_budget_is_reserved_at_the_start_and_freed_when_the_plan_stops
 
 
 async def test_a_step_that_fails_stops_the_plan_which_says_where_the_funds_are(owner, desk, move_price):
-    plan = [send(owner.friend), SWAP | {"dex": "alpha"}, share(owner.stranger)]
+    plan = [send(owner.friend), SWAP | {"dex": "alpha"}, share(owner.stranger, of=2)]
     run = await desk.do(plan, key="k")
     await move_price()
     run = await desk.approve(run.request_id, by="ann")
