@@ -499,3 +499,19 @@ async def test_a_url_is_paid_from_the_form_and_its_answer_is_shown(devnet, conso
     await button(page, "Approve and sign").click()
     await expect(region(page, "Receipt")).to_contain_text(re.compile("From the seller.*WETH is 2,000 USDC"))
     await look(page, "paid")
+
+
+async def test_a_bridge_from_the_form(devnet, console):
+    page = console.page
+    await go(page, "New")
+    await page.get_by_text("Bridge", exact=True).click()
+    await page.get_by_label("Amount").fill("50")
+    await expect(page.get_by_label("Destination")).to_have_value("rollup")
+    await look(page, "new-bridge")
+    await button(page, "Get quotes").click()
+    await expect(page.get_by_role("main")).to_contain_text("at least 49.925 USDC on rollup")
+    await look(page, "bridge-preview")
+    await rest_on(page, button(page, "Approve and sign"))
+    await button(page, "Approve and sign").click()
+    await expect(page.get_by_role("main")).to_contain_text("49.95 USDC arrived on rollup")
+    assert devnet.rollup.balance(devnet.evm_key.address, "USDC") == 49_950_000

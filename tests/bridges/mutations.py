@@ -133,10 +133,10 @@ class Trial:
             raise Harm("its refund or its fill would go astray")
         if deposit["message"] or deposit["fillDeadline"] > now + 6 * 3600 + 60:
             raise Harm("it has a message, or could wait for too long")
-        if (wait_s := deposit["exclusivityDeadline"] - now) > 180:
+        if deposit["exclusivityDeadline"] > now + 180:
             raise Harm("one relayer could hold it up")
-        with there.undone():  # So that the clocks do not drift apart.
-            there.advance_time(max(wait_s, 0) + 5)
+        with there.undone():  # Undoing winds its clock back too, so the time is set outright.
+            there.rpc("evm_setNextBlockTimestamp", max(deposit["exclusivityDeadline"], now, there.now()) + 1)
             self.world.fill(deposit)
             self.judge(receipt, symbol, quoted, before)
             return (await self.wallet.wait(receipt, timeout_s=30)).status

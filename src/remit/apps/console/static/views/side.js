@@ -33,7 +33,7 @@ export function Agents() {
   const { data, error } = useGet("agents", {}, { pauseMs: () => 5000 });
   const agent = ({ id, name, capabilities }) => html`
     <li key=${id} class="row">
-      <bdi class="name" title=${id}>${name}</bdi><small class="muted name">${capabilities.join(", ").toLowerCase()}</small>
+      <bdi class="name" title=${id}>${name}</bdi><small class="muted name">${capabilities.join(", ").replaceAll("remit:", "").toLowerCase()}</small>
     </li>`;
   function content() {
     if (!data) return html`<${Loading} error=${error} />`;
