@@ -64,6 +64,9 @@ class AnthropicModel(RemoteModel):
         in_tool_loop = turns[-1]["content"][0]["type"] == "tool_result"
         if replay.reset and in_tool_loop and options.get("thinking", {}).get("type") == "enabled":
             del options["thinking"]  # With a fixed budget, a tool loop must have begun with thinking.
+        if self._schema:
+            shape = {"format": {"type": "json_schema", "schema": self._schema}}
+            options["output_config"] = options.get("output_config", {}) | shape
         request = {
             "model": self.name,
             "max_tokens": self._max_tokens,

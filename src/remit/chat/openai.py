@@ -72,6 +72,12 @@ class OpenAIModel(RemoteModel):
             request, options = responses.request(replay, tools, quirks), responses.options(self._options)
         else:
             request, options = completions.request(replay, tools, quirks), self._options
+        if self._schema:  # In strict mode, the model would have to fill in every optional field.
+            named = {"name": "reply", "schema": self._schema, "strict": False}
+            if self._api(quirks) == "responses":
+                options |= {"text": options.get("text", {}) | {"format": {"type": "json_schema", **named}}}
+            else:
+                options = options | {"response_format": {"type": "json_schema", "json_schema": named}}
         return request | {"model": self.name, "extra_body": options}
 
     async def _send(

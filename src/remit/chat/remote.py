@@ -1,5 +1,6 @@
 """What the model adapters share: sending a request again in a form that the server takes, and errors."""
 
+import copy
 import json
 import logging
 import re
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from remit.chat.messages import Message, ToolCall, ToolSpec
 from remit.chat.models import ModelError, OnText, Reply, Stop
@@ -49,6 +50,13 @@ class RemoteModel(ABC):
         self._options = dict(options or {})
         self._complaints = complaints
         self._quirks: frozenset[str] = frozenset()
+        self._schema: Mapping[str, Any] | None = None
+
+    def with_schema(self, schema: Mapping[str, Any]) -> Self:
+        """This model on the same connections, asked to reply with JSON of this schema. Check what comes."""
+        other = copy.copy(self)
+        other._schema = schema
+        return other
 
     async def reply(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, on_text: OnText | None = None

@@ -1,13 +1,12 @@
 """What a planner is told, and what it answers. docs/planners.md describes both."""
 
 import json
-from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 MAX_STEPS = 10
-MAX_WORDS_CHARS = 2000
+_MAX_WORDS_CHARS = 2000
 
 Step = dict[str, str | int]
 Answer = dict[str, Any]
@@ -19,13 +18,12 @@ class NoPlan(Exception):
     def __init__(self, kind: Literal["question", "reason", "declined"], text: str) -> None:
         super().__init__(text)
         self.answer: Answer = {kind: text}
+        self.is_declined = kind == "declined"
 
 
-def answer_of(make_steps: Callable[[], list[Step]]) -> Answer:
-    try:
-        return {"steps": make_steps()}
-    except NoPlan as no_plan:
-        return no_plan.answer
+def check_length(words: str) -> None:
+    if len(words) > _MAX_WORDS_CHARS:
+        raise NoPlan("declined", f"The request is longer than {_MAX_WORDS_CHARS} characters.")
 
 
 def to_json(answer: Answer) -> str:

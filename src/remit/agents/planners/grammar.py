@@ -10,9 +10,18 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from remit.agents.planners.answers import MAX_STEPS, NoPlan
+from remit.agents.planners.answers import MAX_STEPS, NoPlan, check_length
 from remit.agents.planners.clauses import THERE, Clause
-from remit.agents.planners.words import FLAGS, FRACTIONS, NUMBER, read_number, refuse_obstacles, split
+from remit.agents.planners.words import (
+    FLAGS,
+    NUMBER,
+    SHARE,
+    is_reserved,
+    read_number,
+    read_share,
+    refuse_obstacles,
+    split,
+)
 
 _SWAP = "(?P<verb>swap|convert|exchange|trade|sell|turn|change) "
 _BUY = "(?P<verb>buy|purchase|get) [me ]"
@@ -62,13 +71,6 @@ _QUANTITIES: tuple[tuple[str, dict[str, str]], ...] = (
     ("<amount> [[of my ]<token> ]", {}),
     ("[my ]<token> ", {}),
 )
-_RESTS = {
-    "the rest": "rest",
-    "the remainder": "rest",
-    "what is left": "rest",
-    "what's left": "rest",
-    "the other half": "other half",
-}
 _OPENING = (
     "[(hi|hey|hello|ok|okay) [, ]][please [, ]]"
     "[(can|could|would|will) you |i (want|need|would like) [you ]to "
@@ -79,17 +81,6 @@ _AFTER = "[[, ](please|for me|now) ]"
 _JOINT = "(?=[.,;!&] |and |then )([.,;!] )*[and |& ][(then|after that|afterwards) [, ]]"
 _END = "([.,;!?] )*[(thanks|thank you) ([.!] )*]$"
 
-# Words that are never taken for a token, a chain or a recipient.
-_RESERVED = """
-    a about actually after again all almost also an and another any anybody anyone anything approx
-    approximately around as at back be before both but by each either else even every everybody everyone
-    everything exactly except first for from half he her here him his i in instead into is it its just later
-    least less like max maybe me mine more most much my myself nearly neither never next no nobody none nor
-    not nothing now of off on once one only onto oops or other our out over per percent please quarter rest
-    roughly same she slippage so some somebody someone something sorry than thanks that the their them then
-    there these they this those times to today too twice under up us using via wait we what who with without
-    worth you your yourself hundred thousand million billion k m bridge buy give move pay sell send swap
-"""
 _SYMBOL = r"(?=\S*[a-z])\w[\w.-]{0,63}(?=\t)"
 _NAME = r"(?u:(?=\S*[^\W\d])\w[\w.@'-]{0,63})(?=\t)"
 _NAMES = rf"{_NAME}(?:(?: , {_NAME})*(?: ,)? and {_NAME}(?= (?:each|on|[.!?]|{NUMBER} \S+ each) | $))?"
@@ -98,7 +89,7 @@ _SLOTS = {
     **dict.fromkeys(("token", "buy", "chain"), _SYMBOL),
     **dict.fromkeys(("to", "to_first"), _NAMES),
     **dict.fromkeys(("each", "each_after"), "each"),
-    "share": "|".join((f"{NUMBER} (?:%|percent)", *FRACTIONS, *_RESTS)),
+    "share": SHARE,
     "url": r"https?://[!#-~]+",
     "memo": '["“][^"“”]+["”]',
 }
@@ -111,7 +102,8 @@ class Unread(NoPlan):
 
 def read_clauses(text: str) -> list[Clause]:
     """The clauses of a request. Raises NoPlan, which is `Unread` if a word is not accounted for."""
-    words = "".join(word + (" " if _is_reserved(word) else "\t") for word in split(text))
+    check_length(text)
+    words = "".join(word + (" " if is_reserved(word) else "\t") for word in split(text))
     try:
         found = _parse(words)
     except Unread:
@@ -120,10 +112,6 @@ def read_clauses(text: str) -> list[Clause]:
         raise
     refuse_obstacles(text)
     return [clause for slots in found for clause in _clauses(slots)]
-
-
-def _is_reserved(word: str) -> bool:
-    return word.lower() in _RESERVED.split() or bool(re.fullmatch(NUMBER, word, FLAGS))
 
 
 def _parse(words: str) -> list[dict[str, str]]:
@@ -171,8 +159,8 @@ def _clauses(slots: dict[str, str]) -> list[Clause]:
     said = {name: text if name == "memo" else _spaced(text) for name, text in said.items()}
     for name in said.keys() & {"amount", "wanted", "min_out", "slippage"}:
         said[name] = read_number(said[name])
-    if share := said.get("share", "").lower():
-        said["share"] = (FRACTIONS | _RESTS).get(share) or f"{read_number(share.rpartition(' ')[0])}%"
+    if "share" in said:
+        said["share"] = read_share(said["share"])
     if "memo" in said:
         said["memo"] = said["memo"][1:-1]
     clause = Clause(**{name: said[name] for name in said.keys() & Clause.__annotations__.keys()})

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from remit.agents.planners.answers import MAX_WORDS_CHARS, Answer, Listing, NoPlan, answer_of, to_json
+from remit.agents.planners.answers import Answer, Listing, NoPlan, to_json
 from remit.agents.planners.grammar import read_clauses
 from remit.agents.planners.steps import make_steps
 from remit.protocol import Quote, ReasoningIntent, TextResponse
@@ -13,9 +13,10 @@ from remit.sdk import Agent, Job
 
 def plan_by_rules(words: str, context: Mapping[str, Any] | None = None) -> Answer:
     """The rule-based planner's answer to these words."""
-    if len(words) > MAX_WORDS_CHARS:
-        return NoPlan("declined", f"The request is longer than {MAX_WORDS_CHARS} characters.").answer
-    return answer_of(lambda: make_steps(read_clauses(words), Listing.of(context)))
+    try:
+        return {"steps": make_steps(read_clauses(words), Listing.of(context))}
+    except NoPlan as no_plan:
+        return no_plan.answer
 
 
 def rule_planner(
@@ -30,8 +31,11 @@ def rule_planner(
 
     @agent.on("intent-quote")
     async def quote(intent: ReasoningIntent) -> Quote | None:
-        if not _is_readable(intent.data.raw_intent):
-            return None
+        try:
+            read_clauses(intent.data.raw_intent)
+        except NoPlan as no_plan:
+            if no_plan.is_declined:
+                return None
         return Quote(intent_id=intent.id, agent_fee=agent_fee, dev_fee=dev_fee)
 
     @agent.on("execute")
@@ -39,10 +43,3 @@ def rule_planner(
         return job.text(to_json(plan_by_rules(job.intent.data.raw_intent, job.intent.data.context)))
 
     return agent
-
-
-def _is_readable(words: str) -> bool:
-    try:
-        return len(words) <= MAX_WORDS_CHARS and bool(read_clauses(words))
-    except NoPlan as no_plan:
-        return "declined" not in no_plan.answer

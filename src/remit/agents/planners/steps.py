@@ -9,9 +9,8 @@ from dataclasses import replace
 from remit.agents.planners.answers import MAX_STEPS, Listing, NoPlan, Step, is_same
 from remit.agents.planners.clauses import THERE, Clause
 from remit.agents.planners.shares import Pots
-from remit.agents.planners.words import mixes_scripts
+from remit.agents.planners.words import WELL_KNOWN_CHAINS, mixes_scripts
 
-_WELL_KNOWN_CHAINS = ("arbitrum", "avalanche", "base", "ethereum", "mainnet", "optimism", "polygon", "solana")
 _UNSAID_TO = {"send": "Who should get it?", "bridge": "To which chain?", "pay": "Which URL?"}
 
 
@@ -64,7 +63,7 @@ def _with_listed_names(clause: Clause, listing: Listing) -> Clause:
 
 
 def _is_well_known(chain: str | None) -> bool:
-    return any(is_same(chain, each) for each in _WELL_KNOWN_CHAINS)
+    return any(is_same(chain, each) for each in WELL_KNOWN_CHAINS)
 
 
 def _check_recipient(to: str, listing: Listing) -> None:

@@ -23,20 +23,39 @@ _SCALES = {"hundred": 100, "thousand": 1000}
 _SMALL = f"(?:{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_ONES)}))?|{'|'.join([*_TEENS, *_ONES])}"
 
 NUMBER = rf"(?:\.?\d(?:[\d.,]*\d)?k?|(?:a|{_SMALL}) (?:hundred|thousand)|{_SMALL})"
-FRACTIONS = {
+_SHARES = {
     "three quarters": "75%",
     "a quarter": "25%",
     "one quarter": "25%",
     "one half": "50%",
     "half": "50%",
     "all": "100%",
+    "the rest": "rest",
+    "the remainder": "rest",
+    "what is left": "rest",
+    "what's left": "rest",
+    "the other half": "other half",
 }
+SHARE = f"(?:{NUMBER} (?:%|percent)|{'|'.join(_SHARES)})"
+WELL_KNOWN_CHAINS = ("arbitrum", "avalanche", "base", "ethereum", "mainnet", "optimism", "polygon", "solana")
+
+_RESERVED = """
+    a about actually after again all almost also an and another any anybody anyone anything approx
+    approximately around as at back be before both but by each either else even every everybody everyone
+    everything exactly except first for from half he her here him his i in instead into is it its just later
+    least less like max maybe me mine more most much my myself nearly neither never next no nobody none nor
+    not nothing now of off on once one only onto oops or other our out over per percent please quarter rest
+    roughly same she slippage so some somebody someone something sorry than thanks that the their them then
+    there these they this those times to today too twice under up us using via wait we what who with without
+    worth you your yourself hundred thousand million billion k m bridge buy give move pay sell send swap
+"""
 
 _OBSTACLES = {
     "A plan runs once and at once, so it cannot keep to a schedule": (
         r"tomorrow|tonight|later|every|daily|weekly|monthly|yearly|hourly|noon|midnight|\d+ ?[ap]m"
         r"|(?:mon|tues|wednes|thurs|fri|satur|sun)days?|(?:minute|hour|day|week|month|year)s?"
     ),
+    "A plan can only swap, send, bridge and pay": r"(?:un)?stake|lend|borrow|mint|repay|leverage",
     "A plan cannot depend on a condition": r"if|unless|when|whenever|until|provided|as soon as|as long as",
     "Amounts are in tokens, such as 5 USDC, and a plan knows no prices in money": (
         r"[$€£¥] ?[\d.,]+k?|[\d.,]+ ?[$€£¥]|dollars?|bucks?|cents?|euros?|usd|eur"
@@ -57,7 +76,7 @@ def without_quotations(text: str) -> str:
 
 
 def refuse_obstacles(text: str) -> None:
-    """Give the reason if the words speak of a schedule, a condition or a price in money."""
+    """Give the reason if the words ask for what no plan can do, such as to keep a schedule."""
     for reason, pattern in _OBSTACLES.items():
         if found := re.search(rf"(?<!\S)(?:{pattern})(?!\S)", without_quotations(text), FLAGS):
             raise NoPlan("reason", f'{reason} ("{found[0]}").')
@@ -79,6 +98,16 @@ def read_number(text: str) -> str:
     if not number:
         raise NoPlan("reason", "An amount must be above zero.")
     return f"{number:f}"
+
+
+def read_share(text: str) -> str:
+    """A match of SHARE, as a clause holds it."""
+    return _SHARES.get(text.lower()) or f"{read_number(text.rpartition(' ')[0])}%"
+
+
+def is_reserved(word: str) -> bool:
+    """Whether a word is never taken for a token, a chain or a recipient."""
+    return word.lower() in _RESERVED.split() or bool(re.fullmatch(NUMBER, word, FLAGS))
 
 
 def mixes_scripts(name: str) -> bool:
