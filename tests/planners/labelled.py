@@ -37,12 +37,12 @@ def cases(name):
 def judge(label, answer):
     """Whether the answer is "right" or "wrong", or "declined": it has no plan, and the label wants more."""
     if "steps" in answer:
-        is_right = label != "no plan" and _meaning(_answered(answer["steps"])) == _meaning(_labelled(label))
+        is_right = label != "no plan" and _meaning(_answered(answer["steps"])) == _meaning(steps_of(label))
         return "right" if is_right else "wrong"
     return "right" if label == "no plan" and "declined" not in answer else "declined"
 
 
-def _labelled(label):
+def steps_of(label):
     for step in label.split("; "):
         do, size, token, target, *options = shlex.split(step)
         size, _, of = size.partition("#")

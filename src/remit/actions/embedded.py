@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from remit.actions.models import open_model
 from remit.chains.config import Chain
 from remit.protocol import ConfigError, Delivery, Intent, SwapIntent
 from remit.protocol.frames import Result
@@ -46,14 +47,16 @@ def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
     Each has the identity that `remit agent` would give it, so `policy.agents` can list it.
     """
     from remit.agents.balances import balance_agent
-    from remit.agents.planners import rule_planner
+    from remit.agents.planners import MODEL_FEE, model_planner, rule_planner
 
-    def made(name: str, make: Callable[..., Agent]) -> Agent:
-        return make(name=name, agent_fee="0", identity=identity_at(config.agent_identity_path(name)))
+    def made(name: str, make: Callable[..., Agent], fee: str = "0") -> Agent:
+        return make(name=name, agent_fee=fee, identity=identity_at(config.agent_identity_path(name)))
 
     chains = config.open_chains()
     agents, missing = [made("balances", partial(balance_agent, chains))], dict[str, list[str]]()
     agents.append(made("planner", rule_planner))
+    if config.model:  # It is opened only for a job. The fee names no payee, so it only orders the quotes.
+        agents.append(made("model-planner", partial(model_planner, partial(open_model, config)), MODEL_FEE))
     for chain in chains:
         for kind, make in _makers(chain):
             try:

@@ -61,7 +61,8 @@ hosts = []  # sellers that `remit pay` may pay, like "api.example.com"
 # [notify.phone]
 # apprise = "ntfys://ntfy.sh/a-topic-that-nobody-can-guess"  # needs the `notify` extra
 
-# For `remit chat` and `remit agent text`. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
+# For `remit chat`, `remit agent text`, and planning what `remit do` cannot read by its rules.
+# The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
 # [model]
 # provider = "openai"  # or "openai-responses", or "anthropic"
 # name = "qwen3"

@@ -69,7 +69,7 @@ class ChainSection(Settings):
 
 
 class ModelSection(Settings):
-    """The language model of `remit chat` and of the text agent."""
+    """The language model of `remit chat`, the text agent and the model-backed planner."""
 
     name: str
     provider: Literal["openai", "openai-responses", "anthropic"] = "openai"

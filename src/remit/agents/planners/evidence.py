@@ -1,4 +1,4 @@
-"""Holds a model's steps against the words: it may add nothing, and leave out no figure, token or chain. Pure."""
+"""Holds a model's steps against the words. It may add nothing, and drop no figure, token or chain. Pure."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,11 +22,15 @@ from remit.agents.planners.words import (
 # With these words, a plan could have every figure and name right and still be the opposite of what was meant.
 _HEDGES = (
     r"no(?! more than)|not|\S+n['\u2019]t|dont|never|but|except|without|instead|or(?! less)|cancel|stop|undo"
-    r"|(?:send|pay|give|owes?) (?:me|us)|sent|paid|did|should i|twice|times|each other"
+    r"|(?:send|pay|give|owes?) (?:me|us)|sent|paid|did|should i|twice|times|(?:some|most|part|bit) of"
 )
 _FIGURE = (
     rf"(?:(?P<half_a>half an?)|(?P<share>{SHARE})|(?P<whole>everything|entire|whole)|(?P<number>{NUMBER}))"
-    r"(?= (?:of my )?(?P<unit>\S+)|$)"
+    r"(?= (?:of )?(?:my |our |the |that )?(?P<unit>\S+)|$)"
+)
+_EACH = "each|apiece"
+_LIST = (
+    rf"(?<!\S)(?:\S+ , )*\S+ (?:, )?(?:and|&) \S+(?= (?:{_EACH}|on|[.!?]|{NUMBER} \S+ (?:{_EACH}))(?!\S)|$)"
 )
 
 
@@ -100,6 +104,22 @@ class _Evidence:
                 raise _doubt(f"the model left out {word[:60]}")
         if self._unused:
             raise _doubt(f"the model left out {self._unused[0].value}")
+        if self._has(_EACH) and len(set(clauses)) < len(clauses):
+            raise _doubt("the model repeated a step")
+        self._check_recipients([each.to for each in clauses if each.to and each.do == "send"], used)
+
+    def _check_recipients(self, recipients: Sequence[str], used: Sequence[str]) -> None:
+        """Whoever stands after "to" gets something, and a list of people is paid whole and "each"."""
+        wanted = re.findall(r"(?<!like )(?<!want )(?<!need )(?<!you )(?<!\S)to (\S+)", self._text, FLAGS)
+        for found in re.finditer(_LIST, self._text, FLAGS):
+            if set(names := found[0].split()) & set(recipients):
+                if not self._has(_EACH):
+                    raise NoPlan("question", "How much does each of them get?")
+                wanted += names
+        for name in wanted:
+            is_used = any(self._is_token(name, each.split()[0]) for each in used)
+            if name[0].isalnum() and not (is_used or is_reserved(name)):
+                raise _doubt(f"the model left out {name[:60]}")
 
     def _with_amount(self, clause: Clause, amount: str) -> Clause:
         figure = self._claim(amount, unit=clause.token)
@@ -117,12 +137,16 @@ class _Evidence:
         is_it = share == "100%" and is_delivered and not any(each.value == share for each in self._unused)
         if is_it and not self._has(rf"it|that|them|proceeds|result|output|whatever|the {re.escape(token)}"):
             raise _doubt("the words do not say to pass on all of it")
-        share = share if is_it else self._claim(share).value
-        return replace(clause, share=share, of="result" if is_delivered and not is_mine else "balance")
+        figure = _Figure(share, None) if is_it else self._claim(share, unit=token)
+        if self._listing.find_token(figure.unit or "") and not self._is_token(figure.unit, token):
+            raise _doubt(f"the words take a share of {figure.unit}, which the model does not spend")
+        if not (is_delivered or is_mine or self._is_token(figure.unit, token)):
+            raise _doubt(f"the words do not take a share of {token}")
+        return replace(clause, share=figure.value, of="result" if is_delivered and not is_mine else "balance")
 
     def _claim(self, value: str, keyword: str = r"\S+", *, unit: str | None = None) -> _Figure:
         """Use up the figure in the words that has this value. "Each" lets one serve several steps."""
-        among = self._unused + (self._figures if self._has("each|apiece") else [])
+        among = self._unused + (self._figures if self._has(_EACH) else [])
         same = [each for each in among if _is_equal(each.value, value)]
         if not (same and self._has(keyword)):
             raise _doubt("the model's plan has a figure that the words do not")
@@ -137,9 +161,8 @@ class _Evidence:
         found = re.search(rf"(?<!\S){spelt}(?!\S)", " ".join(self._pieces) if do == "pay" else self._text)
         if not found or is_reserved(name.split()[0]) or (do == "pay" and not re.match("https?://", name)):
             raise _doubt("the model chose a destination that the words do not name")
-        is_one_of_two = self._has(rf"{spelt} (and|&) \S+( [.!?])?$") and not self._has("each|apiece")
-        if do == "send" and (is_one_of_two or self._has(f"from {spelt}")):
-            raise _doubt("it is not clear who gets what")
+        if self._has(f"from {spelt}") and not self._has(f"to {spelt}"):
+            raise _doubt("the model sends to where the words take from")
         return found[0]
 
     def _names_token(self, symbol: str) -> bool:

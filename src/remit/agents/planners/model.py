@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("remit.agents")
 
-DEFAULT_FEE = "0.001"
+MODEL_FEE = "0.001"
 """Above the rule-based planner's nothing, so that its quote is taken first."""
 
 
@@ -46,7 +46,7 @@ def model_planner(
     model: "Model | Callable[[], AbstractAsyncContextManager[Model]]",
     *,
     name: str = "model-planner",
-    agent_fee: Decimal | str = DEFAULT_FEE,
+    agent_fee: Decimal | str = MODEL_FEE,
     dev_fee: Decimal | str = "0",
     job_s: float = 120,
     **agent_options: Any,
@@ -64,8 +64,8 @@ def model_planner(
         except NoPlan as no_plan:
             if no_plan.is_declined:
                 return None
-        fees = {"agent_fee": agent_fee, "dev_fee": dev_fee}
-        return Quote(intent_id=intent.id, metadata={"estimated_time": job_s}, **fees)
+        metadata = {"estimated_time": job_s}
+        return Quote(intent_id=intent.id, agent_fee=agent_fee, dev_fee=dev_fee, metadata=metadata)
 
     @agent.on("execute")
     async def execute(job: Job) -> TextResponse:

@@ -92,7 +92,7 @@ def read_number(text: str) -> str:
         return str(value)
     digits = first.removesuffix("k")
     could_be_thousands = re.fullmatch(r"[1-9]\d{0,2}\.\d\d0", digits)
-    if could_be_thousands or not re.fullmatch(r"(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?", digits):
+    if could_be_thousands or not re.fullmatch(r"(0?|[1-9]\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?", digits):
         raise NoPlan("question", f"What number is {text}? Write it like 1500 or 1.5.")
     number = Decimal(digits.replace(",", "") + ("" if digits == first else "e3"))
     if not number:

@@ -23,7 +23,18 @@ if TYPE_CHECKING:
     from remit.sdk import Agent
     from remit.wallet.config import Config
 
-KINDS = ("uniswap", "transfer", "market-maker", "jupiter", "across", "balances", "text", "a2a")
+KINDS = (
+    "uniswap",
+    "transfer",
+    "market-maker",
+    "jupiter",
+    "across",
+    "balances",
+    "text",
+    "planner",
+    "model-planner",
+    "a2a",
+)
 
 
 def agent(
@@ -48,7 +59,11 @@ def agent(
     ] = None,
     fee: Annotated[
         str | None,
-        typer.Option("--fee", metavar="FEE", help="What a ready-made agent asks for a job; else 0."),
+        typer.Option(
+            "--fee",
+            metavar="FEE",
+            help="What a ready-made agent asks for a job; else 0, or 0.001 for model-planner.",
+        ),
     ] = None,
     capability: Annotated[
         str | None, typer.Option(metavar="NAME", help="a2a: what it offers, in place of TEXT.")
@@ -82,8 +97,8 @@ def agent(
     from remit.wallet.keyfiles import identity_at
 
     async def work(own: "Agent | None") -> None:
-        # These two read no chain, so with --hub they need no remit.toml.
-        is_standalone = hub and (own or kind == "a2a") and not config_path(home).exists()
+        # These read no chain, so with --hub they need no remit.toml.
+        is_standalone = hub and (own or kind in ("a2a", "planner")) and not config_path(home).exists()
         config = Config.blank(config_path(home)) if is_standalone else load_config(home)
         async with AsyncExitStack() as stack:
             if made := own:
@@ -92,9 +107,7 @@ def agent(
             elif url:
                 made = await _a2a(config, url, name, fee or "0", capability or "TEXT", job_time)
             else:
-                made = await _ready_made(
-                    stack, config, kind, chain, router, price or [], key_file, name, fee or "0"
-                )
+                made = await _ready_made(stack, config, kind, chain, router, price or [], key_file, name, fee)
             terms = {"pay_to": pay_to, "dev_pay_to": dev_pay_to, "max_unpaid": max_unpaid}
             earnings.arrange_pay(made, config, gas_key, facilitator, **terms)
             note("Connecting to the hub...")
@@ -197,23 +210,35 @@ async def _ready_made(
     prices: list[str],
     key_file: Path | None,
     name: str | None,
-    fee: str,
+    fee: str | None,
 ) -> "Agent":
     import os
 
-    from remit.agents import balances, evm_transfer, jupiter, market_maker, solana_transfer, text, uniswap
-    from remit.apps.assistant import open_model
+    from remit.actions.models import open_model
+    from remit.agents import (
+        balances,
+        evm_transfer,
+        jupiter,
+        market_maker,
+        planners,
+        solana_transfer,
+        text,
+        uniswap,
+    )
     from remit.chains.evm import EvmChain
     from remit.chains.solana import SolanaChain, SolanaKey
     from remit.protocol import ConfigError
 
     def options(*default_name: str) -> dict[str, Any]:
-        return _options(config, name or "-".join(default_name), fee)
+        usual_fee = planners.MODEL_FEE if kind == "model-planner" else "0"
+        return _options(config, name or "-".join(default_name), fee or usual_fee)
 
     if kind == "text":
-        return text.text_agent(
-            await stack.enter_async_context(open_model(config, None, None)), **options(kind)
-        )
+        return text.text_agent(await stack.enter_async_context(open_model(config)), **options(kind))
+    if kind == "planner":
+        return planners.rule_planner(**options(kind))
+    if kind == "model-planner":
+        return planners.model_planner(await stack.enter_async_context(open_model(config)), **options(kind))
     chains = {each.name: each for each in config.open_chains()}
     if kind == "balances":
         return balances.balance_agent(list(chains.values()), **options(kind))
