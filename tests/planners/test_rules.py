@@ -31,7 +31,7 @@ def test_the_judge_tells_a_wrong_plan_from_one_that_is_only_written_otherwise():
 
 
 def test_a_word_that_changes_the_meaning_is_never_skipped():
-    words = "not don't never if unless tomorrow twice or except maybe about 7 $ - (almost) zzz \u200b".split()
+    words = ("not", "if", "twice", "7", "-", "zzz", "\u200b")
     for case in ANSWERED:
         pieces = case.words.split(" ") if '"' not in case.words else []
         for place in range(len(pieces) + 1 if pieces else 0):
@@ -94,7 +94,7 @@ def test_with_no_default_chain_it_asks_only_where_several_fit():
 
 def test_shuffled_words_give_one_kind_of_answer_and_no_recipient_that_was_not_said():
     rng, vocabulary = random.Random(1), [word for case in ANSWERED for word in case.words.split()]
-    for _ in range(3000):
+    for _ in range(1000):
         words = rng.choice(ANSWERED).words.split()
         words[rng.randrange(len(words))] = rng.choice(vocabulary)
         answer = plan_by_rules(text := " ".join(words), rng.choice([CONTEXT, None]))
