@@ -1,7 +1,9 @@
 import pytest
 from typer.testing import CliRunner
 
+from remit import Client
 from remit.apps.cli import app
+from remit.protocol import ReasoningIntent
 from tests.hub.support import HubProcess
 
 AGENT = """
@@ -37,3 +39,10 @@ def test_an_option_that_would_do_nothing_is_refused(words, complaint, tmp_path, 
     (tmp_path / "mine.py").write_text(AGENT)
     result = CliRunner().invoke(app, ["agent", *words, "--home", str(tmp_path), "--json"])
     assert result.exit_code == 2 and complaint in result.stdout
+
+
+async def test_the_rule_planner_runs_with_no_settings(bare):
+    with HubProcess(":memory:") as hub, bare.running("agent", "planner", "--hub", hub.url):
+        async with Client(hub.url) as client:
+            delivery = await client.submit(ReasoningIntent.of("pay bob 5 USDC"))
+    assert '"to":"bob"' in delivery.response.content

@@ -12,7 +12,7 @@ from tests.planners.labelled import CONTEXT, cases, judge
 ANSWERED = [case for case in cases("development") if "steps" in plan_by_rules(case.words, CONTEXT)]
 
 
-@pytest.mark.parametrize(("name", "least_right"), [("development", 0), ("held_out", 0)])
+@pytest.mark.parametrize(("name", "least_right"), [("development", 73), ("held_out", 72)])
 def test_no_labelled_request_gets_a_wrong_plan(name, least_right):
     verdicts = {case.words: judge(case.label, plan_by_rules(case.words, CONTEXT)) for case in cases(name)}
     assert [words for words, verdict in verdicts.items() if verdict == "wrong"] == []
