@@ -73,7 +73,7 @@ async def test_each_door_lists_the_same_fields(owner):
     for name, request in REQUESTS.items():
         fields = {field.name for field in request.fields}
         assert set(chat[name]["properties"]) == set(mcp[name]["properties"]) - {"key"} == fields
-        assert fields <= {each.name for each in commands[name].params}
+        assert {field.keyword for field in request.fields} <= {each.name for each in commands[name].params}
 
 
 async def test_mcp_names_an_argument_that_it_would_have_ignored(owner):

@@ -165,5 +165,15 @@ PAY = RequestType(
     ),
     ("https://api.example.com/report --max 0.05 --key report-7",),
 )
+DO = RequestType(
+    "do",
+    "Carry out several payments that are said in plain words. A person sees the whole plan and approves it.",
+    (
+        Field("words", "What to do, in the user's own words.", is_prose=True),
+        _MAX_FEE,
+        MEMO,
+    ),
+    ('"swap 100 USDC for WETH and send half to bob" --key gift-1',),
+)
 
-REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND, BRIDGE, PAY)}
+REQUESTS: Mapping[str, RequestType] = {each.name: each for each in (ASK, SWAP, SEND, BRIDGE, PAY, DO)}

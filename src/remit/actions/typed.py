@@ -176,6 +176,12 @@ def pay_intent(
     return Intent.custom(PayKind().capability, asked.to_dict())
 
 
+def do_intent(wallet: Directory, words: str, **options: Unpack[IntentOptions]) -> Intent:
+    from remit.actions.steps import plan_intent  # A plan's steps are requests, which this module reads.
+
+    return plan_intent(wallet, words, **options)
+
+
 def _type_of(body: bytes) -> str:
     try:
         load_json(body)
