@@ -77,7 +77,7 @@ class Bot:
 
     def __init__(self, store, model=obedient, limits=None, **options):
         self.store, self.model, self.limits, self.options = store, model, limits, options
-        self.paid, self.requests, self.offered = [], [], []
+        self.paid, self.requests, self.offered, self.setup = [], [], [], {}
 
     async def pay(self, params, ctx):
         self.paid.append(params.amount)
@@ -88,13 +88,18 @@ class Bot:
         self.offered.append([tool.name for tool in tools])
         return self.model(messages, tools)
 
+    def given(self, **setup):
+        """Set the arguments of `Swarm` itself."""
+        self.setup = setup
+        return self
+
     def swarm(self, **options):
         model = FunctionModel(self.reply)
         agents = [
             ChatAgent("payments", model=model, prompt="You pay.", handoffs=["sales"]),
             ChatAgent("sales", model=model, prompt=lambda ctx: f"You sell to {ctx.client_id}."),
         ]
-        swarm = Swarm(agents, store=self.store, limits=self.limits)
+        swarm = Swarm(agents, store=self.store, limits=self.limits, **self.setup)
         options = {"execute_action": self.pay, "success_message": "Confirm it", **self.options, **options}
         swarm.add_commit_action("pay", agent="payments", description="Pay.", params=Pay, **options)
         return swarm

@@ -8,13 +8,16 @@ from remit.actions.errand import Confirm
 from remit.actions.requests import ASK, BRIDGE, PAY, REQUESTS, RequestType
 from remit.actions.runs import OnUpdate
 from remit.actions.tools import ABOUT_BALANCES, balances_for_model, for_model, respelt, wait_for
-from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Swarm
+from remit.chat import ActionFailed, ActionUnderWay, ActionWaiting, Context, Happened, Swarm
+from remit.journal import Entry
 
 if TYPE_CHECKING:
     from remit.actions.remote import AnyDesk
 
 _PATIENCE_S = 3600
 """A person may be reading the preview."""
+_KEY = "chat:"
+_UNDER_WAY = ("running", "approved", "pending")
 
 
 def add_wallet_actions(
@@ -41,7 +44,7 @@ def add_wallet_actions(
             run = await desk.request(
                 request.name,
                 given.model_dump(),
-                key=f"chat:{ctx.idempotency_key}",
+                key=_KEY + ctx.idempotency_key,
                 requester=f"chat ({ctx.client_id})",
                 confirm=confirm,
                 wait_s=wait_for(request, wait_s),
@@ -52,7 +55,7 @@ def add_wallet_actions(
                 return for_model(run)
             if run.status == "waiting":
                 raise ActionWaiting(run.outcome)
-            if run.status in ("running", "approved", "pending"):
+            if run.status in _UNDER_WAY:
                 raise ActionUnderWay(run.outcome)
             if run.status != "confirmed":
                 raise ActionFailed(run.outcome)
@@ -68,7 +71,21 @@ def add_wallet_actions(
             failure_message="Tell the user why it is not done, as the tool reported it.",
             idempotent_for_s=math.inf,  # The wallet signs once for each key, however often this runs.
             timeout_s=_PATIENCE_S,
+            is_ready=is_ready,
+            withdraw=withdraw,
         )
+
+    async def is_ready(entry: Entry) -> bool:
+        run = await desk.get(_KEY + entry.id)
+        if run and run.status in ("approved", "pending"):  # Whoever approved it may not have stayed.
+            run = await desk.resume(run.key, wait_s=0)
+        return run is None or run.body is not None or run.status not in ("waiting", *_UNDER_WAY)
+
+    async def withdraw(entry: Entry) -> bool | Happened:
+        run = await desk.get(_KEY + entry.id)
+        if run and run.status != "pending" and run.status in ("waiting", *_UNDER_WAY):
+            run = await desk.cancel(run.key, by="an erasure", by_owner=False)
+        return Happened() if run and run.status == "confirmed" else not (run and run.status == "pending")
 
     async def ask(given: Arguments, ctx: Context) -> str:
         requester = f"chat ({ctx.client_id})"

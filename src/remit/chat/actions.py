@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from remit.chat.arguments import BadArguments
 from remit.chat.commit import NO_RESULT, Context
-from remit.chat.conversation import Conversation, Tracked
+from remit.chat.conversation import Conversation
 from remit.chat.messages import ToolCall
-from remit.chat.team import Limits
+from remit.chat.records import Tracked, store_data
+from remit.chat.setup import Setup
 from remit.chat.tools import Action
-from remit.chat.turns import ActionResult
+from remit.chat.turns import ActionResult, ActionWaits, ChatError
 from remit.journal import (
     ActionFailed,
     ActionReport,
@@ -21,6 +22,7 @@ from remit.journal import (
     check_key,
     entry_id,
 )
+from remit.storage import Tx
 from remit.support.calls import call_inline
 from remit.support.text import clean_text, describe_error
 
@@ -51,10 +53,15 @@ class ActionAnswer(NamedTuple):
 class Actions:
     """Runs the commit actions of one conversation."""
 
-    def __init__(self, journal: EmbeddedJournal, conversation: Conversation, limits: Limits) -> None:
+    def __init__(self, journal: EmbeddedJournal, conversation: Conversation, setup: Setup) -> None:
+        self.has_begun = False
+        """Whether any action may have run."""
+        self.lacks_deps = False
+        """Whether an action could have gone on, but for the `deps` that it was asked with."""
         self._journal = journal
         self._conversation = conversation
-        self._limits = limits
+        self._setup = setup
+        self._limits = setup.limits
         self._left_open: dict[str, ActionResult] = {}
         """Actions that were tried in this turn and have not ended. They are not called twice in one turn."""
 
@@ -69,13 +76,16 @@ class Actions:
         if result := self._left_open.get(tracked.id):
             tracked.news = True
             return ActionAnswer(result)
-        outcome = await self._run(action, _request(tracked, params, ctx, tracked.params, is_new))
+        outcome = await self._run(action, tracked, params, tracked.params, ctx, may_begin=is_new)
         return await self._report(action, tracked, params, ctx, outcome)
 
     async def carry_on(
-        self, action: Action, tracked: Tracked, ctx: Context, may_begin: bool, *, withdrawn: bool
+        self, action: Action, tracked: Tracked, ctx: Context, may_begin: bool, *, offered: bool | None
     ) -> ActionAnswer | None:
-        """Go on with an action that was left open. None if it stands where the model last saw it."""
+        """Go on with an action that was left open. None if it stands where the model last saw it.
+
+        `offered` is None if that is not known just now. Then nothing is run, and nothing is given up.
+        """
         if tracked.id in self._left_open:
             return None
         try:
@@ -83,9 +93,9 @@ class Actions:
         except Exception:
             log.exception("the stored arguments of %s %s no longer fit it", ctx.tool_name, tracked.id)
             return None
-        request = _request(tracked, params, ctx, canonical_params(params), may_begin)
-        request.withdrawn = withdrawn
-        outcome = await self._run(action, request)
+        outcome = await self._run(
+            action, tracked, params, canonical_params(params), ctx, may_begin=may_begin, offered=offered
+        )
         if (told := tracked.result) and told.status == outcome.status:
             if outcome.status == "unknown":
                 self._left_open[tracked.id] = told
@@ -117,20 +127,84 @@ class Actions:
         occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
         id = entry_id(call.name, ctx.client_id, key, occasion, params)
         tracked = Tracked(id, key, params, message_id, ctx.agent_name, call)
+        effect = action.effect  # One that only asks after work elsewhere can fail at no cost.
+        tracked.needs_deps = ctx.deps is not None and bool(
+            effect.needs_approval or not effect.idempotent_for_s
+        )
         state.actions = [*(old for old in state.actions if old.id != id), tracked]
         return tracked, True
 
-    async def _run(self, action: Action, request: ActionRequest) -> ActionReport:
-        outcome = await self._journal.perform(request, action.effect, self._conversation.save)
+    async def _run(
+        self,
+        action: Action,
+        tracked: Tracked,
+        params: Any,
+        params_json: str,
+        ctx: Context,
+        *,
+        may_begin: bool,
+        offered: bool | None = True,
+    ) -> ActionReport:
+        """Take an action through the journal. Raises Halted if a halt has just kept it from starting."""
+        conversation, state_type = self._conversation, self._setup.state
+        lacks_deps = tracked.needs_deps and ctx.deps is None
+        version = conversation.data_version + 1
+        draft: Any = None
+        data: str | None = None
+
+        def arguments(approved_by: str | None) -> tuple[Any, Context]:
+            nonlocal draft
+            given = self._context(ctx, tracked.id, approved_by)
+            draft = given.state  # The last callback to be called is the one that ends the action.
+            return params, given
+
+        def keep_state(tx: Tx) -> None:
+            nonlocal data
+            assert state_type
+            try:
+                store_data(tx, ctx.client_id, data := state_type.dump(draft), version)
+            except ChatError as error:
+                log.error("%s is done, but its change of state is dropped: %s", ctx.tool_name, error)
+
+        request = ActionRequest(
+            *(
+                tracked.id,
+                ctx.tool_name,
+                params_json,
+                arguments,
+                ctx.client_id,
+                tracked.key,
+                tracked.message_id,
+            ),
+            may_begin=may_begin and bool(offered),
+            withdrawn=not offered,
+            postponed=offered is None or lacks_deps,
+        )
+        self.has_begun = True
+        alongside = conversation.save_unless_halted if offered else conversation.save
+        outcome = await self._journal.perform(
+            request, action.effect, alongside, keep_state if state_type else None
+        )
+        if data is not None and outcome.status == "done":
+            conversation.data, conversation.data_version = data, version
         if outcome.ran:
-            self._conversation.mark_stored()
+            conversation.mark_stored()
+        if lacks_deps and outcome.entry and outcome.entry.status in ("approved", "waiting"):
+            log.warning("%s %s stays as it is, since this session has no deps", ctx.tool_name, tracked.id)
+            self.lacks_deps = True
         return outcome
+
+    def _context(self, ctx: Context, key: str, approved_by: str | None) -> Context:
+        return Context(
+            *(ctx.client_id, ctx.agent_name, ctx.tool_name, ctx.tool_id, ctx.tool_calls, ctx.deps),
+            *(key, approved_by, self._setup.load_state(self._conversation.data)),
+        )
 
     async def _report(
         self, action: Action, tracked: Tracked, params: Any, ctx: Context, outcome: ActionReport
     ) -> ActionAnswer:
         entry = outcome.entry
-        ctx = _with_key(ctx, tracked.id, entry.approved_by if entry else None)
+        ctx = self._context(ctx, tracked.id, entry.approved_by if entry else None)
         output, follow_up = await self._phrase(action, outcome, params, ctx)
         replayed = outcome.status == "done" and not outcome.ran
         result = ActionResult(
@@ -143,6 +217,8 @@ class Actions:
             replayed=replayed,
             held_by=outcome.held_by.id if outcome.held_by else None,
         )
+        if result.status in ("needs_approval", "unknown") and _wait_of(result) != _wait_of(tracked.result):
+            self._conversation.notices.append(ActionWaits(ctx.client_id, result))
         if not (tracked.news and tracked.result and tracked.result.status == "done"):
             tracked.result = result
         tracked.waits = bool(entry and entry.status not in ("done", "failed", "denied"))
@@ -208,20 +284,6 @@ def _can_be_joined(tracked: Tracked) -> bool:
     return tracked.waits or (tracked.result is not None and tracked.result.status in ("done", "denied"))
 
 
-def _request(tracked: Tracked, params: Any, ctx: Context, params_json: str, may_begin: bool) -> ActionRequest:
-    return ActionRequest(
-        id=tracked.id,
-        action=ctx.tool_name,
-        params=params_json,
-        arguments=lambda approved_by: (params, _with_key(ctx, tracked.id, approved_by)),
-        client_id=ctx.client_id,
-        key=tracked.key,
-        occasion=tracked.message_id,
-        may_begin=may_begin,
-    )
-
-
-def _with_key(ctx: Context, key: str, approved_by: str | None) -> Context:
-    return Context(
-        ctx.client_id, ctx.agent_name, ctx.tool_name, ctx.tool_id, ctx.tool_calls, ctx.deps, key, approved_by
-    )
+def _wait_of(result: ActionResult | None) -> object:
+    """What tells one wait from the next: an approval here may be followed by one elsewhere."""
+    return result and (result.status, result.output == _WAITING)

@@ -26,6 +26,8 @@ class Context:
     idempotency_key: str = ""
     """The same in every callback and every run of one action, across crashes. Pass it to the receiver."""
     approved_by: str | None = None
+    state: Any = None
+    """A copy of the client's typed state. What a tool changes in it is saved with the tool's result."""
 
 
 Text = str | Callable[[P, Context], MaybeAsync[str | None]]

@@ -1,143 +1,89 @@
-"""One client's conversation as it is stored: an append-only history, and a small state beside it."""
+"""One client's conversation, in the hands of its only writer."""
 
-from dataclasses import dataclass, field, replace
-from functools import cache
+import json
+import time
+from dataclasses import replace
 from typing import Self
 
-from pydantic import TypeAdapter
-
-from remit.chat.messages import Message, ToolCall, Usage
-from remit.chat.models import NO_USAGE
-from remit.chat.turns import ActionResult, Turn, TurnStatus
-from remit.storage import Lease, Schema, Tx
+from remit.chat import halts, records
+from remit.chat.halts import Halt, Halted, HaltKind
+from remit.chat.messages import Message, ToolCall
+from remit.chat.records import Progress, State, codecs, load_messages
+from remit.chat.turns import ActionResult, Notice, Turn, TurnStatus
+from remit.storage import Lease, Tx
 
 _MAX_UNTOLD = 256
-
-# The latest turn is part of the state, and moves to `chat_turns` when the next one begins.
-SCHEMA = Schema(
-    "chat",
-    [
-        """
-        CREATE TABLE chat_states (client_id TEXT PRIMARY KEY, holder TEXT, state TEXT NOT NULL);
-        CREATE TABLE chat_turns (
-            client_id TEXT NOT NULL, message_id TEXT NOT NULL, turn TEXT NOT NULL,
-            PRIMARY KEY (client_id, message_id)
-        );
-        CREATE TABLE chat_messages (
-            client_id TEXT NOT NULL, position BIGINT NOT NULL, message TEXT NOT NULL,
-            PRIMARY KEY (client_id, position)
-        )
-        """,
-        # Without `holder`, which was the conversation's lease. Old SQLite cannot drop a column.
-        """
-        CREATE TABLE chat_conversations (client_id TEXT PRIMARY KEY, state TEXT NOT NULL);
-        INSERT INTO chat_conversations SELECT client_id, state FROM chat_states;
-        DROP TABLE chat_states
-        """,
-    ],
+_LOAD = (
+    f"SELECT state, data, data_version, {halts.ANY_HALT} "
+    "FROM (SELECT 1) AS one LEFT JOIN chat_conversations ON client_id = ?"
 )
-
-
-@dataclass(slots=True)
-class Tracked:
-    """An action that the conversation follows until it has ended and a finished turn has reported that."""
-
-    id: str
-    key: str | None
-    params: str
-    message_id: str
-    agent: str
-    call: ToolCall
-    result: ActionResult | None = None
-    """What the model was last told. None while the call has no result."""
-    waits: bool = True
-    news: bool = True
-    """Whether the next turn to finish must report it."""
-
-
-@dataclass(slots=True)
-class Progress:
-    """How far a turn has come."""
-
-    message_id: str
-    text_digest: str
-    start: int
-    """Where in the history its work begins."""
-    finished: bool = False
-    steps: int = 0
-    handoffs: int = 0
-    usage: Usage = NO_USAGE
-    running: str | None = None
-    """The call of a plain tool that was started last."""
-    next_agent: str | None = None
-    successes: list[str] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    """The follow-ups of the present reply's calls. A failure that has none leaves an empty one."""
-    answer: Turn | None = None
-
-
-@dataclass(slots=True)
-class State:
-    agent: str
-    came_from: str | None = None
-    length: int = 0
-    turn: Progress | None = None
-    actions: list[Tracked] = field(default_factory=list)
-
-
-class _Codecs:
-    def __init__(self) -> None:
-        self.state = TypeAdapter(State)
-        self.turn = TypeAdapter(Progress)
-        self.message = TypeAdapter(Message)
-        self.messages = TypeAdapter(list[Message])
-
-
-_codecs = cache(_Codecs)  # Built on first use, to keep the import call_inline.
-
-
-def load_state(tx: Tx, client_id: str) -> State | None:
-    row = tx.one("SELECT state FROM chat_conversations WHERE client_id = ?", client_id)
-    return _codecs().state.validate_json(row[0]) if row else None
-
-
-def load_messages(tx: Tx, client_id: str, start: int) -> list[Message]:
-    sql = "SELECT message FROM chat_messages WHERE client_id = ? AND position >= ? ORDER BY position"
-    return _codecs().messages.validate_json(
-        f"[{','.join([row[0] for row in tx.all(sql, client_id, start)])}]"
-    )
+_SAVE = (
+    "INSERT INTO chat_conversations (client_id, state, waits, active_at) SELECT ?, ?, ?, ? WHERE {} "
+    "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state, waits = excluded.waits, "
+    "active_at = COALESCE(excluded.active_at, chat_conversations.active_at)"
+)
+_SAVE_UNLESS_HALTED, _SAVE_ANYWAY = _SAVE.format(f"NOT {halts.ANY_HALT}"), _SAVE.format("true")
 
 
 class Conversation:
     """A conversation, loaded by the holder of its lease. Changes stay in memory until `save`."""
 
-    def __init__(self, client_id: str, lease: Lease, state: State, messages: list[Message]) -> None:
+    def __init__(self, client_id: str, lease: Lease, state: State) -> None:
         self.client_id = client_id
         self.state = state
-        self.messages = messages
+        self.messages: list[Message] = []
         """The end of the history."""
+        self.data: str | None = None
+        """The app's typed state, as JSON."""
+        self.data_version = 0
+        self.halt: HaltKind | None = None
+        """As last seen."""
+        self.notices: list[Notice] = []
+        """What the app is to be told once the conversation is stored."""
+        self.is_watched = False
+        """Whether this process carries conversations on by itself."""
         self._lease = lease
-        self._stored = len(messages)
+        self._hash = halts.client_hash(client_id)
+        self._is_new = True
+        self._is_deleted = False
+        self._stored = self._stored_version = 0
+        self._active_at: float | None = None
         self._retired: list[Progress] = []
+        self._pause: Halt | None = None
 
     @classmethod
     def load(cls, tx: Tx, lease: Lease, client_id: str, first_agent: str, recent: int) -> Self:
         """Read the state, the `recent` latest messages, and all the messages of an unfinished turn."""
-        if (state := load_state(tx, client_id)) is None:
-            return cls(client_id, lease, State(first_agent), [])
-        start = state.length - recent
-        if state.turn and not state.turn.finished:
-            start = min(start, state.turn.start)
-        return cls(client_id, lease, state, load_messages(tx, client_id, start))
+        self = cls(client_id, lease, State(first_agent))
+        ((stored, data, data_version, is_halted),) = tx.all(_LOAD, self._hash, client_id)
+        if is_halted:
+            self.halt = halts.strongest(tx, client_id)
+        if stored is not None:
+            self.state = state = codecs().state.validate_json(stored)
+            start = state.length - recent
+            if state.turn and not state.turn.finished:
+                start = min(start, state.turn.start)
+            self.messages = load_messages(tx, client_id, start)
+            self.data, self.data_version, self._is_new = data, data_version, False
+            self.mark_stored()
+        return self
+
+    @property
+    def next_id(self) -> str:
+        """The id that the next message gets, unless it has its own."""
+        return records.id_at(self.client_id, self.state.length)
 
     def find_turn(self, tx: Tx, message_id: str) -> Progress | None:
         if self.state.turn is None or self.state.turn.message_id == message_id:
             return self.state.turn
         sql = "SELECT turn FROM chat_turns WHERE client_id = ? AND message_id = ?"
         row = tx.one(sql, self.client_id, message_id)
-        return _codecs().turn.validate_json(row[0]) if row else None
+        return codecs().turn.validate_json(row[0]) if row else None
 
     def append(self, message: Message) -> None:
+        """Add a message that nobody else has yet, and date it."""
+        self._active_at = now = time.time()
+        object.__setattr__(message, "at", now)  # A copy would cost as much as making it did.
         self.messages.append(message)
         self.state.length += 1
 
@@ -171,30 +117,69 @@ class Conversation:
         if agent != self.state.agent:
             self.state.came_from, self.state.agent = self.state.agent, agent
 
+    def change_data(self, data: str) -> None:
+        if data != self.data:
+            self.data, self.data_version, self._active_at = data, self.data_version + 1, time.time()
+
+    def pause(self, by: str, reason: str) -> Halt:
+        self._pause = Halt("paused", self.client_id, by, reason, time.time())
+        self.halt = self.halt or "paused"
+        return self._pause
+
+    def waits(self) -> dict[str, str]:
+        """The entries to look out for, each with the status last told. That is empty if a word is due."""
+        return {
+            tracked.id: tracked.result.status if tracked.waits and tracked.result else ""
+            for tracked in self.state.actions
+            if (tracked.waits and tracked.result) or (self.is_watched and tracked.id and tracked.news)
+        }
+
     def save(self, tx: Tx) -> None:
         """Store every change, or raise LeaseLost. It may be repeated, as after a write that timed out."""
         self._lease.check(tx)
-        tx.run(
-            "INSERT INTO chat_conversations VALUES (?, ?) "
-            "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state",
-            *(self.client_id, _codecs().state.dump_json(self.state).decode()),
-        )
-        codecs, fresh = _codecs(), self.messages[self._stored :]
-        for position, message in enumerate(fresh, self.state.length - len(fresh)):
-            body = codecs.message.dump_json(message, exclude_defaults=True).decode()
+        state, codec = self.state, codecs()
+        is_blank = not (state.turn or state.length or state.came_from or self.data)
+        if self._is_deleted or (self._is_new and is_blank):
+            return
+        if self._pause:
+            halts.put(tx, self._pause, replace=False)
+        waits = json.dumps(found) if state.actions and (found := self.waits()) else None
+        row = (self.client_id, codec.state.dump_json(state).decode(), waits, self._active_at)
+        if tx.run(_SAVE_UNLESS_HALTED, *row, self._hash):
+            self.halt = None
+        else:
+            tx.run(_SAVE_ANYWAY, *row)
+            self.halt = halts.strongest(tx, self.client_id)
+        if self.data is not None and self.data_version > self._stored_version:
+            records.store_data(tx, self.client_id, self.data, self.data_version)
+        fresh = self.messages[self._stored :]
+        for position, message in enumerate(fresh, state.length - len(fresh)):
+            body = codec.message.dump_json(message, exclude_defaults=True).decode()
             sql = "INSERT INTO chat_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
             tx.run(sql, self.client_id, position, body)
         for turn in self._retired:
             tx.run(
                 "INSERT INTO chat_turns VALUES (?, ?, ?) "
                 "ON CONFLICT (client_id, message_id) DO UPDATE SET turn = excluded.turn",
-                *(self.client_id, turn.message_id, codecs.turn.dump_json(turn).decode()),
+                *(self.client_id, turn.message_id, codec.turn.dump_json(turn).decode()),
             )
+
+    def save_unless_halted(self, tx: Tx) -> None:
+        """`save`, for the write that precedes an effect. A halt raises Halted, which undoes that write."""
+        self.save(tx)
+        if self.halt:
+            raise Halted
 
     def mark_stored(self) -> None:
         """Note that the changes are stored. Call it once a transaction with `save` in it has committed."""
-        self._stored = len(self.messages)
+        self._stored, self._stored_version, self._pause = len(self.messages), self.data_version, None
         self._retired.clear()
+
+    def delete(self, tx: Tx) -> None:
+        """Delete the conversation. Nothing is saved after this."""
+        self._lease.check(tx)
+        self._is_deleted = True
+        records.delete(tx, self.client_id)
 
 
 def status_of(actions: tuple[ActionResult, ...]) -> TurnStatus:

@@ -38,6 +38,12 @@ class Message:
     """A success or failure message: in the user's role, but from the app."""
     opaque: dict[str, Any] | None = None
     """What the provider wants back with this message, such as signed reasoning."""
+    by: str | None = None
+    """The operator who wrote it, in the assistant's role."""
+    id: str = field(default="", compare=False)
+    """In a history: the `message_id` that it was sent with, or else one of Remit's."""
+    at: float | None = field(default=None, compare=False)
+    """When it was added, in Unix seconds. Messages that the first release stored have no time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,20 +127,25 @@ def window(history: Sequence[Message], max_messages: int, max_chars: int) -> lis
 
     Two things are kept whatever their size: the user's last message, and the last reply with its results.
     """
-    if history and _opens_turn(history[0]) and len(history) <= max_messages and _size(*history) <= max_chars:
+    if (
+        history
+        and _opens_turn(history[0])
+        and len(history) <= max_messages
+        and size_of(*history) <= max_chars
+    ):
         return list(history)
     backwards = range(len(history) - 1, -1, -1)
     asked = next((index for index in backwards if _opens_turn(history[index])), -1)
     kept = [history[asked]] if asked >= 0 else []
-    count, chars, start = len(kept), _size(*kept), len(history)
+    count, chars, start = len(kept), size_of(*kept), len(history)
     for index in backwards:
         if index != asked:
-            count, chars = count + 1, chars + _size(history[index])
+            count, chars = count + 1, chars + size_of(history[index])
             if count > max_messages or chars > max_chars:
                 break
         start = index
     if start <= asked:  # All of this turn fits, and so do some whole turns before it.
-        while not _opens_turn(history[start]):
+        while not (_opens_turn(history[start]) or history[start].by):
             start += 1
         return list(history[start:])
     last_reply = next((index for index in backwards if history[index].role == "assistant"), -1)
@@ -148,7 +159,7 @@ def _opens_turn(message: Message) -> bool:
     return message.role == "user" and not message.follow_up
 
 
-def _size(*messages: Message) -> int:
+def size_of(*messages: Message) -> int:
     size = 0
     for message in messages:
         size += len(message.content)

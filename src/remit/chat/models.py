@@ -1,5 +1,7 @@
 """What the swarm asks of a model, and a model that is a plain function."""
 
+import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -12,6 +14,27 @@ from remit.support.calls import MaybeAsync, call_inline
 NO_USAGE = Usage()
 Stop = Literal["complete", "cut_off", "refused"]
 OnText = Callable[[str], None]
+
+
+# The words in which servers say that a request is past the model's context.
+_OVERFLOW = re.compile(
+    "|".join(
+        (
+            r"context[ _](length|window|size|limit)",  # OpenAI, Mistral, OpenRouter, vLLM, llama.cpp
+            r"(prompt|input) (is )?too long|request_too_large",  # Anthropic, Bedrock, Ollama
+            r"input token count.{0,40}exceeds",  # Gemini
+            r"maximum (prompt|model|allowed input) length",  # xAI, vLLM
+            r"reduce the length of the messages",  # Groq
+            r"exceeded model token limit|range of input length|tokens exceed the configured limit",
+            r"string_above_max_length",  # OpenAI, for one message
+        )
+    ),
+    re.IGNORECASE,
+)
+
+
+def tells_of_overflow(text: str) -> bool:
+    return bool(_OVERFLOW.search(text))
 
 
 class ModelError(RemitError):
@@ -47,6 +70,20 @@ class Model(Protocol):
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], *, on_text: OnText | None = None
     ) -> Reply:
         """Answer the messages. If `on_text` is given, pass it the text piece by piece as it comes."""
+
+
+async def reply_within(
+    timeout_s: float,
+    model: Model,
+    messages: Sequence[Message],
+    tools: Sequence[ToolSpec],
+    on_text: OnText | None = None,
+) -> Reply:
+    try:
+        async with asyncio.timeout(timeout_s):
+            return await model.reply(messages, tools, on_text=on_text)
+    except TimeoutError:
+        raise ModelError("the model did not answer in time", code="model_timeout") from None
 
 
 class FunctionModel:

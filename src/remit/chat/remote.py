@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from remit.chat.messages import Message, ToolCall, ToolSpec
-from remit.chat.models import ModelError, OnText, Reply, Stop
+from remit.chat.models import ModelError, OnText, Reply, Stop, tells_of_overflow
 from remit.chat.replay import Replay
 from remit.protocol.formats import printable
 from remit.support.text import digest
@@ -72,6 +72,8 @@ class RemoteModel(ABC):
                 except self._sdk.APIStatusError as error:
                     if error.status_code not in (400, 404, 422, 500):  # A chat template's refusal is a 500.
                         raise
+                    if _is_overflow(error):
+                        raise
                     shown = {q for q, words in self._complaints.items() if re.search(words, error.message)}
                     if not shown <= quirks:
                         quirks |= shown
@@ -120,14 +122,24 @@ class RemoteModel(ABC):
             raise ModelError("the model's server cannot be reached, or dropped the connection") from None
         except (sdk.APIError, ServerFault) as error:
             said = printable(str(error).replace(self._api_key, "***") if self._api_key else str(error), 300)
-            code = "model_rate_limited" if isinstance(error, sdk.RateLimitError) else None
-            raise ModelError(f"the model's server refused: {said}", code=code) from None
+            refused = f"the model's server refused: {said}"
+            if isinstance(error, sdk.RateLimitError):
+                raise ModelError(refused, code="model_rate_limited") from None
+            if _is_overflow(error):
+                raise ModelError(refused, code="model_overflow") from None
+            raise ModelError(refused) from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:  # The SDKs check no reply.
             raise ModelError(f"the model's server sent a malformed reply ({type(error).__name__})") from error
 
 
 class ServerFault(Exception):
     """An error that a server reported inside an answer whose HTTP status was 200."""
+
+
+def _is_overflow(error: Exception) -> bool:
+    return getattr(error, "status_code", None) == 413 or tells_of_overflow(
+        f"{error} {getattr(error, 'code', '')}"
+    )
 
 
 def broke_off(reason: str | None = None) -> ModelError:

@@ -1,24 +1,24 @@
-"""One client's side of a swarm: whether a message begins a turn, resumes one, or replays one."""
+"""One client's side of a swarm."""
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from remit.chat.commit import as_text
-from remit.chat.conversation import Conversation, Progress, load_messages, load_state, status_of
-from remit.chat.loop import Emit, Loop
-from remit.chat.messages import Message, unanswered
+from remit.chat import halts, records
+from remit.chat.loop import Loop
+from remit.chat.messages import Message, ToolCall
+from remit.chat.responding import add_reply, respond, resume
 from remit.chat.runtime import Runtime
-from remit.chat.turns import ActionResult, ChatError, Event, Turn
-from remit.journal import (
-    EmbeddedJournal,
-    check_name,
-)
+from remit.chat.streams import LiveTurn
+from remit.chat.turns import ChatError, Event, Snapshot, TextDelta, ToolResult, Turn
+from remit.journal import check_name
+from remit.protocol import ConfigError
 from remit.storage import Tx
-from remit.support.text import clean_text, digest
+from remit.support.calls import call_inline
+from remit.support.text import clean_text
 
 
 class Session:
@@ -31,140 +31,132 @@ class Session:
 
     async def complete(self, text: str, *, message_id: str | None = None) -> Turn:
         """Answer a user's message. A `message_id` that was seen before resumes or replays its turn."""
-        return await respond(self._runtime, self.client_id, self._check(text), message_id, self._deps)
+        message = Message("user", self._check(text))
+        return await respond(self._runtime, self.client_id, message, message_id, self._deps)
 
-    async def stream(self, text: str, *, message_id: str | None = None) -> AsyncIterator[Event]:
-        """Like `complete`, as events that end with the `Turn`. Closing the stream cancels the turn."""
-        events: asyncio.Queue[Event | None] = asyncio.Queue()  # Bounded by the limits on one turn.
-        message, emit = self._check(text), events.put_nowait
-        task = asyncio.create_task(
-            respond(self._runtime, self.client_id, message, message_id, self._deps, emit)
-        )
-        task.add_done_callback(lambda _: events.put_nowait(None))
+    async def stream(self, text: str, *, message_id: str | None = None) -> AsyncGenerator[Event, None]:
+        """Like `complete`, as events that end with the `Turn`.
+
+        The turn outlives its reader, and the same `message_id` joins it again from its first event.
+        Without a `message_id`, closing the stream cancels a turn that has not yet begun to act.
+        """
+        message, id = Message("user", self._check(text)), _new_id(message_id)
+        run = partial(respond, self._runtime, self.client_id, message, id, self._deps)
+        live = self._runtime.streams.join(self.client_id, id, message.content, run)
         try:
-            while event := await events.get():
-                yield event
-            yield await task
+            async with aclosing(live.read()) as events:
+                async for event in events:
+                    yield event
         finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            loop = self._runtime.loops.get(self.client_id)
+            if message_id is None and not (loop and loop.task is live.task and loop.actions.has_begun):
+                await _cancel([live])
+
+    async def cancel(self) -> None:
+        """Cancel this client's streamed turns in this process. An action that is running is left unknown."""
+        await _cancel(self._runtime.streams.of(self.client_id))
 
     async def resume(self) -> Turn | None:
         """Carry on after a crash, an error or a person's decision. None if there is nothing to carry on."""
+        return await self._runtime.hold(self.client_id, resume, deps=self._deps)
 
-        async def work(loop: Loop) -> Turn | None:
-            turn = loop.conversation.state.turn
-            return await (_resume_turn(loop) if turn and not turn.finished else _reopen(loop, None))
-
-        return await self._runtime.hold(self.client_id, work, deps=self._deps)
+    async def add(self, text: str, *, by: str, message_id: str | None = None) -> Message:
+        """Add an operator's reply. No model is called, and a repeated `message_id` adds nothing."""
+        reply = Message("assistant", self._check(text), by=check_name(by, "by"), id=_new_id(message_id))
+        return await add_reply(self._runtime, self.client_id, reply, self._deps)
 
     async def history(self, *, last: int | None = None) -> list[Message]:
         """The stored messages, oldest first: all of them, or the `last` so many."""
+        return await self._runtime.opened().db.read(lambda tx: records.load_history(tx, self.client_id, last))
 
-        def read(tx: Tx) -> list[Message]:
-            state = load_state(tx, self.client_id)
-            start = state.length - last if state and last is not None else 0
-            return load_messages(tx, self.client_id, start)
+    async def state(self) -> Any:
+        """A copy of the client's typed state, as it is stored."""
+        data = await self._runtime.opened().db.read(lambda tx: records.load_data(tx, self.client_id))
+        return self._runtime.setup.load_state(data)
+
+    async def change_state(self, change: Callable[[Any], object]) -> Any:
+        """Have `change` alter the state in place, between turns. Returns the new state."""
+        if self._runtime.setup.state is None:
+            raise ConfigError("this swarm has no state; give it one with `state=`")
+
+        async def work(loop: Loop) -> Any:
+            ctx = loop.context(loop.conversation.state.agent)
+            await call_inline(change, ctx.state)
+            loop.keep_state(ctx)
+            return ctx.state
+
+        return await self._runtime.hold(self.client_id, work)
+
+    async def snapshot(self, *, last: int | None = None) -> Snapshot:
+        """The messages, the state and what waits, all as of one moment."""
+        setup, client_id = self._runtime.setup, self.client_id
+
+        def read(tx: Tx) -> Snapshot:
+            state = records.load_state(tx, client_id) or records.State(setup.team.first)
+            halted = halts.of_client(tx, client_id)
+            return Snapshot(
+                messages=records.load_history(tx, client_id, last),
+                agent=state.agent,
+                state=setup.load_state(records.load_data(tx, client_id)),
+                waiting=state.waiting(),
+                unfinished=state.turn.message_id if state.turn and not state.turn.finished else None,
+                pause=halted.get("paused"),
+                ban=halted.get("banned"),
+            )
 
         return await self._runtime.opened().db.read(read)
 
-    def _check(self, text: str) -> Message:
+    async def follow(self, *, last: int | None = None) -> AsyncGenerator[Snapshot | Event, None]:
+        """A `Snapshot` now and after each change by any process, for as long as it is read.
+
+        A turn that streams in this process also yields those of its events that the last snapshot lacks.
+        """
+        runtime, client_id = self._runtime, self.client_id
+        seen: object = None
+        with runtime.streams.following(client_id) as woken:
+            while True:
+                woken.clear()
+                stamp = await runtime.opened().db.read(
+                    lambda tx: (records.stamp(tx, client_id), halts.of_client(tx, client_id))
+                )
+                if stamp != seen:
+                    seen, snapshot = stamp, await self.snapshot(last=last)
+                    yield snapshot
+                elif live := next((live for live in runtime.streams.of(client_id) if live.events), None):
+                    known = {message.id for message in snapshot.messages}
+                    known |= {call.id for message in snapshot.messages for call in message.tool_calls}
+                    with suppress(Exception):  # Its sender is told. A follower sees what was stored.
+                        async with aclosing(live.read()) as events:
+                            async for event in events:
+                                if _id_of(event) not in known:
+                                    yield event
+                    seen = None
+                else:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(runtime.limits.poll_s):
+                            await woken.wait()
+
+    def _check(self, text: str) -> str:
         limit = self._runtime.limits.max_message_chars
         if not isinstance(text, str) or not text.strip():
             raise ChatError("a message should be text, and not empty")
         if len(text) > limit:
             raise ChatError(f"the message is longer than {limit} characters", code="too_large")
-        return Message("user", clean_text(text, limit))
+        return clean_text(text, limit)
 
 
-async def respond(
-    runtime: Runtime,
-    client_id: str,
-    message: Message,
-    message_id: str | None = None,
-    deps: Any = None,
-    emit: Emit | None = None,
-) -> Turn:
-    """Answer a message. If nothing is left open, its turn begins in the write that takes the lease."""
-    id = secrets.token_hex(16) if message_id is None else check_name(message_id, "message_id")
-    text_digest = digest(message.content)
-    known: Progress | None = None
-    begun = False
-
-    def begin(conversation: Conversation) -> None:
-        conversation.enter(Progress(id, text_digest, conversation.state.length))
-        if message.content:
-            conversation.append(message)
-
-    def prepare(tx: Tx, conversation: Conversation) -> None:
-        nonlocal known, begun
-        known = conversation.find_turn(tx, id) if message_id else None
-        if begun := not (known or conversation.state.actions or unanswered(conversation.messages)):
-            begin(conversation)
-
-    async def work(loop: Loop) -> Turn:
-        if known is None:
-            if not begun:
-                await loop.settle(resuming=False)
-                begin(loop.conversation)
-                await loop.save()
-            return await loop.converse()
-        if known.text_digest != text_digest:
-            raise ChatError(f"message_id {id} was used for another text", code="conflict")
-        if not known.finished:
-            return await _resume_turn(loop)
-        told = {id for old in known.answer.actions for id in (old.id, old.held_by)} if known.answer else ()
-        waits = any(tracked.id in told for tracked in loop.conversation.state.actions)
-        if loop.turn.finished:
-            if not waits:  # What waits is another turn's to report.
-                await loop.settle(resuming=False)
-            elif answer := await _reopen(loop, known):
-                return answer
-        return await loop.db.read(partial(_replay, known))
-
-    return await runtime.hold(client_id, work, prepare=prepare, deps=deps, emit=emit)
+def _new_id(message_id: str | None) -> str:
+    return secrets.token_hex(16) if message_id is None else check_name(message_id, "message_id")
 
 
-async def _resume_turn(loop: Loop) -> Turn:
-    await loop.settle(resuming=True)
-    return await loop.converse()
+def _id_of(event: Event) -> str | None:
+    """The id under which a history holds what this event tells."""
+    if isinstance(event, TextDelta | ToolResult):
+        return event.message_id
+    return event.id if isinstance(event, ToolCall) else None
 
 
-async def _reopen(loop: Loop, turn: Progress | None) -> Turn | None:
-    """Go on with the actions that wait. If one has moved on, reopen the turn that asked for it."""
-    conversation = loop.conversation
-    start = conversation.state.length
-    await loop.settle(resuming=False)
-    if not (news := [tracked for tracked in conversation.state.actions if tracked.news]):
-        return None
-    last = loop.turn
-    turn = turn or await loop.db.read(lambda tx: conversation.find_turn(tx, news[-1].message_id)) or last
-    conversation.enter(turn)
-    turn.finished, turn.start, turn.steps, turn.handoffs = False, start, 0, 0
-    turn.successes, turn.failures = last.successes, last.failures
-    return await loop.converse()
-
-
-def _replay(turn: Progress, tx: Tx) -> Turn:
-    """A finished turn's answer, with its actions as they stand now."""
-    answer = turn.answer
-    assert answer
-    actions = tuple(_refresh(tx, action) for action in answer.actions)
-    waited = answer.status in ("needs_approval", "under_way", "unknown")
-    return replace(answer, actions=actions, status=status_of(actions) if waited else answer.status)
-
-
-def _refresh(tx: Tx, action: ActionResult) -> ActionResult:
-    if action.status not in ("needs_approval", "under_way", "unknown", "held"):
-        return action
-    entry = EmbeddedJournal.find(tx, action.id)
-    if entry and entry.status in ("done", "failed", "denied"):
-        output = entry.error or as_text(entry.result)
-        return replace(action, status=entry.status, output=output, held_by=None)
-    if entry and entry.status == "under_way" and action.status != "under_way":
-        return replace(action, status="under_way", output=entry.error or "", held_by=None)
-    if not entry:
-        rival = EmbeddedJournal.find(tx, action.held_by or "")
-        if not (rival and rival.status in ("running", "unknown")):
-            return replace(action, status="failed", held_by=None)  # It was held, and so never ran.
-    return action
+async def _cancel(turns: list[LiveTurn]) -> None:
+    for live in turns:
+        live.task.cancel()
+    await asyncio.gather(*(live.task for live in turns), return_exceptions=True)

@@ -1,21 +1,25 @@
 """The swarm: agents, their tools, and the store that holds their conversations and their journal."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from remit.chat.commit import Callback, Fallback, Text, Wording
-from remit.chat.conversation import load_state
+from remit.chat.guard import Guard
 from remit.chat.loop import Loop
 from remit.chat.messages import Message, ToolCall, normalize_calls, unanswered
+from remit.chat.models import Model
+from remit.chat.records import load_state
+from remit.chat.responding import respond
 from remit.chat.runtime import Runtime
-from remit.chat.session import Session, respond
+from remit.chat.session import Session
+from remit.chat.setup import Setup
+from remit.chat.supervision import Supervision
 from remit.chat.team import ChatAgent, Limits, Team
-from remit.chat.tools import Action, Available, Params, PlainTool, signature
-from remit.chat.turns import Turn
+from remit.chat.tools import AboutEntry, Action, Available, Params, PlainTool, signature
+from remit.chat.turns import Notice, Turn
+from remit.chat.typed_state import StateType
 from remit.journal import (
     Effect,
-    EmbeddedJournal,
-    Oversight,
     check_name,
 )
 from remit.protocol import ConfigError
@@ -23,16 +27,41 @@ from remit.storage import Store, open_database
 from remit.support.calls import is_duration
 from remit.support.text import clean_text
 
-T = TypeVar("T")
 
-
-class Swarm(Oversight):
+class Swarm(Supervision):
     """Chat agents that share durable conversations. Each client talks to one of them at a time."""
 
-    def __init__(self, agents: Sequence[ChatAgent], *, store: Store, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        agents: Sequence[ChatAgent],
+        *,
+        store: Store,
+        limits: Limits | None = None,
+        state: type | None = None,
+        deps: Callable[[str], Any] | None = None,
+        guard: Guard | None = None,
+        on_notice: Callable[[Notice], Any] | None = None,
+        auto_resume: bool | None = None,
+        summarizer: Model | bool | None = None,
+    ) -> None:
+        """`state` is the type of `ctx.state`, and `deps` loads `ctx.deps` from a client's id.
+
+        With `auto_resume`, a conversation carries on by itself after a decision. It is on by default
+        if `deps` or `on_notice` is given.
+        """
         self._team = Team(agents)
         self._limits = limits or Limits()
-        self._runtime = Runtime(open_database(store), self._team, self._limits)
+        setup = Setup(
+            team=self._team,
+            limits=self._limits,
+            state=None if state is None else StateType(state, self._limits.max_state_chars),
+            deps=deps,
+            guard=guard,
+            on_notice=on_notice,
+            auto_resume=bool(deps or on_notice) if auto_resume is None else auto_resume,
+            summarizer=summarizer,
+        )
+        super().__init__(Runtime(open_database(store), setup))
 
     def add_commit_action(
         self,
@@ -54,6 +83,8 @@ class Swarm(Oversight):
         repeatable: bool = False,
         timeout_s: float | None = None,
         available: Available | None = None,
+        is_ready: AboutEntry | None = None,
+        withdraw: AboutEntry | None = None,
     ) -> None:
         """Give an agent a tool that changes something, and that the journal lets run only once."""
         if key is not None and (repeatable or not callable(key)):
@@ -73,6 +104,8 @@ class Swarm(Oversight):
             fallback=fallback,
             key=key,
             repeatable=repeatable,
+            is_ready=is_ready,
+            withdraw=withdraw,
         )
         self._team.add(action, agent)
 
@@ -163,14 +196,16 @@ class Swarm(Oversight):
 
     async def __aenter__(self) -> Self:
         await self._runtime.open()
+        if self._runtime.setup.auto_resume:
+            self._watcher.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """Take no more messages, let the turns under way end, and close the store."""
-        await self._runtime.close()
-
-    async def _with_journal(self, work: Callable[[EmbeddedJournal], Awaitable[T]]) -> T:
-        return await work(self._runtime.opened())
+        try:
+            await self._watcher.stop()
+        finally:
+            await self._runtime.close()
 
     def _timeout_s(self, timeout_s: float | None) -> float:
         if timeout_s is not None and not is_duration(timeout_s):

@@ -6,11 +6,21 @@ from dataclasses import KW_ONLY, dataclass, fields
 from remit.chat.commit import Context
 from remit.chat.messages import TOOL_NAME, ToolSpec
 from remit.chat.models import Model
-from remit.chat.tools import Tool
+from remit.chat.tools import Action, Tool
 from remit.protocol import ConfigError
 from remit.support.calls import MaybeAsync
 
 HANDOFF_PREFIX = "transfer_to_"
+ASK_FOR_OPERATOR = ToolSpec(
+    "ask_for_operator",
+    "Hand the conversation to a person, when the user asks for one or you cannot help. "
+    "You will say no more, so tell the user in the same reply.",
+    {
+        "type": "object",
+        "properties": {"reason": {"type": "string", "description": "What the person needs to know."}},
+        "required": ["reason"],
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class ChatAgent:
     """What the other agents are told about this one."""
     handoffs: Sequence[str] = ()
     """The agents to which it may pass a client. Each of those may then pass the client back."""
+    may_ask_operator: bool = False
+    """Gives it the tool `ask_for_operator`, which pauses the conversation for a person."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +56,11 @@ class Limits:
     max_output_chars: int = 8_000
     window_messages: int = 80
     window_chars: int = 200_000
+    max_state_chars: int = 100_000
+    max_streams: int = 16
+    """Streamed turns of one client that run or wait in this process."""
+    poll_s: float = 1
+    """How often a swarm looks for what other processes have decided or written."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -80,13 +97,19 @@ class Team:
         name = tool.spec.name
         owners = [self.check(owner) for owner in ([agent] if isinstance(agent, str) else agent)]
         for owner in owners:
-            if name in self.tools[owner] or name in (HANDOFF_PREFIX + other for other in self.agents):
+            asks = self.agents[owner].may_ask_operator and name == ASK_FOR_OPERATOR.name
+            if asks or name in self.tools[owner] or name in (HANDOFF_PREFIX + other for other in self.agents):
                 raise ConfigError(f"{owner} already has a tool named {name}")
         for owner in owners:
             self.tools[owner][name] = tool
 
     def tool(self, agent: str | None, name: str) -> Tool | None:
         return self.tools.get(agent or "", {}).get(name)
+
+    def action(self, name: str) -> Action | None:
+        """The commit action that the journal knows by this name."""
+        found = (tools.get(name) for tools in self.tools.values())
+        return next((tool for tool in found if isinstance(tool, Action)), None)
 
     def handoffs(self, agent: str, came_from: str | None) -> dict[str, str]:
         """The agents that this one may pass its client to, by the name of the tool that does it."""

@@ -1,7 +1,8 @@
 """The three kinds of tool: one that reads, a plain one, and a commit action."""
 
+import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,11 +12,15 @@ from remit.chat.commit import Callback, Context, Fallback, Wording
 from remit.chat.messages import TOOL_NAME, ToolCall, ToolSpec
 from remit.journal import (
     Effect,
+    Entry,
 )
 from remit.protocol import ConfigError
-from remit.support.calls import MaybeAsync
+from remit.support.calls import MaybeAsync, call_inline
+
+log = logging.getLogger("remit.chat")
 
 Available = Callable[[Context], MaybeAsync[bool]]
+AboutEntry = Callable[[Entry], Any]
 Params = type[BaseModel] | dict[str, Any] | None
 """A pydantic model, a JSON Schema, or None for a tool that declares no parameters."""
 
@@ -32,6 +37,16 @@ class Tool:
             raise BadArguments("Not run: the arguments are not one whole JSON object.")
         return self.read(call.arguments, refuse_unknown)
 
+    async def is_offered(self, ctx: Context) -> bool | None:
+        """Whether this client may use the tool. None if `available` raises."""
+        if self.available is None:
+            return True
+        try:
+            return bool(await call_inline(self.available, replace(ctx, tool_name=self.spec.name)))
+        except Exception:
+            log.exception("`available` of %s raised, so the tool is withheld", self.spec.name)
+            return None
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlainTool(Tool):
@@ -47,6 +62,8 @@ class Action(Tool):
     fallback: Fallback | None
     key: Callback[Any] | None
     repeatable: bool
+    is_ready: AboutEntry | None
+    withdraw: AboutEntry | None
 
 
 def signature(name: str, description: str, params: Params, available: Available | None) -> dict[str, Any]:

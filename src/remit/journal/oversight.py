@@ -89,7 +89,12 @@ class Oversight(ABC):
                 records.update(tx, new)
             return new.entry()
 
-        return await self._with_runs(lambda runs: runs.db.write(lambda tx: change(runs, tx)))
+        entry = await self._with_runs(lambda runs: runs.db.write(lambda tx: change(runs, tx)))
+        self._decided()
+        return entry
+
+    def _decided(self) -> None:  # noqa: B027
+        """Called after each decision, for a subclass that acts on them."""
 
 
 def _optional_name(by: str | None) -> str | None:
