@@ -18,11 +18,11 @@ _LOAD = (
     "FROM (SELECT 1) AS one LEFT JOIN chat_conversations ON client_id = ?"
 )
 _SAVE = (
-    "INSERT INTO chat_conversations (client_id, state, waits, active_at) SELECT ?, ?, ?, ? WHERE {} "
+    "INSERT INTO chat_conversations (client_id, state, waits, active_at) VALUES (?, ?, ?, ?) "
     "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state, waits = excluded.waits, "
     "active_at = COALESCE(excluded.active_at, chat_conversations.active_at)"
 )
-_SAVE_UNLESS_HALTED, _SAVE_ANYWAY = _SAVE.format(f"NOT {halts.ANY_HALT}"), _SAVE.format("true")
+_SAVE_UNLESS_HALTED = f"{_SAVE} WHERE NOT {halts.ANY_HALT}"
 
 
 class Conversation:
@@ -145,10 +145,8 @@ class Conversation:
             halts.put(tx, self._pause, replace=False)
         waits = json.dumps(found) if state.actions and (found := self.waits()) else None
         row = (self.client_id, codec.state.dump_json(state).decode(), waits, self._active_at)
-        if tx.run(_SAVE_UNLESS_HALTED, *row, self._hash):
-            self.halt = None
-        else:
-            tx.run(_SAVE_ANYWAY, *row)
+        if self.halt or not tx.run(_SAVE_UNLESS_HALTED, *row, self._hash):
+            tx.run(_SAVE, *row)
             self.halt = halts.strongest(tx, self.client_id)
         if self.data is not None and self.data_version > self._stored_version:
             records.store_data(tx, self.client_id, self.data, self.data_version)

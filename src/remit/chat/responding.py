@@ -25,25 +25,25 @@ _NO_DEPS = "an action was asked for with deps, and stays as it is until a sessio
 async def respond(
     runtime: Runtime,
     client_id: str,
-    message: Message,
+    content: str,
     message_id: str | None = None,
     deps: Any = None,
     emit: Emit | None = None,
+    *,
+    follow_up: bool = False,
 ) -> Turn:
     """Answer a message. If nothing must come first, its turn begins in the write that takes the lease."""
     id = secrets.token_hex(16) if message_id is None else check_name(message_id, "message_id")
-    setup, text_digest = runtime.setup, digest(message.content)
-    is_guarded = bool(setup.guard) and not message.follow_up
+    setup, text_digest = runtime.setup, digest(content)
+    is_guarded = bool(setup.guard) and not follow_up
     known: Progress | None = None
     begun = False
 
     def begin(conversation: Conversation, text: str) -> None:
-        conversation.enter(
-            Progress(id, text_digest if text == message.content else "", conversation.state.length)
-        )
+        conversation.enter(Progress(id, text_digest if text == content else "", conversation.state.length))
         if text:
-            conversation.append(said := Message("user", text, follow_up=message.follow_up, id=id))
-            if conversation.halt == "paused" and not said.follow_up:
+            conversation.append(said := Message("user", text, follow_up=follow_up, id=id))
+            if conversation.halt == "paused" and not follow_up:
                 conversation.notices.append(MessageWaits(client_id, said))
 
     def prepare(tx: Tx, conversation: Conversation) -> None:
@@ -54,7 +54,7 @@ async def respond(
         if begun := not (
             known or is_guarded or conversation.state.actions or unanswered(conversation.messages)
         ):
-            begin(conversation, message.content)
+            begin(conversation, content)
 
     async def work(loop: Loop) -> Turn:
         if known:
@@ -62,7 +62,7 @@ async def respond(
                 raise _conflict(id)
             return await _repeat(loop, known)
         if not begun:
-            text = await _screen(loop, setup, message.content) if is_guarded else message.content
+            text = await _screen(loop, setup, content) if is_guarded else content
             await loop.settle(resuming=False)
             _admit(loop.conversation)
             begin(loop.conversation, text)

@@ -31,8 +31,7 @@ class Session:
 
     async def complete(self, text: str, *, message_id: str | None = None) -> Turn:
         """Answer a user's message. A `message_id` that was seen before resumes or replays its turn."""
-        message = Message("user", self._check(text))
-        return await respond(self._runtime, self.client_id, message, message_id, self._deps)
+        return await respond(self._runtime, self.client_id, self._check(text), message_id, self._deps)
 
     async def stream(self, text: str, *, message_id: str | None = None) -> AsyncGenerator[Event, None]:
         """Like `complete`, as events that end with the `Turn`.
@@ -40,9 +39,9 @@ class Session:
         The turn outlives its reader, and the same `message_id` joins it again from its first event.
         Without a `message_id`, closing the stream cancels a turn that has not yet begun to act.
         """
-        message, id = Message("user", self._check(text)), _new_id(message_id)
-        run = partial(respond, self._runtime, self.client_id, message, id, self._deps)
-        live = self._runtime.streams.join(self.client_id, id, message.content, run)
+        text, id = self._check(text), _new_id(message_id)
+        run = partial(respond, self._runtime, self.client_id, text, id, self._deps)
+        live = self._runtime.streams.join(self.client_id, id, text, run)
         try:
             async with aclosing(live.read()) as events:
                 async for event in events:

@@ -6,7 +6,7 @@ from typing import Any, Self
 from remit.chat.commit import Callback, Fallback, Text, Wording
 from remit.chat.guard import Guard
 from remit.chat.loop import Loop
-from remit.chat.messages import Message, ToolCall, normalize_calls, unanswered
+from remit.chat.messages import ToolCall, normalize_calls, unanswered
 from remit.chat.models import Model
 from remit.chat.records import load_state
 from remit.chat.responding import respond
@@ -191,8 +191,8 @@ class Swarm(Supervision):
         if (loop := self._runtime.loops.get(check_name(client_id, "client_id"))) and loop.committed:
             loop.turn.successes.append(clean_text(message))
             return None
-        follow_up = Message("user", clean_text(message, self._limits.max_message_chars), follow_up=True)
-        return await respond(self._runtime, client_id, follow_up)
+        text = clean_text(message, self._limits.max_message_chars)
+        return await respond(self._runtime, client_id, text, follow_up=True)
 
     async def __aenter__(self) -> Self:
         await self._runtime.open()

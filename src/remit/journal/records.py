@@ -105,9 +105,10 @@ class Record(NamedTuple):
 
 
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "
+# If an erased entry holds the scope's hash, the new one claims that too, and so is refused.
 _INSERT = (
-    f"INSERT INTO journal SELECT {', '.join('?' * (len(Record._fields) + 1))} "
-    "WHERE NOT EXISTS (SELECT 1 FROM journal WHERE holds = ?) ON CONFLICT DO NOTHING"
+    f"INSERT INTO journal VALUES ({'?, ' * len(Record._fields)}"
+    "COALESCE((SELECT holds FROM journal WHERE holds = ?), ?)) ON CONFLICT DO NOTHING"
 )
 _UPDATE = f"UPDATE journal SET {' = ?, '.join(Record._fields[2:])} = ?, holds = ? WHERE id = ?"
 
@@ -155,7 +156,7 @@ def statuses(tx: Tx, ids: Sequence[str]) -> dict[str, Status]:
 
 def add(tx: Tx, record: Record) -> bool:
     """Insert a new entry. Returns False if it exists, or if another holds its scope."""
-    return tx.run(_INSERT, *record, record.holds, digest(record.scope)) == 1
+    return tx.run(_INSERT, *record, digest(record.scope), record.holds) == 1
 
 
 def update(tx: Tx, record: Record) -> None:
