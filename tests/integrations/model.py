@@ -40,7 +40,7 @@ class Model(ThreadingHTTPServer):
                 )
                 return [
                     (id, name, json.dumps(args)) for id, (name, args) in zip(ids, calls, strict=True)
-                ], None
+                ], "On it."
             done += len(calls)
         return [], "\n".join(results)
 
@@ -81,9 +81,9 @@ def _response(calls, text):
         {"type": "function_call", "id": f"fc_{uuid4().hex}", "call_id": id, "name": name, "arguments": args}
         for id, name, args in calls
     ]
-    if text is not None:
+    if text:
         content = [{"type": "output_text", "text": text, "annotations": []}]
         message = {"type": "message", "role": "assistant", "status": "completed", "content": content}
-        output.append(message | {"id": f"msg_{uuid4().hex}"})
+        output.insert(0, message | {"id": f"msg_{uuid4().hex}"})
     rest = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "status": "completed"}
     return {"object": "response", "created_at": 1, "output": output} | rest

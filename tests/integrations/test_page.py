@@ -59,6 +59,14 @@ def example(request, tmp_path, net, model):
     return Example(request.param, tmp_path, net)
 
 
+def kill_once_sent(child, net, desk):
+    wait_until(lambda: any(run.kind == "send" and run.receipt for run in desk.pending()), "the payment")
+    child.kill()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+    net.evm.resume_mining()
+
+
 def some(cases, *chosen):
     """Each case costs two processes, so the suite runs a few, and REMIT_FAULTS=1 runs them all."""
     return cases if os.environ.get("REMIT_FAULTS") else [cases[index] for index in chosen]
@@ -77,13 +85,16 @@ def test_a_run_that_is_killed_inside_a_payment_pays_once(example, moment, net, d
         desk.settle()
     else:
         net.evm.pause_mining()
-        child = example.start()
-        wait_until(lambda: any(run.kind == "send" and run.receipt for run in desk.pending()), "the payment")
-        child.kill()
-        child.join()
-        assert paid() == 0
-        net.evm.resume_mining()
+        kill_once_sent(example.start(), net, desk)
     assert "Confirmed" in example.run() and paid() == 3
+
+
+@pytest.mark.parametrize("example", some([*MODULES], 1), indirect=True)
+def test_a_run_that_is_killed_after_its_approval_pays_once(example, net, desk, paid, stranger):
+    example.says([send("3", stranger)])
+    net.evm.pause_mining()
+    kill_once_sent(example.start(answers=["yes"]), net, desk)
+    assert "Confirmed" in example.run(answers=["yes"]) and paid(stranger) == 3
 
 
 @pytest.mark.parametrize("example", MODULES, indirect=True)

@@ -168,6 +168,19 @@ def test_always_approve_lets_no_model_approve_by_asking_twice(desk, paid, strang
     assert (chat.answer(always_approve=True).count("Waiting for the owner"), paid(stranger)) == (3, 0)
 
 
+def test_the_same_words_after_an_approved_payment_make_another(desk, paid, stranger):
+    chat = AgentsChat(AgentsChat.remit.wallet_tools(desk))
+    for _ in range(2):
+        assert chat.say([send("1", stranger)]) is None and "no second one" not in chat.answer()
+    assert paid(stranger) == 2
+
+
+def test_a_question_that_is_asked_again_gets_a_fresh_answer(desk):
+    ask = [["ask", {"question": "What is my USDC balance?"}]]
+    told = LangGraphChat(langchain.wallet_tools(desk)).say(ask, [send("1")], ask).splitlines()
+    assert told[0].startswith("An outside agent answers") and told[0] != told[-1]
+
+
 def test_an_input_guardrail_comes_before_the_payment(desk, paid):
     tools = AgentsChat.remit.wallet_tools(desk, only=["send"])
     refuse = agents.tool_input_guardrail(lambda _: agents.ToolGuardrailFunctionOutput.reject_content("no"))

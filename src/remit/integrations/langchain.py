@@ -6,13 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, Unpack
-
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, StructuredTool, tool
-from langgraph.errors import GraphInterrupt
-from langgraph.prebuilt import ToolRuntime
-from langgraph.types import interrupt
+from uuid import uuid4
 
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
@@ -21,6 +15,16 @@ from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
 from remit.support.recent import Recent
+
+try:
+    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+    from langchain_core.runnables import RunnableConfig, ensure_config
+    from langchain_core.tools import BaseTool, StructuredTool, tool
+    from langgraph.errors import GraphInterrupt
+    from langgraph.prebuilt import ToolRuntime
+    from langgraph.types import interrupt
+except ImportError as error:
+    raise ImportError("remit.integrations.langchain needs Remit's `langchain` extra") from error
 
 __all__ = ["guarded_tool", "wallet_tools"]
 
@@ -50,7 +54,8 @@ def wallet_tools(
 
     def make(spec: Spec) -> BaseTool:
         def call(runtime: Any, arguments: dict[str, Any]) -> Call:
-            return Call(spec.name, arguments, partial(_turn, turn, runtime), _person(pause, runtime))
+            id = getattr(runtime, "tool_call_id", None) or str(uuid4())
+            return Call(spec.name, arguments, partial(_turn, turn, runtime), _person(pause, runtime), id)
 
         def run(runtime: Runtime = None, **arguments: Any) -> str:  # type: ignore[assignment]
             return tools.answer(call(runtime, arguments))

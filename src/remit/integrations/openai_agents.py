@@ -8,20 +8,24 @@ from functools import partial
 from typing import Any, Unpack
 from uuid import uuid4
 
-from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem, function_tool
-from agents.function_schema import function_schema
-from agents.result import RunResultBase
-from agents.tool_context import ToolContext
 from pydantic import ValidationError
 
 from remit.actions.requests import REQUESTS
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting
 from remit.integrations.guard import Guard, Host, OnceOptions, leading_context, waiting_for
-from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
+from remit.integrations.wallet import AnyKindOfDesk, Call, Resent, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
 from remit.support.recent import Recent
+
+try:
+    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem, function_tool
+    from agents.function_schema import function_schema
+    from agents.result import RunResultBase
+    from agents.tool_context import ToolContext
+except ImportError as error:
+    raise ImportError("remit.integrations.openai_agents needs Remit's `openai-agents` extra") from error
 
 __all__ = ["guarded_tool", "waiting", "wallet_tools"]
 
@@ -69,15 +73,19 @@ def wallet_tools(
     tools = WalletTools(desk, _NAME, only, wait_s)
 
     def make(spec: Spec) -> FunctionTool:
+        def call(ctx: Context, arguments: Any, call_id: str, person: Person | None = None) -> Call:
+            resent = None if turn else partial(_resent, ctx)
+            return Call(spec.name, arguments, partial(_turn, turn, ctx), person, call_id, resent)
+
         async def ask(ctx: Context, arguments: dict[str, Any], call_id: str) -> Waiting | None:
             if made.tool_input_guardrails:  # They run later, and asking pays what the policy covers.
                 return None
-            return await tools.ask_ahead(Call(spec.name, arguments, partial(_turn, turn, ctx), id=call_id))
+            return await tools.ask_ahead(call(ctx, arguments, call_id))
 
         async def invoke(ctx: ToolContext[Any], arguments: str) -> str:
-            person = _person(pause, ctx)
-            call = Call(spec.name, _read(arguments), partial(_turn, turn, ctx), person, ctx.tool_call_id)
-            return await tools.answer_async(call)
+            return await tools.answer_async(
+                call(ctx, _read(arguments), ctx.tool_call_id, _person(pause, ctx))
+            )
 
         may_wait = pause and spec.name in REQUESTS and REQUESTS[spec.name].pays
         pauses = may_wait and _Pauses(ask, partial(_turn, turn))
@@ -140,8 +148,16 @@ def _read(arguments: str) -> Any:
 
 
 def _turn(given: Turn | None, ctx: Context) -> str:
-    if given:
-        return turns.given(given(ctx))
+    return turns.given(given(ctx)) if given else turns.by_position(_conversation(ctx), _lines(ctx))
+
+
+def _resent(ctx: Context) -> Resent:
+    items: list[Any] = ctx.turn_input
+    results = " ".join(str(item.get("output", "")) for item in items)
+    return Resent([turns.by_position(_conversation(ctx), each) for each in turns.alike(_lines(ctx))], results)
+
+
+def _conversation(ctx: Context) -> object:
     own = ctx.context
     conversation = own.get(_CONVERSATION) if isinstance(own, Mapping) else getattr(own, _CONVERSATION, None)
     if conversation is None or conversation == "":
@@ -149,10 +165,12 @@ def _turn(given: Turn | None, ctx: Context) -> str:
             "nothing tells a repeated run from a new one; run the agent with "
             f'context={{"{_CONVERSATION}": ...}}, or give its tools `turn=`'
         )
+    return conversation
+
+
+def _lines(ctx: Context) -> list[turns.Line]:
     items: list[Any] = ctx.turn_input
-    return turns.by_position(
-        conversation, [_line(i) for i in items if i.get("role") not in ("system", "developer")]
-    )
+    return [_line(item) for item in items if item.get("role") not in ("system", "developer")]
 
 
 def _line(item: Mapping[str, Any]) -> turns.Line:

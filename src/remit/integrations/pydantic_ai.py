@@ -5,14 +5,17 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, Unpack
 
-from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
-from pydantic_ai.messages import ModelResponse, ToolReturnPart, UserPromptPart
-
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
 from remit.integrations.guard import Guard, Host, OnceOptions, leading_context
 from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
+
+try:
+    from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext, Tool
+    from pydantic_ai.messages import ModelResponse, ToolReturnPart, UserPromptPart
+except ImportError as error:
+    raise ImportError("remit.integrations.pydantic_ai needs Remit's `pydantic-ai` extra") from error
 
 __all__ = ["guarded_tool", "wallet_tools"]
 
@@ -39,7 +42,8 @@ def wallet_tools(
 
     def make(spec: Spec) -> Tool[Any]:
         async def run(ctx: Context, /, **arguments: Any) -> str:
-            call = Call(spec.name, arguments, partial(_turn, turn, ctx), _person(pause, ctx))
+            person, id = _person(pause, ctx), ctx.tool_call_id or ""
+            call = Call(spec.name, arguments, partial(_turn, turn, ctx), person, id)
             return await tools.answer_async(call)
 
         schema = spec.arguments.model_json_schema()

@@ -3,12 +3,14 @@
 A model that is asked again gives the same call a new id, and some providers give different calls the same.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from remit.journal import canonical_params
 from remit.protocol import ConfigError
 from remit.support.text import digest
+
+_MAX_ALIKE = 10
 
 
 class Line(NamedTuple):
@@ -26,6 +28,16 @@ def opening(lines: Sequence[Line]) -> int | None:
     while len(users) > 1 and not lines[users[-1] - 1].ends_turn:
         users.pop()
     return users[-1] if users else None
+
+
+def alike(lines: Sequence[Line]) -> Iterator[Sequence[Line]]:
+    """The conversation as it stood at each of the last few turns that began with the current one's words."""
+    first = start = opening(lines)
+    for _ in range(_MAX_ALIKE):
+        start = opening(lines[:start]) if start else None
+        if first is None or start is None or lines[start].mark != lines[first].mark:
+            return
+        yield lines[: start + 1]
 
 
 def by_position(conversation: object, lines: Sequence[Line]) -> str:

@@ -1,7 +1,7 @@
 """The wallet's tools, in the terms that the frameworks share: a name, a JSON Schema, and words in reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ _ABOUT_STATUS = "Where an earlier payment stands. It carries on one that is appr
 _REFERENCE = Field("reference", "The reference that the payment's own tool gave.")
 _OPEN = ("waiting", "approved", "running", "pending")
 _ASK_LATER = f"It may still be paid, so do not ask for it again. `{_STATUS}` tells how it ends."
-_REPEAT = "This payment had already been asked for in this turn, so no second one was made."
+_REPEAT = "This payment had already been asked for, so no second one was made."
 _UNKNOWN = (
     "The outcome is unknown: {}. It may have been paid. Do not pay in another way; the same call is safe "
     f"to repeat in this turn, and `{_STATUS}` tells later. Reference: {{}}"
@@ -51,7 +51,17 @@ class Call:
     """Names the turn. It is asked only of a tool that needs a key."""
     person: Person | None = None
     id: str = ""
-    """The framework's own. It only pairs `ask_ahead` with the answer that follows."""
+    """The framework's own. No payment's key depends on it."""
+    resent: Callable[[], "Resent"] | None = None
+
+
+class Resent(NamedTuple):
+    """For a framework that drops a paused call from the history, so that its turn looks finished."""
+
+    turns: Sequence[str]
+    """The turns just before this one that began with the same words."""
+    results: str
+    """All that tools have told the model."""
 
 
 class _Asked(NamedTuple):
@@ -101,7 +111,7 @@ class WalletTools:
         request, turn = REQUESTS[call.tool], call.turn()
 
         async def work(desk: AnyDesk) -> Waiting | None:
-            values, key = self._keyed(desk, call, turn)
+            values, key = await self._keyed(desk, call, turn)
             asked = await self._ask(desk, request, values, key)
             if (waiting := _waiting(desk, call, asked.run)) is None:
                 self._ahead.put((key, call.id), asked)
@@ -113,9 +123,9 @@ class WalletTools:
             return None
 
     def _work(self, call: Call) -> Callable[[AnyDesk], Awaitable[str]]:
-        return (
-            partial(self._request, call, call.turn()) if call.tool in REQUESTS else partial(self._look, call)
-        )
+        if call.tool in REQUESTS:
+            return partial(self._request, call, call.turn())
+        return partial(self._look, call)
 
     async def _look(self, call: Call, desk: AnyDesk) -> str:
         given = self.specs[call.tool].arguments.read(call.arguments).model_dump()
@@ -131,7 +141,7 @@ class WalletTools:
 
     async def _request(self, call: Call, turn: str, desk: AnyDesk) -> str:
         request = REQUESTS[call.tool]
-        values, key = self._keyed(desk, call, turn)
+        values, key = await self._keyed(desk, call, turn)
         ahead = self._ahead.get((key, call.id))
         self._ahead.drop((key, call.id))
         try:
@@ -147,12 +157,23 @@ class WalletTools:
                 run = await self._decide(desk, request, run, decision)
         except (ServiceUnavailable, StorageError) as error:
             return _UNKNOWN.format(printable(error.message, 500), key)
-        return _words(run, bool(earlier and earlier.receipt)) if request.pays else for_model(run)
+        is_repeat = earlier is not None and earlier.status in ("pending", "confirmed")
+        return _words(run, is_repeat) if request.pays else for_model(run)
 
-    def _keyed(self, desk: AnyDesk, call: Call, turn: str) -> tuple[dict[str, Any], str]:
-        given = respelt(REQUESTS[call.tool], desk.wallet).read(call.arguments)
+    async def _keyed(self, desk: AnyDesk, call: Call, turn: str) -> tuple[dict[str, Any], str]:
+        """A question that is asked again gets a fresh answer, so its key has the call's id too."""
+        request = REQUESTS[call.tool]
+        given = respelt(request, desk.wallet).read(call.arguments)
         terms = {name: text for name, text in given if text is not None}
-        return given.model_dump(), f"{self._framework}:{name_of(turn, call.tool, terms)}"
+
+        def key_in(turn: str) -> str:
+            return f"{self._framework}:{name_of(turn, call.tool, terms, '' if request.pays else call.id)}"
+
+        resent = call.resent() if call.resent and request.pays else Resent((), "")
+        for key in map(key_in, resent.turns):
+            if key not in resent.results and _has_paused_and_stands(await desk.get(key)):
+                return given.model_dump(), key
+        return given.model_dump(), key_in(turn)
 
     async def _ask(self, desk: AnyDesk, request: RequestType, values: dict[str, Any], key: str) -> _Asked:
         """Twins in one reply go one after the other, so that the second is told that it is a repeat."""
@@ -185,6 +206,10 @@ def _waiting(desk: AnyDesk, call: Call, run: Run) -> Waiting | None:
         return None
     preview = (run.verdict and run.verdict.preview) or run.summary
     return Waiting(id=run.request_id, tool=call.tool, preview=preview, can_approve=desk.grant is None)
+
+
+def _has_paused_and_stands(run: Run | None) -> bool:
+    return bool(run and run.status in (*_OPEN, "confirmed") and (run.request_id or run.approved_by))
 
 
 def _decides(decision: Decision, run: Run, is_new: bool) -> bool:
