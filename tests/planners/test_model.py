@@ -63,6 +63,8 @@ async def test_a_model_that_understands_is_believed():
     }
     assert {words for words, verdict in verdicts.items() if verdict != "right"} == {
         "swap a quarter of my USDC for WETH and send the rest to bob",  # The label has 75% for the rest.
+        "swap 100 USDC for WETH, bridge to rollup and send to bob",
+        "pay bob 5 USDC and keep 10 USDC",
         "send 5 USDC to bob twice",
         "pay bob 5 USDC, correction 6 USDC",
         "send 1 000 USDC to bob",

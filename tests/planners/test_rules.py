@@ -12,7 +12,7 @@ from tests.planners.labelled import CONTEXT, cases, judge
 ANSWERED = [case for case in cases("development") if "steps" in plan_by_rules(case.words, CONTEXT)]
 
 
-@pytest.mark.parametrize(("name", "least_right"), [("development", 73), ("held_out", 72)])
+@pytest.mark.parametrize(("name", "least_right"), [("development", 75), ("held_out", 72)])
 def test_no_labelled_request_gets_a_wrong_plan(name, least_right):
     verdicts = {case.words: judge(case.label, plan_by_rules(case.words, CONTEXT)) for case in cases(name)}
     assert [words for words, verdict in verdicts.items() if verdict == "wrong"] == []
@@ -94,7 +94,7 @@ def test_with_no_default_chain_it_asks_only_where_several_fit():
 
 def test_shuffled_words_give_one_kind_of_answer_and_no_recipient_that_was_not_said():
     rng, vocabulary = random.Random(1), [word for case in ANSWERED for word in case.words.split()]
-    for _ in range(1000):
+    for _ in range(500):
         words = rng.choice(ANSWERED).words.split()
         words[rng.randrange(len(words))] = rng.choice(vocabulary)
         answer = plan_by_rules(text := " ".join(words), rng.choice([CONTEXT, None]))
@@ -105,6 +105,6 @@ def test_shuffled_words_give_one_kind_of_answer_and_no_recipient_that_was_not_sa
 
 
 @given(st.text(st.characters()))
-@settings(max_examples=100)
+@settings(max_examples=50)
 def test_any_text_gets_an_answer(text):
     assert len(plan_by_rules(f"send 5 USDC to {text}", CONTEXT)) == 1

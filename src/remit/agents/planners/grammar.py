@@ -35,6 +35,8 @@ _FORMS = (
     ("swap", "(?P<verb>spend|use) <what> (on|to buy) <buy> "),
     ("send", _SEND + "<what> [<each> ][on <chain> ][[over ]to <to> ][<each_after> ]"),
     ("send", _SEND + "<to_first> <what> [<each> ]"),
+    ("send", _SEND + "(?P<implied>to) <to> "),
+    ("bridge", "(?P<verb>bridge) (?P<implied>to) <to> "),
     ("transfer", _SEND + "<what> from <chain> to <to> "),
     ("bridge", "(?P<verb>bridge) <what> [(from|on) <chain> ][[over |back ]to <to> ]"),
     ("move", "(?P<verb>move) <what> [from <chain> ][over |back ]to <to> "),
@@ -129,14 +131,16 @@ def _parse(words: str) -> list[dict[str, str]]:
         if not any(readings):
             raise Unread(rest)
         slots, after = min(filter(None, readings), key=lambda reading: len(reading[1]))
+        is_last = _pattern(_END).match(after)
+        # The name could be a word that is unknown here, as in "pay bob 5 USDC, wrong 6 USDC".
+        if is_elided and "to_first" in slots and joint not in ("and", ", and") and (is_last or joint != ","):
+            raise Unread(rest)
         found.append(slots)
-        if _pattern(_END).match(after):
-            if is_elided and "to_first" in slots and joint.strip() == ",":  # "Pay bob 5 USDC, wrong 6 USDC"
-                raise Unread(rest)
+        if is_last:
             return found
         if not (joined := _pattern(_JOINT).match(after)):
             raise Unread(after)
-        rest, joint = after[joined.end() :], joined[0]
+        rest, joint = after[joined.end() :], _spaced(joined[0]).lower()
     raise NoPlan("reason", f"A plan has at most {MAX_STEPS} steps.")
 
 
@@ -155,7 +159,8 @@ def _read(do: str, form: str, words: str, lead: dict[str, str]) -> tuple[dict[st
 
 def _clauses(slots: dict[str, str]) -> list[Clause]:
     """One clause, or one for each of several recipients."""
-    said: dict[str, Any] = {**slots, **(_quantity(slots["what"]) if "what" in slots else {})}
+    what = "it " if "implied" in slots else slots.get("what")
+    said: dict[str, Any] = {**slots, **(_quantity(what) if what else {})}
     said = {name: text if name == "memo" else _spaced(text) for name, text in said.items()}
     for name in said.keys() & {"amount", "wanted", "min_out", "slippage"}:
         said[name] = read_number(said[name])

@@ -46,16 +46,18 @@ class Pots:
         """Tokens whose balance will differ from the one that the preview sees, other than by its shares."""
         self._in_hand: Pot | None = None
         """What the step before gave a share of away, so that another share goes on with it."""
+        self._has_strayed = False
+        """An exact amount was spent since the last result, so "it" could be that."""
 
     def deliver(self, step: int, token: str, chain: str | None) -> None:
         self._pots.append(Pot(token, chain, step))
         self._moved.append(token)
-        self._in_hand = None
+        self._in_hand, self._has_strayed = None, False
 
     def spend(self, token: str) -> Pot | None:
         """Note that an exact amount leaves, and give the latest result in that token."""
         self._moved.append(token)
-        self._in_hand = None
+        self._in_hand, self._has_strayed = None, True
         same = [pot for pot in self._pots if is_same(pot.token, token)]
         for pot in same:
             pot.is_dipped_into = True
@@ -78,7 +80,7 @@ class Pots:
             pots = [pot for pot in pots if pot is self._in_hand]
         if len(pots) > 1 or not _percent(share):
             pots = [pot for pot in pots if pot.fits(share)]
-        if len(pots) != 1:
+        if len(pots) != 1 or (token is None and self._has_strayed):
             raise NoPlan("question", 'What is that a share of? Say "half of my USDC", or give an amount.')
         self._in_hand = pots[0]
         return pots[0]

@@ -48,6 +48,8 @@ _RESERVED = """
     roughly same she slippage so some somebody someone something sorry than thanks that the their them then
     there these they this those times to today too twice under up us using via wait we what who with without
     worth you your yourself hundred thousand million billion k m bridge buy give move pay sell send swap
+    across additional ahead along approve away burn charge claim deposit down extra further get hold keep
+    leave put receive refund request return save spend take unwrap withdraw wrap
 """
 
 _OBSTACLES = {
