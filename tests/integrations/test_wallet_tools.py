@@ -194,3 +194,13 @@ async def test_an_open_desk_serves_a_default_pydantic_ai_agent_on_its_own_loop(n
         told = (await agent.run(json.dumps([[send("1"), send("1", stranger)]]))).output
         assert "Waiting for the owner" in told and paid() == 1
         assert (await desk.get(told.split()[-1])).requester == "pydantic-ai"
+
+
+@in_each
+def test_a_plan_is_shown_as_a_whole_and_runs_once(Chat, desk, paid):
+    chat, field = Chat(Chat.remit.wallet_tools(desk)), REQUESTS["do"].fields[0].name
+    plan = [["do", {field: "send 1 USDC to bob and then send 2 USDC to bob"}]]
+    assert chat.say(plan, plan) is None
+    assert "1 USDC" in chat.waiting[0]["preview"] and "2 USDC" in chat.waiting[0]["preview"] and paid() == 0
+    told = chat.answer()
+    assert (told.count("Confirmed"), told.count("no second one"), paid()) == (2, 1, 3), told
