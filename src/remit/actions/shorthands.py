@@ -61,6 +61,7 @@ class Shorthands(ABC):
 
     async def send_batch(
         self,
+        /,
         rows: Rows,
         *,
         key: str,
