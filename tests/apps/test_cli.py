@@ -75,7 +75,8 @@ def test_sending_on_both_chains_and_asking(dev):
     dev("send", "2", "USDC", friend, "--yes")
     assert "1.25 USDC" in dev("ask", f"What does {FRIEND} hold?").stdout
     assert "2 USDC" in dev("ask", "balance", "of", friend).stdout
-    assert [chain["chain"] for chain in json.loads(dev("--json", "balances").stdout)] == ["evm", "solana"]
+    held_on = [chain["chain"] for chain in json.loads(dev("--json", "balances").stdout)]
+    assert held_on == ["evm", "solana", "rollup"]
 
 
 def test_a_submitted_file_runs_once_and_a_misspelt_limit_is_named(dev, tmp_path):

@@ -95,6 +95,8 @@ def new_home(net, folder, **settings):
     today = tomllib.loads(net.config_path.read_text())
     policy = {name: today["policy"][name] for name in ("max_slippage", "limits", "price_floors")}
     written = {name: today[name] for name in ("environment", "hub", "data", "chains")} | {"policy": policy}
+    del written["chains"]["rollup"], written["chains"]["evm"]["bridges"]
+    policy["price_floors"] = {pair: p for pair, p in policy["price_floors"].items() if "rollup" not in pair}
     for chain in written["chains"].values():
         for token in chain["tokens"].values():
             token.pop("eip3009", None)
