@@ -115,9 +115,11 @@ class BundleErrand(Errand):
 
         async def work() -> None:
             for part in unsigned:
-                await self._carry(part, 0)
+                await self._carry(part, 0, follow=False)
             # A row that stays unsigned has met an outage, which the next would meet too.
-            while (payment := await self._carry(None, 0)) and payment.stage is not Stage.APPROVED:
+            while (
+                payment := await self._carry(None, 0, follow=False)
+            ) and payment.stage is not Stage.APPROVED:
                 pass
 
         await _all(*(work() for _ in range(_AT_ONCE)))
@@ -129,23 +131,23 @@ class BundleErrand(Errand):
             )
         )
 
-    async def _carry(self, part: Part | None, wait_s: float | None) -> Payment | None:
+    async def _carry(self, part: Part | None, wait_s: float | None, *, follow: bool = True) -> Payment | None:
         """Take a part that has begun as far as it goes, or else the next one whose turn has come."""
         async with self._wallet.books.claiming() as claim:
             if part:
                 claim.see(await self._wallet.books.get(part.key))
             elif not await self._wallet.starter.open_next(claim, self._claim.payment):
                 return None
-            await self._run_part(claim, wait_s)
+            await self._errand_for(claim, wait_s).run(follow=follow)
         await send_reports(self._client, self._wallet, claim.payment, may_sign=True)
         return claim.payment
 
-    async def _run_part(self, claim: Claim, wait_s: float | None) -> None:
+    def _errand_for(self, claim: Claim, wait_s: float | None) -> Errand:
         if wait_s is None:
             wait_s = max(chain.usual_wait_s for chain in self._wallet.chains)
         errand = Errand(self._client, self._wallet, claim, None, wait_s)
         errand.caller.may_join = not claim.may_be_runner
-        await errand.run()
+        return errand
 
     async def _live(self) -> Sequence[Part]:
         return await self._wallet.books.read(

@@ -52,7 +52,8 @@ class Errand:
         self._shown: Intent | None = None
         """Of the delivery that a person has approved at this call's prompt."""
 
-    async def run(self) -> None:
+    async def run(self, *, follow: bool = True) -> None:
+        """Without `follow`, it stops once something is signed and sent, and does not look at the chain."""
         claim = self._claim
         steps = {
             Next.ANSWER: self._answer,
@@ -68,14 +69,16 @@ class Errand:
                 await steps[step]()
             except RemitError as error:
                 await self._fail(error)
-        if step is Next.FOLLOW:
+        if step is Next.FOLLOW and follow:
             await self._follow()
 
     async def _hold(self) -> None:
         await self._unless_stale(self._wallet.hold_claimed(self._claim))
 
     async def _commit(self) -> None:
-        await self._unless_stale(self._wallet.commit_claimed(self._claim, self.caller.approval))
+        approval = self.caller.approval  # After a prompt, what the auction examined is no longer fresh.
+        examined = self._verdict.plan if self._verdict and approval is None else None
+        await self._unless_stale(self._wallet.commit_claimed(self._claim, approval, examined))
 
     async def _follow(self) -> None:
         claim = self._claim

@@ -34,6 +34,7 @@ def check_key(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def check_evm_address(text: str) -> str:
     """Accept an address in one letter case, or in mixed case if its EIP-55 checksum holds."""
     if not _EVM_ADDRESS.fullmatch(text):

@@ -54,10 +54,15 @@ class Checks:
             raise Refused.of(reasons)
 
     async def examine_offer(
-        self, offer: Offer, spent: Spent, now: float, shown: Bounds | None = None
+        self,
+        offer: Offer,
+        spent: Spent,
+        now: float,
+        shown: Bounds | None = None,
+        examined: Plan | None = None,
     ) -> Verdict:
         if not isinstance(offer, Charge):
-            return await self.examine(offer.intent, offer.response, spent, now, shown)
+            return await self.examine(offer.intent, offer.response, spent, now, shown, examined)
         try:
             return await self._examine_charge(offer, spent)
         except Refused as refusal:
@@ -88,7 +93,13 @@ class Checks:
         return Verdict(order=order, plan=plan, bounds=bounds, lines=lines, coin=chain.native)
 
     async def examine(
-        self, intent: Intent, response: Response, spent: Spent, now: float, shown: Bounds | None = None
+        self,
+        intent: Intent,
+        response: Response,
+        spent: Spent,
+        now: float,
+        shown: Bounds | None = None,
+        examined: Plan | None = None,
     ) -> Verdict:
         """Every check but whether a person must be asked. `shown` is for a part: what its preview said."""
         try:
@@ -97,10 +108,10 @@ class Checks:
                 return Verdict()
             account, order = self.screen(intent, response.quote, response.agent_id, spent)
             with reading_replies(account.chain.name):
-                plan = await account.driver.examine(order, response)
+                plan = examined or await account.driver.examine(order, response)
                 if shown:  # Fees may have risen since. It then offers what is left, if that is enough.
                     plan = plan.changed(network_fee=min(plan.network_fee, shown.network_fee))
-                else:
+                elif examined is None:
                     plan = await self.warn(account, order, plan)
                 below_floor = await self.below_floor(account, order, plan)
             spending = order.spending(plan.network_fee + plan.rent)

@@ -18,7 +18,7 @@ from remit.wallet.driver import reading_replies
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Payment, Stage
 from remit.wallet.permission import Permission
-from remit.wallet.plans import Order
+from remit.wallet.plans import Order, Plan
 from remit.wallet.policy import Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -35,7 +35,11 @@ class Committer:
     checks: Checks
 
     async def judge(
-        self, delivery: Offer, payment: Payment | None, approval: Approval | None
+        self,
+        delivery: Offer,
+        payment: Payment | None,
+        approval: Approval | None,
+        examined: Plan | None = None,
     ) -> tuple[Verdict, Approval | None]:
         """All four checks. Without an approval of the caller's, the one that the record holds is used."""
         request = payment and payment.request
@@ -52,7 +56,7 @@ class Committer:
             return spending.spent(tx, now, for_key=key), used, permission.read(tx, grant, now, key)
 
         spent, used, allowed = await self.books.read(read)
-        verdict = await self.checks.examine_offer(delivery, spent, time.time(), shown)
+        verdict = await self.checks.examine_offer(delivery, spent, time.time(), shown, examined)
         if not (verdict.ok and (order := verdict.order) and verdict.plan and verdict.bounds):
             return verdict, approval
         chain = account_for(self.checks.accounts, verdict.bounds.chain, order.account).chain
@@ -107,20 +111,35 @@ class Committer:
 
         await claim.record(on.Held(claim.runner, verdict, secrets.token_hex(5)), guard=check_room)
 
-    async def commit(self, claim: Claim, teller: Teller, approval: Approval | None) -> None:
-        """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was."""
+    async def commit(
+        self, claim: Claim, teller: Teller, approval: Approval | None, examined: Plan | None = None
+    ) -> None:
+        """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was.
+
+        `examined` is what this call has just found the delivery to do. It spares one simulation where the
+        driver makes another as it signs.
+        """
+        examined = examined if teller.account.driver.simulates_to_sign else None
         for race in range(MAX_RACES):
             async with teller.in_turn():
                 with suppress(Raced):
-                    return await self._try_commit(claim, teller, approval, look_first=race == 0)
+                    return await self._try_commit(
+                        claim, teller, approval, None if race else examined, look_first=race == 0
+                    )
         raise too_busy()
 
     async def _try_commit(
-        self, claim: Claim, teller: Teller, approval: Approval | None, *, look_first: bool
+        self,
+        claim: Claim,
+        teller: Teller,
+        approval: Approval | None,
+        examined: Plan | None,
+        *,
+        look_first: bool,
     ) -> None:
         delivery = claim.delivery
         turn = await self.books.read(teller.turn)
-        verdict, approval = await self.judge(delivery, claim.payment, approval)
+        verdict, approval = await self.judge(delivery, claim.payment, approval, examined)
         if not verdict.ok:
             return await self.hold(claim, verdict)
 

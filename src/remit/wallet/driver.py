@@ -83,6 +83,8 @@ class Driver(Protocol):
 
     confirms_at_once: bool
     """Whether a look straight after sending is likely to find the transaction."""
+    simulates_to_sign: bool
+    """Whether `proceed` checks a call afresh before it signs."""
     authorizer: "Authorizer"
     """For the same account's payments that their payee submits."""
 

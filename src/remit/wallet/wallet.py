@@ -29,6 +29,7 @@ from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.courier import Courier
 from remit.wallet.notices.outbox import Outbox
 from remit.wallet.payments import WATCHED, PastAttempt, Payment, Stage
+from remit.wallet.plans import Plan
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
@@ -195,12 +196,14 @@ class Wallet(Directory):
             _raise_why_unsigned(payment)
         return receipt if was_mine else await self.refresh(receipt)
 
-    async def commit_claimed(self, claim: Claim, approval: Approval | None) -> None:
+    async def commit_claimed(
+        self, claim: Claim, approval: Approval | None, examined: Plan | None = None
+    ) -> None:
         """The same for a caller that holds the payment's claim, as a Desk does."""
         offer = claim.delivery
         user = offer.user if isinstance(offer, Charge) else offer.intent.user
         assert user
-        await self.committer.commit(claim, self._teller(user.chain, user.address), approval)
+        await self.committer.commit(claim, self._teller(user.chain, user.address), approval, examined)
 
     async def refresh(self, receipt: Receipt) -> Receipt:
         """Look at the chain once, and carry the payment as far as it goes without waiting."""

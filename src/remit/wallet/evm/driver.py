@@ -36,6 +36,7 @@ class EvmDriver:
     """
 
     confirms_at_once = False
+    simulates_to_sign = True
 
     def __init__(
         self, chain: EvmChain, signer: Signer, decoders: Sequence[Decoder] = (), chains: Sequence[Chain] = ()

@@ -29,6 +29,7 @@ from remit.wallet.solana.recipients import check_recipient
 
 class SolanaDriver:
     confirms_at_once = True
+    simulates_to_sign = False
 
     def __init__(self, chain: SolanaChain, signer: Signer) -> None:
         try:
