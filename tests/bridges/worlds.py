@@ -134,6 +134,8 @@ class Crossing:
 
     @contextmanager
     def undone(self):
+        for side in (self.here, self.there):  # Undoing has wound their clocks back.
+            side.rpc("evm_setTime", side.now())
         with self.here.undone(), self.there.undone():
             yield
 
