@@ -1,7 +1,9 @@
 """HTTP calls to a wallet's service, with its errors raised as Remit's own."""
 
 import asyncio
+import io
 import ipaddress
+import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -46,17 +48,20 @@ class ServiceLink:
 
     async def post(self, path: str, body: dict[str, Any], *, repeat: bool = True) -> Any:
         """`repeat` is whether it is safe to send again after a lost reply."""
-        return await self._call("POST", path, repeat, json=body)
+        text = json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
+        return await self._call("POST", path, repeat, text)
 
     async def lines(self, path: str, **query: Any) -> AsyncIterator[bytes]:
         async with self._exchange("GET", path, params=query, read_bufsize=_MAX_LINE_BYTES) as reply:
             async for line in reply.content:
                 yield line
 
-    async def _call(self, method: str, path: str, repeat: bool, **request: Any) -> Any:
+    async def _call(self, method: str, path: str, repeat: bool, body: bytes = b"", **request: Any) -> Any:
         """Once a POST may have been acted on, no later error is passed off as its answer."""
         deadline, pause_s, in_doubt = time.monotonic() + _PATIENCE_S, 0.1, False
         while True:
+            if body:
+                request["data"] = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
             try:
                 async with self._exchange(method, path, **request) as reply:
                     return await reply.json()

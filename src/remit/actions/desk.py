@@ -28,6 +28,7 @@ from remit.wallet import Wallet, history, records, replies, terms
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.bundles.parts import State
+from remit.wallet.bundles.state import BATCH
 from remit.wallet.bundles.store import parts_of
 from remit.wallet.kinds import kind_of
 from remit.wallet.kinds.fee import FEE
@@ -276,8 +277,11 @@ class Desk(Shorthands):
 
     # Looking back. Neither the hub nor a node is asked.
 
-    async def get(self, key: str) -> Run | None:
+    async def get(self, key: str, *, brief: bool = False) -> Run | None:
+        """With `brief`, a batch comes without its rows and its preview, which can be megabytes."""
         payment = await self._books.find(key)
+        if payment and brief and payment.kind == BATCH:
+            return Run.of(payment).brief()
         return await self._whole(payment) if payment else None
 
     async def pending(self, *, grant: str | None = None) -> list[Run]:

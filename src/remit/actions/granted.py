@@ -5,33 +5,41 @@ from typing import Any, Unpack
 from uuid import NAMESPACE_URL, uuid5
 
 from remit.actions import redacting
+from remit.actions.arguments import arguments_for
 from remit.actions.balances import Holdings, holdings
 from remit.actions.desk import Desk, Filters, RunOptions
 from remit.actions.errand import Decider
-from remit.actions.requests import SWAP, Values
+from remit.actions.quota import ROWS_PER_PLAN, Quota
+from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
 from remit.wallet import permission
+from remit.wallet.bundles.state import BATCH, PLAN
 from remit.wallet.grants import key_within
+from remit.wallet.kinds import kind_of
+from remit.wallet.kinds.batch import MAX_ROWS
 from remit.wallet.notices.outbox import NoticePage
 from remit.wallet.payments import Bid
 
 
 class GrantDesk:
-    def __init__(self, desk: Desk, grant: str) -> None:
+    def __init__(self, desk: Desk, grant: str, quota: Quota | None = None) -> None:
         self.grant = grant
         self.wallet = desk.wallet
         self._desk = desk
+        self._quota = quota or Quota()
 
     async def run(self, intent: Intent, *, memo: str | None = None, **options: Unpack[RunOptions]) -> Run:
         """The intent gets an id of the grant's own, so that it cannot name another's payment."""
         own = intent.model_copy(update={"id": str(uuid5(NAMESPACE_URL, key_within(self.grant, intent.id)))})
         options["key"] = intent.id if options.get("key") is None else options["key"]
-        return self._shown(await self._desk.run(own, memo=memo, **self._as_granted(options)))
+        await self._count_preview(intent, options)
+        return await self._paced(await self._desk.run(own, memo=memo, **self._as_granted(options)))
 
     async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
-        return self._shown(await self._desk.request(name, values, **self._as_granted(options)))
+        values = arguments_for(name).read(values).model_dump()
+        return await self.run(REQUESTS[name].intent(self.wallet, values), memo=values.get("memo"), **options)
 
     async def resume(
         self,
@@ -41,8 +49,11 @@ class GrantDesk:
         on_update: OnUpdate | None = None,
         ask_again: bool = False,
     ) -> Run:
+        """A batch is only looked at, since the service carries it on."""
+        if (own := await self._own(key)).kind == BATCH:
+            return await self.get(key) or self._shown(own)
         run = await self._desk.resume(
-            await self._own(key), wait_s=wait_s, on_update=self._showing(on_update), ask_again=ask_again
+            own.key, wait_s=wait_s, on_update=self._showing(on_update), ask_again=ask_again
         )
         return self._shown(run)
 
@@ -64,31 +75,32 @@ class GrantDesk:
             "wait_s": wait_s,
             "on_update": self._showing(on_update),
         }
-        return self._shown(
-            await self._desk.retry(await self._own(key), by=self.name, by_owner=False, **options)
-        )
+        if (own := await self._own(key)).progress:
+            self._quota.preview(self.grant, own.progress.total if own.kind == BATCH else ROWS_PER_PLAN)
+        return await self._paced(await self._desk.retry(own.key, by=self.name, by_owner=False, **options))
 
     async def cancel(self, key: str, *, by: str = "") -> Run:
-        return self._shown(await self._desk.cancel(await self._own(key), by=self.name, by_owner=False))
+        own = await self._own(key)
+        return await self._paced(await self._desk.cancel(own.key, by=self.name, by_owner=False))
 
     async def speed_up(self, key: str) -> Run:
-        return self._shown(await self._desk.speed_up(await self._own(key), by_owner=False))
+        return self._shown(await self._desk.speed_up((await self._own(key)).key, by_owner=False))
 
-    async def get(self, key: str) -> Run | None:
-        run = await self._desk.get(key_within(self.grant, key))
-        return self._shown(run) if run and run.grant == self.grant else None
+    async def get(self, key: str, *, brief: bool = False) -> Run | None:
+        run = await self._desk.get(key_within(self.grant, key), brief=brief)
+        return await self._paced(run) if run and run.grant == self.grant else None
 
     async def pending(self) -> list[Run]:
-        return [self._shown(run) for run in await self._desk.pending(grant=self.grant)]
+        return await self._all_paced(await self._desk.pending(grant=self.grant))
 
     async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
         filters["grant"] = self.grant
-        return [*map(self._shown, await self._desk.history(limit=limit, offset=offset, **filters))]
+        return await self._all_paced(await self._desk.history(limit=limit, offset=offset, **filters))
 
     async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
         filters["grant"] = self.grant
         async for run in self._desk.export(**filters):
-            yield self._shown(run)
+            yield await self._paced(run)
 
     async def notice_page(self, after: int | None) -> NoticePage:
         page = await self.wallet.outbox.page(after, self.grant)
@@ -115,10 +127,30 @@ class GrantDesk:
             "on_update": self._showing(options.get("on_update")),
         }
 
-    async def _own(self, key: str) -> str:
-        if await self.get(key) is None:
+    async def _own(self, key: str) -> Run:
+        """In brief, and as the owner sees it."""
+        run = await self._desk.get(key_within(self.grant, key), brief=True)
+        if run is None or run.grant != self.grant:
             raise ConfigError(f"nothing has the key {printable(key, 200)}", code="not_found")
-        return key_within(self.grant, key)
+        await self._quota.pace(self.grant, [run])
+        return run
+
+    async def _count_preview(self, intent: Intent, options: RunOptions) -> None:
+        """Repeating a plan that is not previewed again costs nothing. A batch's rows are read each time."""
+        name = (kind := kind_of(intent)) and kind.name
+        if name == BATCH and isinstance(rows := intent.data.get("rows"), list):
+            self._quota.preview(self.grant, min(len(rows), MAX_ROWS))
+        elif name == PLAN:
+            known = await self.get(options["key"] or "", brief=True)
+            if known is None or (known.can_retry and options.get("reopen", True)):
+                self._quota.preview(self.grant, ROWS_PER_PLAN)
+
+    async def _paced(self, run: Run) -> Run:
+        return (await self._all_paced([run]))[0]
+
+    async def _all_paced(self, runs: list[Run]) -> list[Run]:
+        await self._quota.pace(self.grant, runs)
+        return [*map(self._shown, runs)]
 
     def _showing(self, on_update: OnUpdate | None) -> OnUpdate | None:
         return None if on_update is None else lambda run: on_update(self._shown(run))

@@ -8,7 +8,7 @@ from typing import Any
 
 from remit.actions.runs import Run
 from remit.protocol import format_amount
-from remit.wallet import Wallet, permission
+from remit.wallet import Wallet, permission, spending
 from remit.wallet.control import Halt
 from remit.wallet.payments import DAY_S
 
@@ -41,12 +41,23 @@ def halt_as_dict(halt: Halt) -> dict[str, Any]:
     return {name: [Run.of(each).to_dict() for each in payments] for name, payments in halt._asdict().items()}
 
 
+async def reservations(wallet: Wallet, now: float) -> list[dict[str, str]]:
+    """What plans and batches under way have set aside and not yet signed, with its network fees."""
+    reserved = await wallet.books.read(lambda tx: spending.reserved(tx, now))
+    return [
+        {"chain": chain.name, "token": token.symbol, "amount": format_amount(units, token.decimals)}
+        for chain in wallet.chains
+        for token in (chain.native, *chain.tokens)
+        if (units := reserved.get((chain.id, token.address)))
+    ]
+
+
 async def spending_by_day(wallet: Wallet, now: float, days: int, utc_offset_s: int) -> list[dict[str, Any]]:
     """The amounts of confirmed payments over the last local days. `grant` is None for the owner's."""
     since = ((now + utc_offset_s) // DAY_S - days + 1) * DAY_S - utc_offset_s
     sql = (
         "SELECT dated_at, grant_name, chain, token, amount FROM wallet_payments "
-        "WHERE dated_at >= ? AND status = 'confirmed' ORDER BY dated_at"
+        "WHERE dated_at >= ? AND status = 'confirmed' AND amount IS NOT NULL ORDER BY dated_at"
     )
     totals = defaultdict[tuple[Any, ...], Decimal](Decimal)
     with localcontext(prec=100):

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Self, Unpack
@@ -19,8 +19,10 @@ from remit.actions.runs import OnUpdate, Run
 from remit.actions.shorthands import Shorthands
 from remit.chains.config import Chain
 from remit.protocol import Intent, RemitError
+from remit.wallet.bundles.state import BATCH
 from remit.wallet.contacts import Contacts
 from remit.wallet.directory import Directory, Holder
+from remit.wallet.kinds import kind_of
 from remit.wallet.notices import outbox
 from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Step
@@ -78,7 +80,8 @@ class RemoteDesk(Shorthands):
         await self._service.close()
 
     async def run(self, intent: Intent, *, memo: str | None = None, **options: Unpack[RunOptions]) -> Run:
-        return await self._ask("intents", {"intent": intent.to_dict(), "memo": memo}, intent.id, options)
+        path = "batches/intent" if (kind := kind_of(intent)) and kind.name == BATCH else "intents"
+        return await self._ask(path, {"intent": intent.to_dict(), "memo": memo}, intent.id, options)
 
     async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
         fields = arguments_for(name).read(values).model_dump()
@@ -133,9 +136,9 @@ class RemoteDesk(Shorthands):
     async def settling(self, every_s: float = 5) -> AsyncIterator[None]:
         yield
 
-    async def get(self, key: str) -> Run | None:
+    async def get(self, key: str, *, brief: bool = False) -> Run | None:
         try:
-            return Run.model_validate(await self._service.get("run", key=key))
+            return Run.model_validate(await self._service.get("run", key=key, brief=int(brief)))
         except RemitError as error:
             if error.code != "not_found":
                 raise
@@ -187,11 +190,24 @@ class RemoteDesk(Shorthands):
         *,
         is_new: bool,
     ) -> Run:
-        """Ask, and then ask after it while it is running, or pending within the time to wait."""
+        """A batch's rows are fetched once, at the end. If the service has gone by then, they are left out."""
+        run = await self._poll(path, body | {"brief": True}, wait_s, on_update, is_new)
+        if run.kind == BATCH:
+            with suppress(RemitError):
+                return await self.get(run.key) or run
+        return run
+
+    async def _poll(
+        self, path: str, body: dict[str, Any], wait_s: float | None, on_update: OnUpdate | None, is_new: bool
+    ) -> Run:
+        """Ask, and then ask after it while it is running, or pending within the time to wait.
+
+        For a plan or a batch, the usual time to wait begins again whenever a part gets further.
+        """
         began, told = time.monotonic(), set[Step]()
         is_usual_wait, wait_s = wait_s is None, self.wallet.wait_s if wait_s is None else wait_s
         poll_s = _WATCHED_POLL_S if on_update else _POLL_S
-        if on_update and not is_new and "key" in body and (known := await self.get(body["key"])):
+        if on_update and not is_new and "key" in body and (known := await self.get(body["key"], brief=True)):
             told.update(known.timeline)
         try:
             reply = await self._service.post(
@@ -200,8 +216,11 @@ class RemoteDesk(Shorthands):
         except ServiceUnavailable as error:
             hint = f"; it may have been taken, so ask again under the key {body['key']}" if is_new else ""
             raise ServiceUnavailable(error.message + hint) from None
+        progress = None
         while True:
             run, asked_at = Run.model_validate(reply), time.monotonic()
+            if is_usual_wait and run.progress != progress:
+                began, progress = asked_at, run.progress
             for count, step in enumerate(run.timeline, 1):
                 if on_update and step not in told:
                     told.add(step)
@@ -215,9 +234,10 @@ class RemoteDesk(Shorthands):
                 return run
             try:
                 wait = max(min(began + wait_s - asked_at, poll_s), 0)
-                reply = await self._service.post("run/resume", {"key": run.key, "wait": wait})
-            except RemitError:
-                return run  # It is the service's to finish, and what it last said is still true.
+                reply = await self._service.post("run/resume", {"key": run.key, "wait": wait, "brief": True})
+            except RemitError as error:
+                if not (run.progress and isinstance(error, ServiceUnavailable)):  # Those outlast a restart.
+                    return run  # It is the service's to finish, and what it last said is still true.
             if reply["status"] == run.status:
                 await asyncio.sleep(min(max(asked_at + _LEAST_PAUSE_S - time.monotonic(), 0), left_s))
 

@@ -10,7 +10,7 @@ from remit.protocol import format_amount
 from remit.wallet import Receipt, Verdict
 from remit.wallet.bundles.parts import Part
 from remit.wallet.bundles.preview import summary_of
-from remit.wallet.bundles.state import Progress
+from remit.wallet.bundles.state import BATCH, Progress
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.fee import FEE
@@ -162,6 +162,12 @@ class Run(Record):
         if self.progress:
             return describe_progress(self.status, self.progress, self.problem, self.request_id)
         return describe_outcome(self.kind, self.status, self.receipt, self.problem, self.request_id)
+
+    def brief(self) -> Self:
+        """A batch without its rows and the lines of its preview. Any other run is left whole."""
+        if self.kind != BATCH:
+            return self
+        return self.changed(steps=(), verdict=self.verdict and self.verdict.changed(lines=()))
 
     def to_dict(self) -> dict[str, Any]:
         body: dict[str, Any] = {"body": self.body}

@@ -47,6 +47,8 @@ async def converse(
             desk,
             agent="assistant",
             pay=True,
+            plans=True,
+            batches=True,
             bridge=sum(c.id.startswith("eip155:") for c in desk.wallet.chains) > 1,
             confirm=terminal.confirm,
             on_update=terminal.follow,

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from pydantic import ValidationError
 
-from remit.actions.requests import REQUESTS
+from remit.actions.tools import TOOLS
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting
 from remit.integrations.guard import Guard, Host, OnceOptions, leading_context, waiting_for
@@ -87,7 +87,7 @@ def wallet_tools(
                 call(ctx, _read(arguments), ctx.tool_call_id, _person(pause, ctx))
             )
 
-        may_wait = pause and spec.name in REQUESTS and REQUESTS[spec.name].pays
+        may_wait = pause and spec.name in TOOLS and TOOLS[spec.name].pays
         pauses = may_wait and _Pauses(ask, partial(_turn, turn))
         schema = spec.arguments.model_json_schema()
         made = FunctionTool(spec.name, spec.description, schema, invoke, needs_approval=pauses)

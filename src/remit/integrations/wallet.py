@@ -7,13 +7,22 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from remit.actions.arguments import Arguments, arguments_for, arguments_of
+from remit.actions.arguments import Arguments, arguments_of
 from remit.actions.blocking import BlockingDesk
 from remit.actions.connection import ServiceUnavailable
 from remit.actions.remote import AnyDesk
-from remit.actions.requests import REQUESTS, Field, RequestType
+from remit.actions.requests import Field, RequestType
 from remit.actions.runs import Run
-from remit.actions.tools import ABOUT_BALANCES, balances_for_model, for_model, respelt, wait_for
+from remit.actions.tools import (
+    ABOUT_BALANCES,
+    TOOLS,
+    ask_for,
+    balances_for_model,
+    for_model,
+    respelt,
+    tool_arguments,
+    wait_for,
+)
 from remit.integrations.approvals import Decision, Person, Waiting
 from remit.integrations.turns import name_of
 from remit.protocol import ConfigError, RemitError
@@ -77,7 +86,7 @@ class WalletTools:
         if wait_s != 0 and not is_duration(wait_s):
             raise ConfigError("wait_s should be a number of seconds")
         specs = [
-            *(Spec(each.name, each.help, arguments_for(each.name)) for each in REQUESTS.values()),
+            *(Spec(each.name, each.help, tool_arguments(each)) for each in TOOLS.values()),
             Spec(_BALANCES, ABOUT_BALANCES, arguments_of(_BALANCES, ())),
             Spec(_STATUS, _ABOUT_STATUS, arguments_of(_STATUS, [_REFERENCE])),
         ]
@@ -108,7 +117,7 @@ class WalletTools:
 
     async def ask_ahead(self, call: Call) -> Waiting | None:
         """For a framework that can pause only before a tool runs. What the policy covers is paid here."""
-        request, turn = REQUESTS[call.tool], call.turn()
+        request, turn = TOOLS[call.tool], call.turn()
 
         async def work(desk: AnyDesk) -> Waiting | None:
             values, key = await self._keyed(desk, call, turn)
@@ -123,7 +132,7 @@ class WalletTools:
             return None
 
     def _work(self, call: Call) -> Callable[[AnyDesk], Awaitable[str]]:
-        if call.tool in REQUESTS:
+        if call.tool in TOOLS:
             return partial(self._request, call, call.turn())
         return partial(self._look, call)
 
@@ -140,7 +149,7 @@ class WalletTools:
             return _UNKNOWN.format(printable(error.message, 500), key)
 
     async def _request(self, call: Call, turn: str, desk: AnyDesk) -> str:
-        request = REQUESTS[call.tool]
+        request = TOOLS[call.tool]
         values, key = await self._keyed(desk, call, turn)
         ahead = self._ahead.get((key, call.id))
         self._ahead.drop((key, call.id))
@@ -162,7 +171,7 @@ class WalletTools:
 
     async def _keyed(self, desk: AnyDesk, call: Call, turn: str) -> tuple[dict[str, Any], str]:
         """A question that is asked again gets a fresh answer, so its key has the call's id too."""
-        request = REQUESTS[call.tool]
+        request = TOOLS[call.tool]
         given = respelt(request, desk.wallet).read(call.arguments)
         terms = {name: text for name, text in given if text is not None}
 
@@ -181,8 +190,8 @@ class WalletTools:
             earlier, wait_s = await desk.get(key), wait_for(request, self._wait_s)
             # A crash or an outage is tried again. What was refused, denied or has lapsed stays so.
             reopen = earlier is not None and earlier.status == "failed"
-            run = await desk.request(
-                request.name, values, key=key, requester=self._framework, wait_s=wait_s, reopen=reopen
+            run = await ask_for(
+                desk, request, values, key=key, requester=self._framework, wait_s=wait_s, reopen=reopen
             )
         return _Asked(run, earlier)
 

@@ -8,19 +8,19 @@ _MAX_CALLERS = 50_000
 
 
 class RateLimiter:
-    """A token bucket for each key. A second's worth may be taken at once."""
+    """A token bucket for each key. By default a second's worth may be taken at once."""
 
-    def __init__(self, per_s: float) -> None:
+    def __init__(self, per_s: float, burst: float | None = None) -> None:
         self._per_s = per_s
-        self._burst = max(per_s, 1)
+        self._burst = burst or max(per_s, 1)
         self._buckets: Recent[str, tuple[float, float]] = Recent(_MAX_CALLERS)
 
-    def take(self, key: str) -> float:
-        """Take one token and return 0, or return the seconds until there is one."""
+    def take(self, key: str, tokens: float = 1) -> float:
+        """Take tokens and return 0, or return the seconds until there are enough."""
         now = time.monotonic()
         left, counted_at = self._buckets.get(key) or (self._burst, now)
         left = min(self._burst, left + (now - counted_at) * self._per_s)
-        if left < 1:
-            return (1 - left) / self._per_s
-        self._buckets.put(key, (left - 1, now))
+        if left < tokens:
+            return (tokens - left) / self._per_s
+        self._buckets.put(key, (left - tokens, now))
         return 0

@@ -46,6 +46,10 @@ def spent(tx: Tx, now: float, scope: str = OWNER, *, for_key: str | None = None)
     return dict(taken)
 
 
+def reserved(tx: Tx, now: float) -> Spent:
+    return charged(tx, now, _RESERVED + OWNER)
+
+
 def charged(tx: Tx, now: float, scope: str) -> Spent:
     totals = _summed(tx.all("SELECT scope, chain, token, units FROM wallet_totals WHERE scope = ?", scope))
     totals.subtract(_summed(tx.all(f"{_CHARGES} WHERE counts_until <= ? AND scope = ?", now, scope)))

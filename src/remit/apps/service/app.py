@@ -15,11 +15,12 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from remit.actions import Desk
+from remit.actions import BadRows, Desk
 from remit.actions.arguments import first_problem
 from remit.actions.granted import GrantDesk
+from remit.actions.quota import Quota
 from remit.actions.redacting import error_for
-from remit.apps.service import contacts, first_console, owner, routes
+from remit.apps.service import bundles, contacts, first_console, owner, routes
 from remit.apps.service.server import Address, Authenticate, Caller, refusal, serve
 from remit.apps.service.work import BackgroundRuns
 from remit.protocol import ConfigError, ProtocolError, RemitError
@@ -64,6 +65,8 @@ async def open_service(
 
 
 def _tokens(desk: Desk, owners: str) -> Authenticate:
+    quota = Quota()
+
     async def authenticate(token: str) -> Caller:
         if secrets.compare_digest(token.encode(), owners.encode()):
             return Caller(OWNER, desk)
@@ -72,7 +75,7 @@ def _tokens(desk: Desk, owners: str) -> Authenticate:
             raise RemitError("the token is missing or wrong", code="unauthorized")
         if why := grant.ended(time.time()):
             raise RemitError(f"{why}; what was signed before may still be paid", code="unauthorized")
-        granted = GrantDesk(desk, grant.name)
+        granted = GrantDesk(desk, grant.name, quota)
         return Caller(granted.name, granted)
 
     return authenticate
@@ -82,7 +85,7 @@ def _app(desk: Desk) -> FastAPI:
     about = "A wallet's service. Send a grant's token, or the owner's, as a bearer token."
     app = FastAPI(title="Remit", description=about, version=version("remit"), docs_url=None, redoc_url=None)
     app.state.work = BackgroundRuns()
-    for router in (routes.router, owner.router, contacts.router, first_console.router):
+    for router in (routes.router, bundles.router, owner.router, contacts.router, first_console.router):
         app.include_router(router, dependencies=[Depends(HTTPBearer())])
 
     @app.get("/healthz")
@@ -101,10 +104,15 @@ def _app(desk: Desk) -> FastAPI:
         caller = getattr(request.state, "caller", None)
         is_owner = caller and caller.is_owner
         message = error.message if is_owner else error_for(caller and caller.desk.grant, error)
-        is_input = isinstance(error, ConfigError | ProtocolError)
-        field = {"field": error.field} if isinstance(error, ProtocolError) and error.field else {}
+        is_input = isinstance(error, ConfigError | ProtocolError | BadRows)
+        more: dict[str, object] = {}
+        if isinstance(error, ProtocolError) and error.field:
+            more["field"] = error.field
+        if isinstance(error, BadRows):
+            message = message.replace("\n", "; ")
+            more["problems"] = [{"line": line, "cause": printable(cause)} for line, cause in error.problems]
         status = _STATUSES.get(error.code, 400 if is_input else 422)
-        return refusal(status, error.code, printable(message, 1000), **field)
+        return refusal(status, error.code, printable(message, 1000), **more)
 
     @app.exception_handler(RequestValidationError)
     async def reject(request: Request, error: RequestValidationError) -> Response:

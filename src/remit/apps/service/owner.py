@@ -9,9 +9,9 @@ from pydantic import Field
 
 from remit.actions import Desk, Run
 from remit.actions.arguments import Arguments, Text
-from remit.actions.overview import grant_overviews, halt_as_dict, spending_by_day
+from remit.actions.overview import grant_overviews, halt_as_dict, reservations, spending_by_day
 from remit.actions.typed import duration_s
-from remit.apps.service.routes import Keyed, Running, Wait, Who, gives
+from remit.apps.service.routes import Brief, Keyed, Running, Wait, Who, gives, reply
 from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.wallet.audit import Decision
@@ -32,6 +32,7 @@ OwnersDesk = Annotated[Desk, Depends(_owners_desk)]
 class Deciding(Arguments):
     id: Annotated[str, Field(description="A run's requestId. It changes whenever the terms do.")]
     wait: Wait = 20
+    brief: Brief = False
 
 
 class Resolving(Keyed):
@@ -60,13 +61,13 @@ async def approve(caller: Who, desk: OwnersDesk, work: Running, body: Deciding) 
     run = await work.answer(
         caller, body.wait, lambda seen: desk.approve(body.id, by=caller.name, wait_s=0, on_update=seen)
     )
-    return run.to_dict()
+    return await reply(caller, run, body.brief)
 
 
 @router.post("/deny", **gives(Run))
 async def deny(caller: Who, desk: OwnersDesk, body: Deciding) -> Any:
     """Refuse a request for good, or withdraw an approval that has not been carried out."""
-    return (await desk.deny(body.id, by=caller.name)).to_dict()
+    return await reply(caller, await desk.deny(body.id, by=caller.name), body.brief)
 
 
 @router.post("/run/resolve", **gives(Run))
@@ -134,6 +135,12 @@ async def spending(
 ) -> list[dict[str, Any]]:
     """What confirmed payments took, by day, grant, chain and token."""
     return await spending_by_day(desk.wallet, time.time(), days, utc_offset_s)
+
+
+@router.get("/reserved")
+async def reserved(desk: OwnersDesk) -> list[dict[str, str]]:
+    """What plans and batches under way have set aside and not yet signed, by chain and token."""
+    return await reservations(desk.wallet, time.time())
 
 
 @router.get("/agents")

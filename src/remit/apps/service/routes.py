@@ -1,11 +1,12 @@
 """The routes that the owner and the holder of a grant both have. Each works on its caller's own desk."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import BaseModel, Field, create_model
 
 from remit.actions import Holdings, Run
@@ -16,10 +17,11 @@ from remit.actions.granted import GrantDesk
 from remit.actions.requests import REQUESTS, SWAP, RequestType
 from remit.actions.runs import OnUpdate
 from remit.apps.service.server import Caller
-from remit.apps.service.work import BackgroundRuns
+from remit.apps.service.work import BackgroundRuns, watch
 from remit.chains.evm.bridges import destinations
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
+from remit.wallet.bundles.state import BATCH
 from remit.wallet.notices import outbox
 from remit.wallet.payments import Bid
 
@@ -58,6 +60,7 @@ Wait = Annotated[
     Field(ge=0, le=MAX_WAIT_S, description="Seconds to wait for it to end. It goes on after the answer."),
 ]
 Hold = Annotated[bool, Field(description="Wait for the owner, even if the policy covers it.")]
+Brief = Annotated[bool, Field(description="Leave out a batch's rows and its preview, which can be large.")]
 
 
 def gives(model: Any) -> dict[str, Any]:
@@ -65,17 +68,37 @@ def gives(model: Any) -> dict[str, Any]:
     return {"response_model": None, "responses": {200: {"model": model}}}
 
 
+async def found(caller: Caller, key: str, *, brief: bool = False) -> Run:
+    if (run := await caller.desk.get(key, brief=brief)) is None:
+        raise ConfigError(f"nothing has the key {printable(key, 200)}", code="not_found")
+    return run
+
+
+async def reply(caller: Caller, run: Run, brief: bool) -> Response:
+    """A whole batch is written in a thread, so that other callers are served meanwhile."""
+    if brief or run.kind != BATCH:
+        return JSONResponse(run.brief().to_dict())
+    whole = run if run.steps else await found(caller, run.key)
+    return await asyncio.to_thread(lambda: JSONResponse(whole.to_dict()))
+
+
 class Keyed(Arguments):
     key: Annotated[Text, Field(description="An idempotency key. With the same key, it happens once.")]
 
 
+class Cancelling(Keyed):
+    brief: Brief = False
+
+
 class Resuming(Keyed):
     wait: Wait = 20
+    brief: Brief = False
     ask_again: Annotated[bool, Field(description="Ask a seller again for content. It pays no more.")] = False
 
 
 class Retrying(Keyed):
     wait: Wait = 20
+    brief: Brief = False
     hold: Hold = False
     min_out: Annotated[Text | None, Field(description="For a swap, a new least output.")] = None
 
@@ -169,11 +192,16 @@ for _each in REQUESTS.values():
 @router.post("/intents", **gives(Run))
 async def submit(caller: Who, work: Running, body: Submitting) -> Any:
     """Carry out an intent that is written in full."""
-    intent = Intent.from_dict(body.intent)
+    return await carry_out(caller, work, Intent.from_dict(body.intent), body.memo, body)
+
+
+async def carry_out(
+    caller: Caller, work: BackgroundRuns, intent: Intent, memo: str | None, asked: Asking
+) -> Response:
     run = await work.answer(
-        caller, body.wait, lambda seen: caller.desk.run(intent, memo=body.memo, **body.options(caller, seen))
+        caller, asked.wait, lambda seen: caller.desk.run(intent, memo=memo, **asked.options(caller, seen))
     )
-    return run.to_dict()
+    return await reply(caller, run, asked.brief)
 
 
 async def quotes(caller: Who, body: Arguments) -> Any:
@@ -186,22 +214,23 @@ router.post("/quotes", **gives(list[Bid]))(quotes)
 
 
 @router.get("/run", **gives(Run))
-async def run(caller: Who, key: str) -> Any:
+async def run(caller: Who, key: str, brief: Brief = False) -> Any:
     """Where the request under a key stands. No node is asked."""
-    if (found := await caller.desk.get(key)) is None:
-        raise ConfigError(f"nothing has the key {printable(key, 200)}", code="not_found")
-    return found.to_dict()
+    return await reply(caller, await found(caller, key, brief=brief), brief)
 
 
 @router.post("/run/resume", **gives(Run))
 async def resume(caller: Who, work: Running, body: Resuming) -> Any:
     """Carry on what is signed or approved under a key, and wait for it."""
-    found = await work.answer(
+    if (run := await found(caller, body.key, brief=True)).kind == BATCH:
+        # The service carries it on already. Each caller that joined in would only slow it down.
+        return await reply(caller, await watch(caller, run, body.wait), body.brief)
+    run = await work.answer(
         caller,
         body.wait,
         lambda seen: caller.desk.resume(body.key, wait_s=0, on_update=seen, ask_again=body.ask_again),
     )
-    return found.to_dict()
+    return run.to_dict()
 
 
 @router.post("/run/retry", **gives(Run))
@@ -209,16 +238,16 @@ async def retry(caller: Who, work: Running, body: Retrying) -> Any:
     """Try again a payment that has ended unpaid. The policy or the owner decides afresh."""
     options: dict[str, Any] = {"by": caller.name, "min_out": body.min_out, "wait_s": 0}
     options["confirm"] = "later" if body.hold else None
-    found = await work.answer(
+    run = await work.answer(
         caller, body.wait, lambda seen: caller.desk.retry(body.key, on_update=seen, **options)
     )
-    return found.to_dict()
+    return await reply(caller, run, body.brief)
 
 
 @router.post("/run/cancel", **gives(Run))
-async def cancel(caller: Who, body: Keyed) -> Any:
+async def cancel(caller: Who, body: Cancelling) -> Any:
     """Stop a payment, or try to if it is signed already."""
-    return (await caller.desk.cancel(body.key, by=caller.name)).to_dict()
+    return await reply(caller, await caller.desk.cancel(body.key, by=caller.name), body.brief)
 
 
 @router.post("/run/speed-up", **gives(Run))
@@ -228,9 +257,9 @@ async def speed_up(caller: Who, body: Keyed) -> Any:
 
 
 @router.get("/pending", **gives(list[Run]))
-async def pending(caller: Who) -> Any:
+async def pending(caller: Who, brief: Brief = False) -> Any:
     """What waits for the owner, is approved and not sent, or is signed and not final. Oldest first."""
-    return [each.to_dict() for each in await caller.desk.pending()]
+    return JSONResponse(_listed(await caller.desk.pending(), brief))
 
 
 @router.get("/notices", **gives(outbox.NoticePage))
@@ -251,10 +280,15 @@ async def runs(
     filters: Filtered,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    brief: Brief = False,
 ) -> Any:
     """The history, newest first."""
-    found = await caller.desk.history(limit=limit + 1, offset=offset, **filters)
-    return {"runs": [each.to_dict() for each in found[:limit]], "more": len(found) > limit}
+    page = await caller.desk.history(limit=limit + 1, offset=offset, **filters)
+    return JSONResponse({"runs": _listed(page[:limit], brief), "more": len(page) > limit})
+
+
+def _listed(runs: list[Run], brief: bool) -> list[dict[str, Any]]:
+    return [(each.brief() if brief else each).to_dict() for each in runs]
 
 
 @router.get("/runs.csv", response_class=StreamingResponse)

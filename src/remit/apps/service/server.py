@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from remit.actions import Desk
 from remit.actions.granted import GrantDesk
+from remit.actions.sheets import MAX_SHEET_BYTES
 from remit.protocol import ConfigError, RemitError
 from remit.protocol.wire import load_json
 from remit.support.rates import RateLimiter
@@ -26,6 +28,8 @@ MAX_OPEN = 64
 """For each grant."""
 REQUESTS_PER_S = 100
 """For each grant, and for each address without a valid token."""
+UPLOAD_BYTES_AT_ONCE, UPLOAD_BYTES_PER_S = 4 * MAX_SHEET_BYTES, 64 * 1024
+"""For each grant, on the routes that take a batch."""
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _GUARDED = ("/v1/", "/api/", "/mcp")
@@ -88,7 +92,7 @@ Authenticate = Callable[[str], Awaitable[Caller | None]]
 """Raises RemitError for a token that is not accepted."""
 
 
-def refusal(status: int, code: str, message: str, **more: str) -> Response:
+def refusal(status: int, code: str, message: str, **more: object) -> Response:
     return JSONResponse({"error": {"code": code, "message": message, **more}}, status)
 
 
@@ -97,6 +101,15 @@ class _Guard:
 
     def __init__(self, app: ASGIApp, address: Address, authenticate: Authenticate) -> None:
         self._app = limit_bodies(app, MAX_BODY_BYTES, _refuse_body, load_json)
+        as_json = limit_bodies(
+            app, MAX_SHEET_BYTES, _refuse_body, partial(load_json, max_bytes=MAX_SHEET_BYTES)
+        )
+        self._for_batches = {
+            "/v1/batches": as_json,
+            "/v1/batches/intent": as_json,
+            "/v1/batches/csv": limit_bodies(app, MAX_SHEET_BYTES, _refuse_body),
+        }
+        self._uploads = RateLimiter(UPLOAD_BYTES_PER_S, UPLOAD_BYTES_AT_ONCE)
         self._address = address
         self._authenticate = authenticate
         self._rates = RateLimiter(REQUESTS_PER_S)
@@ -111,14 +124,15 @@ class _Guard:
         if refused := await self._refusal(scope):
             return await refused(scope, receive, send_hardened)
         caller = scope.get("state", {}).get("caller")
+        app = self._for_batches.get(scope["path"], self._app)
         if caller is None or caller.is_owner:
-            return await self._app(scope, receive, send_hardened)
+            return await app(scope, receive, send_hardened)
         if self._open[caller.name] >= MAX_OPEN:  # Or one grant could take every connection from the owner.
             refused = refusal(429, "too_many_requests", f"{MAX_OPEN} requests are open already")
             return await refused(scope, receive, send_hardened)
         self._open[caller.name] += 1
         try:
-            return await self._app(scope, receive, send_hardened)
+            return await app(scope, receive, send_hardened)
         finally:
             self._open[caller.name] -= 1
 
@@ -141,14 +155,28 @@ class _Guard:
             refused.headers["WWW-Authenticate"] = 'Bearer error="invalid_token"' if token else "Bearer"
             return self._too_often(f"from {(scope.get('client') or [''])[0]}") or refused
         scope.setdefault("state", {})["caller"] = caller
-        return None if caller is None or caller.is_owner else self._too_often(caller.name)
+        if caller is None or caller.is_owner:
+            return None
+        is_upload = scope["path"] in self._for_batches
+        return self._too_often(caller.name) or (self._too_much(caller.name, headers) if is_upload else None)
+
+    def _too_much(self, who: str, headers: Headers) -> Response | None:
+        """A body that does not state its length counts as the largest."""
+        size = min(int(headers.get("content-length", MAX_SHEET_BYTES)), MAX_SHEET_BYTES)
+        if not (wait_s := math.ceil(self._uploads.take(who, size))):
+            return None
+        return _come_back(wait_s, f"this grant has sent too many rows; send these again in {wait_s} s")
 
     def _too_often(self, who: str) -> Response | None:
         if not (wait_s := self._rates.take(who)):
             return None
-        reply = refusal(429, "too_many_requests", f"at most {REQUESTS_PER_S} requests a second are taken")
-        reply.headers["Retry-After"] = str(math.ceil(wait_s))
-        return reply
+        return _come_back(math.ceil(wait_s), f"at most {REQUESTS_PER_S} requests a second are taken")
+
+
+def _come_back(wait_s: int, why: str) -> Response:
+    reply = refusal(429, "too_many_requests", why)
+    reply.headers["Retry-After"] = str(wait_s)
+    return reply
 
 
 def _refuse_body(error: Exception) -> Response:

@@ -7,6 +7,7 @@ from typing import Literal
 from remit.chains.config import Chain
 from remit.protocol import format_amount
 from remit.protocol.formats import printable
+from remit.protocol.wire import Omittable
 from remit.wallet.grants import key_within
 from remit.wallet.payments import Payment, Stage, Status
 from remit.wallet.plans import Record
@@ -33,6 +34,14 @@ class LowBudget(Record):
     """Whether it is a grant's budget for network fees."""
 
 
+class Parts(Record):
+    """How much of a plan or a batch is paid."""
+
+    kind: str
+    paid: int
+    total: int
+
+
 class Notice(Record):
     """Something that has happened. It has codes and no error's message, since those name paths and hosts."""
 
@@ -56,6 +65,7 @@ class Notice(Record):
     request_id: str | None = None
     expires_at: float | None = None
     """When the request, or its approval, lapses."""
+    parts: Omittable[Parts] = None
     budget: LowBudget | None = None
     muted: Topic | None = None
     """The type of which a channel gets no more from this grant until `expires_at`."""
@@ -90,6 +100,7 @@ def about_payment(old: Payment, new: Payment, now: float) -> Notice | None:
         codes=tuple(dict.fromkeys(codes))[:_MAX_CODES],
         request_id=request.id if request else None,
         expires_at=request.expires_at if request else None,
+        parts=(counted := new.progress) and Parts(kind=new.kind, paid=counted.paid, total=counted.total),
     )
 
 

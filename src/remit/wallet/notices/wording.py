@@ -28,6 +28,10 @@ def title(notice: Notice) -> str:
     """It has none of a requester's words, since it becomes a mail's subject."""
     if notice.status == "refund_due":
         return "Remit: A bridge was not filled, and a refund is due"
+    if parts := notice.parts:
+        if notice.status == "stopped":
+            return f"Remit: A {parts.kind} has stopped, and some funds have moved"
+        return f"Remit: {_TITLES[notice.type].replace('payment', parts.kind).replace('made', 'carried out')}"
     return f"Remit: {_TITLES[notice.type]}"
 
 
@@ -63,6 +67,7 @@ def _lines(notice: Notice) -> list[str | None]:
     return [
         inert(f"{notice.summary}{f' on {notice.chain}' if notice.chain else ''}"),
         f"Status: {notice.status}{f' ({reasons})' if reasons else ''}",
+        f"Paid: {parts.paid:,} of {parts.total:,}" if (parts := notice.parts) and parts.total else None,
         f"Asked by: {who or requester}" if who or requester else None,
         f'Their key: "{inert(notice.own_key or "")}"',
         notice.memo and f'Their memo, which proves nothing: "{inert(notice.memo)}"',

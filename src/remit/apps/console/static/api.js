@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from "./preact.js";
 
 const READ_TIMEOUT_MS = 5000;
 const SLOW_TIMEOUT_MS = 40000; // For whatever asks a node or the hub.
-const SLOW_READS = ["holdings", "agents", "runs.csv"];
+const SLOW_READS = ["holdings", "agents", "runs.csv", "batches/results.csv"];
 
 // Announces "changed" after each write, so that every view reads again.
 const writes = new EventTarget();
@@ -23,12 +23,12 @@ export function forgetToken() {
   location.reload();
 }
 
-const failure = (code, message, field) => Object.assign(new Error(message), { code, field });
+const failure = (code, message, more) => Object.assign(new Error(message), { code, ...more });
 
 async function call(url, options, timeoutMs) {
   const token = offeredToken() ?? localStorage.getItem("token");
   if (!token) throw failure("unauthorized", "the console is locked");
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json", ...options.headers };
   let reply, body;
   try {
     reply = await fetch(`v1/${url}`, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) });
@@ -42,23 +42,35 @@ async function call(url, options, timeoutMs) {
     return body;
   }
   if (!body.type.includes("json")) throw failure("offline", `the wallet's address answers HTTP ${reply.status}`);
-  const { code, message, field } = JSON.parse(await body.text()).error;
-  throw failure(code, message, field);
+  const { code, message, field, problems } = JSON.parse(await body.text()).error;
+  throw failure(code, message, { field, problems });
 }
 
 export const withoutBlanks = (values) =>
   Object.fromEntries(Object.entries(values).filter(([, value]) => (value ?? "") !== ""));
 
-export function download(path, query = {}) {
-  const timeoutMs = SLOW_READS.includes(path) ? SLOW_TIMEOUT_MS : READ_TIMEOUT_MS;
-  return call(`${path}?${new URLSearchParams(withoutBlanks(query))}`, {}, timeoutMs);
+const urlOf = (path, query) => `${path}?${new URLSearchParams(withoutBlanks(query))}`;
+
+function download(path, query = {}) {
+  const isSlow = SLOW_READS.includes(path) || (path === "run" && !query.brief);
+  return call(urlOf(path, query), {}, isSlow ? SLOW_TIMEOUT_MS : READ_TIMEOUT_MS);
+}
+
+export async function save(path, query, name) {
+  const href = URL.createObjectURL(await download(path, query));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  URL.revokeObjectURL(href);
 }
 
 export const get = async (path, query) => JSON.parse(await (await download(path, query)).text());
 
-export async function post(path, values = {}) {
+export const post = (path, values = {}) => write(path, { body: JSON.stringify(values) });
+
+export const upload = (path, query, body) => write(urlOf(path, query), { body, headers: { "Content-Type": "text/csv" } });
+
+async function write(url, options) {
   try {
-    const body = await call(path, { method: "POST", body: JSON.stringify(values) }, SLOW_TIMEOUT_MS);
+    const body = await call(url, { method: "POST", ...options }, SLOW_TIMEOUT_MS);
     return JSON.parse(await body.text());
   } finally {
     writes.dispatchEvent(new Event("changed"));

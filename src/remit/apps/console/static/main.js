@@ -49,7 +49,7 @@ const Closed = ({ children }) => html`
   <div class="layout"><main>${children}</main></div>`;
 
 function Open({ route, wallet, isOffline }) {
-  const pending = useGet("pending", {}, { pauseMs: () => 2000, whileHidden: true }).data ?? [];
+  const pending = useGet("pending", { brief: true }, { pauseMs: () => 2000, whileHidden: true }).data ?? [];
   const waiting = pending.filter(({ status }) => status === "waiting").length;
   const holdings = useGet("holdings", {}, { pauseMs: () => 10000, alsoWhen: pending.length });
 

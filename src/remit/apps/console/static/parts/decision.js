@@ -7,13 +7,14 @@ import { Problem } from "./layout.js";
 import { SteadyButton } from "./steady.js";
 import { Figures, sentence, statusOf, toneOf } from "./text.js";
 
-export const approve = (id) => post("approve", { id, wait: 0 });
+export const approve = (id) => post("approve", { id, wait: 0, brief: true });
 
 export const lacksContent = (run) => ["no_content", "paid_without_content"].includes(run.problem?.code);
 
 function standing(run) {
   if (statusOf(run) === "denied") return `${sentence(run.problem.message)} Nothing was signed.`;
   if (run.status !== "running") return run.outcome;
+  if (run.progress) return run.approvedBy ? "Approved. The wallet is reserving the budget." : "Working out the worst case…";
   if (run.approvedBy) return "Approved. The wallet is checking it once more, and will then sign.";
   return run.kind === "pay" ? "Asking the seller…" : "Asking the agents…";
 }
@@ -21,7 +22,8 @@ function standing(run) {
 export const Outcome = ({ run }) => html`
   <p class="banner ${toneOf(statusOf(run))}" role="status"><${Figures} text=${standing(run)} chain=${run.chain} /></p>`;
 
-export function Decision({ run, children }) {
+// Nothing can be approved while its preview `isUnseen`.
+export function Decision({ run, isUnseen, children }) {
   const { frozen, isOffline } = useWallet();
   const { act, busy, error } = useAction();
   const { key, requestId: id, status } = run;
@@ -29,20 +31,22 @@ export function Decision({ run, children }) {
   const disabled = busy || isOffline;
   const button = (label, onPress) =>
     html`<${SteadyButton} key="${label} ${id}" disabled=${disabled} onPress=${onPress}>${label}<//>`;
-  const isReplaceable = status === "pending" && run.receipt.chain.startsWith("eip155:");
+  const again = !run.progress ? "Get a new quote" : run.progress.hasMovedFunds ? "Preview what is left" : "Preview it again";
+  const isReplaceable = status === "pending" && run.receipt?.chain.startsWith("eip155:");
   // An authorization, which has a `lifeS`, is sent by its payee, so there is no fee to raise.
   return html`
     <div class="actions">
       ${status === "waiting" && html`
-        <${SteadyButton} key=${id} class="primary" disabled=${disabled || frozen} onPress=${() => act(() => approve(id))}>
-          Approve and sign
+        <${SteadyButton} key=${id} class="primary" disabled=${disabled || frozen || isUnseen} onPress=${() => act(() => approve(id))}>
+          ${run.progress ? `Approve the whole ${run.kind}` : "Approve and sign"}
         <//>`}
-      ${status === "waiting" && button("Deny", press("deny", { id }))}
-      ${status === "approved" && button("Withdraw the approval", press("deny", { id }))}
+      ${status === "waiting" && button("Deny", press("deny", { id, brief: true }))}
+      ${status === "approved" && button("Withdraw the approval", press("deny", { id, brief: true }))}
       ${isReplaceable && !run.receipt.plan.lifeS && button("Speed up", press("run/speed-up", { key }))}
       ${isReplaceable && button("Try to cancel", press("run/cancel", { key }))}
+      ${status === "pending" && run.progress && button("Stop the rest", press("run/cancel", { key, brief: true }))}
       ${lacksContent(run) && button("Ask again, at no cost", press("run/resume", { key, ask_again: true, wait: 0 }))}
-      ${run.canRetry && button("Get a new quote", press("run/retry", { key, hold: true, wait: 0 }))}
+      ${run.canRetry && statusOf(run) !== "question" && button(again, press("run/retry", { key, hold: true, wait: 0, brief: true }))}
       ${children}
     </div>
     ${status === "waiting" && frozen && html`<p class="muted">Nothing can be approved while the wallet is frozen.</p>`}

@@ -30,7 +30,7 @@ export function Form({ form, fields, label, button, onSubmit, children }) {
   return html`
     <form ref=${element} class="stack" aria-label=${label} onSubmit=${submit}>
       ${children}
-      ${!fields.includes(form.wrongField) && html`<${Problem} error=${form.error} />`}
+      ${!fields.includes(form.wrongField) && !form.error?.problems && html`<${Problem} error=${form.error} />`}
       <button class="primary" type="submit" aria-disabled=${form.busy}>${button}</button>
     </form>`;
 }

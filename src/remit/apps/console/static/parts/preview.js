@@ -1,11 +1,12 @@
 // What a payment would do, and who asks for it. The wallet's facts come first, and the requester's words last.
 
 import { html, useRef } from "../preact.js";
+import { runLink } from "../route.js";
 import { Fact } from "./layout.js";
 import { Figures, Requester, sentence, Time } from "./text.js";
 
 // These may hold a requester's own text, in which nothing is set off as an amount or a contact.
-const VERBATIM = ["Through", "Headers", "Body"];
+const VERBATIM = ["Through", "Headers", "Body", "Planned by"];
 
 // The lines of the request that this run's newest one has replaced, if this page showed it.
 export function useEarlierLines({ requestId, verdict, status }) {
@@ -22,10 +23,10 @@ export function Preview({ lines, earlier, chain }) {
     const isNew = earlier && !earlier.some((old) => old.text === text);
     const old = isNew && label !== "Warning" && earlier.find((old) => old.label === label);
     return html`
-      <${Fact} label=${label} tone=${label === "Warning" || isNew ? "warn" : null}>
-        ${VERBATIM.includes(label) ? html`<bdi>${text}</bdi>` : html`
+      <${Fact} label=${label} tone=${label === "Warning" || isNew ? "warn" : label === "Total" ? "strong" : null}>
+        ${VERBATIM.includes(label) || VERBATIM.includes(text.split(":")[0]) ? html`<bdi>${text}</bdi>` : html`
           <${Figures} text=${label === "Warning" ? sentence(text) : text} chain=${label === "Recipient" ? null : chain}
-            exact=${label === "Leaves"} />`}
+            exact=${/^(Leaves|Total|Step|Line)/.test(label)} />`}
         ${old && html`<small class="was">Before: <${Figures} text=${old.text} chain=${chain} /></small>`}
       <//>`;
   }
@@ -56,4 +57,5 @@ export const Origin = ({ run }) => html`
     <${Fact} label="Asked at"><${Time} at=${run.createdAt} /><//>
     ${run.expiresAt && html`<${Fact} label="Lapses"><${Time} at=${run.expiresAt} /><//>`}
     <${Fact} label="Key"><bdi class="mono">${run.key}</bdi><//>
+    ${run.partOf && html`<${Fact} label="Part of"><a class="mono" href=${runLink(run.partOf)}><bdi>${run.partOf}</bdi></a><//>`}
   </dl>`;

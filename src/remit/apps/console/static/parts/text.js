@@ -34,9 +34,9 @@ export function Figures({ text, chain, exact }) {
   });
 }
 
-// A question or a URL is its asker's text. The summary of any other payment is the wallet's.
+// A question, a URL or a plan's words are their asker's text. The summary of any other payment is the wallet's.
 export function Summary({ run }) {
-  if (run.kind === "ask" || run.kind === "pay") return html`<bdi>${run.summary}</bdi>`;
+  if (["ask", "pay", "plan"].includes(run.kind)) return html`<bdi>${run.summary}</bdi>`;
   return html`<${Figures} text=${run.summary} chain=${run.chain} exact />`;
 }
 
@@ -52,13 +52,13 @@ export function Time({ at, style = { dateStyle: "medium", timeStyle: "short" } }
 
 const TONES = {
   good: ["confirmed", "answered", "delivered", "checked", "active"],
-  bad: ["refused", "failed", "reverted", "replaced", "refund_due", "paid without content"],
-  warn: ["waiting", "approved", "pending", "stale"],
+  bad: ["refused", "failed", "reverted", "replaced", "refund_due", "stopped", "paid without content"],
+  warn: ["waiting", "approved", "pending", "stale", "question"],
 };
 export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 
 // The owner's own denial is no fault, so it is not shown as a refusal.
-const BY_PROBLEM = { denied: "denied", paid_without_content: "paid without content" };
-export const statusOf = (run) => BY_PROBLEM[run.problem?.code] ?? run.status;
+const BY_PROBLEM = { denied: "denied", paid_without_content: "paid without content", needs_clarification: "question" };
+export const statusOf = (run) => (run.status !== "stopped" && BY_PROBLEM[run.problem?.code]) || run.status;
 
 export const Badge = ({ status, children }) => html`<span class="badge ${toneOf(status)}">${children ?? status.replace("_", " ")}</span>`;

@@ -1,6 +1,6 @@
 // Every request, newest first. The filters and the page are in the URL, so Back and a new tab keep them.
 
-import { download, useAction, useGet } from "../api.js";
+import { save, useAction, useGet } from "../api.js";
 import { Field, options } from "../parts/fields.js";
 import { Empty, Loading, Problem } from "../parts/layout.js";
 import { Badge, Requester, statusOf, Summary, Time } from "../parts/text.js";
@@ -8,18 +8,12 @@ import { html } from "../preact.js";
 import { link, refine, runLink, usePlace } from "../route.js";
 
 const PAGE_SIZE = 25;
-const STATUSES = "confirmed waiting approved pending running answered refused failed reverted expired cancelled replaced refund_due";
+const STATUSES = "confirmed waiting approved pending running answered refused failed reverted expired cancelled replaced refund_due stopped";
 
 // The start of a day here, or of a day after it, in seconds. Undefined for what is no date.
 function startOf(day, later = 0) {
   const date = new Date(`${day}T00:00`);
   return date.setDate(date.getDate() + later) / 1000 || undefined;
-}
-
-async function saveCsv(filters) {
-  const href = URL.createObjectURL(await download("runs.csv", filters));
-  Object.assign(document.createElement("a"), { href, download: "remit-history.csv" }).click();
-  URL.revokeObjectURL(href);
 }
 
 export function HistoryView({ route: { query } }) {
@@ -33,11 +27,11 @@ export function HistoryView({ route: { query } }) {
   return html`
     <div class="row heading">
       <h1>History</h1>
-      <button class="quiet" type="button" onClick=${() => saving.act(() => saveCsv(filters))}>Export as CSV</button>
+      <button class="quiet" type="button" onClick=${() => saving.act(() => save("runs.csv", filters, "remit-history.csv"))}>Export as CSV</button>
     </div>
     <${Problem} error=${saving.error} />
     <div class="card filters" role="search">
-      <${Field} form=${form} name="search" label="Search" type="search" maxlength="200" placeholder="Key, memo, address, chain or hash" />
+      <${Field} form=${form} name="search" label="Search" type="search" maxlength="200" placeholder="Key, memo, address, chain, hash, “plan” or “batch”" />
       <${Field} form=${form} name="status" label="Status" as="select"><option value="">Any</option>${options(STATUSES.split(" "))}<//>
       <${Field} form=${form} name="grant" label="Grant" as="select"><option value="">Any</option>${options(grants.map(({ name }) => name))}<//>
       <${Field} form=${form} name="from" label="From" type="date" />
@@ -47,7 +41,7 @@ export function HistoryView({ route: { query } }) {
 }
 
 function Page({ page, filters, values }) {
-  const { data, error } = useGet("runs", { ...filters, limit: PAGE_SIZE, offset: (page - 1) * PAGE_SIZE });
+  const { data, error } = useGet("runs", { ...filters, brief: true, limit: PAGE_SIZE, offset: (page - 1) * PAGE_SIZE });
   usePlace(Boolean(data));
   if (!data) return html`<${Loading} error=${error} />`;
   const none = Object.values(values).some(Boolean) || page > 1
@@ -68,8 +62,9 @@ const row = (run) => html`
       <span class="strong"><${Summary} run=${run} /></span>
       <${Badge} status=${statusOf(run)} />
       <small class="muted">
-        <${Time} at=${run.datedAt} />${run.chain && ` · ${run.chain}`} · <${Requester} run=${run} /> · <bdi class="mono">${run.key}</bdi>
+        <${Time} at=${run.datedAt} />${run.chain && ` · ${run.chain}`} · <${Requester} run=${run} /> · ${run.partOf && "part of "}<bdi class="mono">${run.partOf ?? run.key}</bdi>
       </small>
+      ${run.progress?.hasMovedFunds && html`<small class="muted">${run.progress.paid} of ${run.progress.total} paid</small>`}
       ${run.memo && html`<small class="muted">Memo: <q dir="auto">${run.memo}</q></small>`}
     </a>
   </li>`;

@@ -1,4 +1,4 @@
-// The form on which a swap, a transfer, a bridge, a paid request or a question is started.
+// The form on which a payment, a plan, a batch or a question is started.
 
 import { post, withoutBlanks } from "../api.js";
 import { Field, Form, options, useForm } from "../parts/fields.js";
@@ -7,15 +7,20 @@ import { Amount } from "../parts/text.js";
 import { html } from "../preact.js";
 import { runLink } from "../route.js";
 import { useWallet } from "../wallet.js";
+import { BadRows, PayoutFields, sendFile } from "./payout.js";
 
 const KINDS = {
   swap: { label: "Swap", fields: ["chain", "amount", "sell", "buy", "slippage", "memo"], View: SwapFields },
   send: { label: "Send", fields: ["chain", "amount", "token", "to", "memo"], View: SendFields },
   bridge: { label: "Bridge", fields: ["chain", "amount", "token", "destination", "memo"], View: BridgeFields },
   pay: { label: "Pay", fields: ["url", "max", "token", "data", "memo"], View: PayFields, button: "Preview" },
+  do: { label: "Plan", fields: ["words", "memo"], View: PlanFields, button: "Preview" },
+  batch: { label: "Batch", fields: ["file", "key", "memo"], View: PayoutFields, button: "Check the file" },
   ask: { label: "Ask", fields: ["question"], View: AskFields, button: "Ask the agents" },
 };
-const BLANK = { kind: "swap", amount: "", to: "", slippage: "", memo: "", question: "", url: "", max: "", data: "", askChain: "" };
+const TEXTS = "amount to slippage memo question url max data askChain words key".split(" ");
+const BLANK = { kind: "swap", ...Object.fromEntries(TEXTS.map((name) => [name, ""])) };
+const WHO_NAMES_THE_CHAIN = { ask: "question", pay: "seller", batch: "file" };
 
 export const isFromForm = (key) => sessionStorage.getItem("asked") === key;
 
@@ -25,12 +30,17 @@ let unanswered = {};
 // The form's `chain` and `to` mean something else in a bridge's request.
 const asBridge = ({ chain, destination, ...rest }) => ({ ...rest, from: chain, to: destination });
 
-async function start(kind, typed) {
+async function ask(kind, typed) {
   const values = kind === "bridge" ? asBridge(typed) : typed;
   const text = JSON.stringify([kind, values]);
   if (unanswered.text !== text) unanswered = { text, key: `console-${crypto.randomUUID().slice(-12)}` };
   const run = await post(`requests/${kind}`, { ...values, key: unanswered.key, hold: true, wait: 0 });
   unanswered = {};
+  return run;
+}
+
+async function start(kind, typed) {
+  const run = await (kind === "batch" ? sendFile(typed) : ask(kind, typed));
   sessionStorage.setItem("asked", run.key);
   location.hash = runLink(run.key);
 }
@@ -59,7 +69,7 @@ export function NewView() {
   const { fields, View, button = "Get quotes" } = KINDS[kind];
   const isChainOpen = !fields.includes("chain");
   const isQuestion = kind === "ask";
-  const asked = { chain: values.askChain, ...Object.fromEntries(fields.map((name) => [name, values[name]])) };
+  const asked = { chain: kind === "do" ? "" : values.askChain, ...Object.fromEntries(fields.map((name) => [name, values[name]])) };
   const canBridge = wallet.chains.some(({ bridgesTo }) => bridgesTo.length > 0);
   const kinds = Object.entries(KINDS).filter(([name]) => canBridge || name !== "bridge");
   const tab = ([name, { label }]) => html`
@@ -72,14 +82,14 @@ export function NewView() {
     <div class="card">
       <${Form} form=${form} fields=${fields} label="New request" button=${button}
         onSubmit=${() => start(kind, withoutBlanks(asked))}>
-        <div class="pair">
-          <fieldset class="tabs"><legend class="unseen">What to do</legend>${kinds.map(tab)}</fieldset>
+        <fieldset class="tabs"><legend class="unseen">What to do</legend>${kinds.map(tab)}</fieldset>
+        ${kind !== "do" && html`
           <${Field} form=${form} name=${isChainOpen ? "askChain" : "chain"} label="Chain" as="select">
-            ${isChainOpen && html`<option value="">As the ${isQuestion ? "question" : "seller"} says</option>`}
+            ${isChainOpen && html`<option value="">As the ${WHO_NAMES_THE_CHAIN[kind]} says</option>`}
             ${options(wallet.chains.map(({ name }) => name))}
-          <//>
-        </div>
+          <//>`}
         <${View} form=${form} symbols=${symbols} />
+        ${form.error?.problems && html`<${BadRows} problems=${form.error.problems} />`}
         ${!isQuestion && html`<${Field} form=${form} name="memo" label="Memo" placeholder="What it is for (optional)" maxlength="280" />`}
       <//>
       ${!isQuestion && html`<p class="muted">Nothing is signed until you have read the preview and approved it.</p>`}
@@ -144,6 +154,12 @@ function PayFields({ form }) {
       <${TokenField} form=${form} name="token" label="Token" symbols=${symbols} />
     </div>
     <${Field} form=${form} name="data" label="Body" as="textarea" rows="2" class="mono" placeholder="Sent by POST (optional)" />`;
+}
+
+function PlanFields({ form }) {
+  return html`
+    <${Field} form=${form} name="words" label="What do you want done?" as="textarea" rows="3" maxlength="2000" required
+      placeholder="Swap 100 USDC for WETH and send half to bob" hint="Every planner that could bid sees these words." />`;
 }
 
 function AskFields({ form }) {

@@ -1,9 +1,10 @@
 // One request: where it stands, its quotes, its preview, its receipt and its timeline.
 
 import { useGet } from "../api.js";
+import { isShown, Parts, useWhole, WholePreview } from "../parts/bundle.js";
 import { Decision, lacksContent, Outcome } from "../parts/decision.js";
 import { Card, Loading, useFocusKeeper } from "../parts/layout.js";
-import { Memo, Origin, Preview, Reasons, useEarlierLines } from "../parts/preview.js";
+import { Memo, Origin, Reasons, useEarlierLines } from "../parts/preview.js";
 import { Costs, Transactions } from "../parts/receipt.js";
 import { Badge, count, Figures, sentence, statusOf, Summary, Time, toneOf } from "../parts/text.js";
 import { html, useLayoutEffect, useRef } from "../preact.js";
@@ -14,7 +15,7 @@ const SHOWN_CHARS = 20_000;
 const PAUSES_MS = { running: 400, pending: 1000 };
 
 export function RunView({ route }) {
-  const { data, error } = useGet("run", { key: route.key }, { pauseMs: (run) => PAUSES_MS[run.status] ?? 2000 });
+  const { data, error } = useGet("run", { key: route.key, brief: true }, { pauseMs: (run) => PAUSES_MS[run.status] ?? 2000 });
   return data ? html`<${Run} run=${data} />` : html`<h1>Request</h1><${Loading} error=${error} />`;
 }
 
@@ -22,24 +23,34 @@ function Run({ run }) {
   const earlier = useEarlierLines(run);
   const box = useFocusKeeper();
   const isWaiting = run.status === "waiting";
+  const whole = useWhole(run);
+  const isUnseen = isWaiting && !isShown(run, whole);
+  const lines = isUnseen ? null : whole.data?.verdict?.lines;
+  const hasParts = run.progress && (run.progress.hasMovedFunds || !["waiting", "running"].includes(run.status));
   return html`
     <div class="stack" ref=${box} tabindex="-1">
       <div class="row"><h1><${Summary} run=${run} /></h1><${Badge} status=${statusOf(run)} /></div>
       ${!isWaiting && html`<${Result} run=${run} />`}
+      ${hasParts && !isWaiting && html`<${Parts} run=${run} whole=${whole} />`}
       ${run.bids.length > 0 && html`
-        <${Card} title="Quotes">
+        <${Card} title=${run.kind === "plan" ? "Planners" : "Quotes"}>
           <ul class="bids">${run.bids.map((bid) => html`<${Bid} key=${bid.agentId} bid=${bid} chain=${run.chain} />`)}</ul>
         <//>`}
-      ${run.verdict?.lines.length > 0 && html`
+      ${(isWaiting || lines?.length > 0) && html`
         <${Card} title="Preview">
-          <${Preview} lines=${run.verdict.lines} earlier=${isWaiting && earlier} chain=${run.chain} />
+          <${WholePreview} run=${whole.data} lines=${lines} error=${whole.error} earlier=${isWaiting && earlier} />
           ${isWaiting && html`
             <${Reasons} run=${run} hasNewTerms=${Boolean(earlier)} />
             <${Origin} run=${run} />
             <${Memo} run=${run} />
-            <${Decision} run=${run} />
-            <p class="muted">If the quote has expired by now, a new one is taken only within these bounds.</p>`}
+            <${Decision} run=${run} isUnseen=${isUnseen} />
+            <p class="muted">
+              ${run.progress
+                ? "Each payment is put to auction and checked in its turn, and is signed only within these bounds."
+                : "If the quote has expired by now, a new one is taken only within these bounds."}
+            </p>`}
         <//>`}
+      ${hasParts && isWaiting && html`<${Parts} run=${run} whole=${whole} />`}
       <${Card} title="Timeline">
         ${!isWaiting && html`<${Origin} run=${run} /><${Memo} run=${run} />`}
         <ol class="timeline">${run.timeline.map(step)}</ol>
@@ -50,7 +61,7 @@ function Run({ run }) {
 function titleOf(run) {
   if (run.receipt) return "Receipt";
   const status = statusOf(run);
-  return { answered: "Answer", running: "Under way" }[status] ?? status[0].toUpperCase() + status.slice(1);
+  return { answered: "Answer", running: "Under way", pending: "Under way" }[status] ?? status[0].toUpperCase() + status.slice(1);
 }
 
 // It takes the place of the decision, which may be far down a small screen, so it brings itself into view.

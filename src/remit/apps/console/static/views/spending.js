@@ -32,6 +32,7 @@ export function SpendingView({ route: { query } }) {
   const days = PERIODS.includes(query.days) ? query.days : "30";
   const utcOffset = -60 * new Date().getTimezoneOffset();
   const { data, error } = useGet("spending", { days, utcOffset }, { pauseMs: () => 10000 });
+  const reserved = useGet("reserved").data ?? [];
   if (!data) return html`<h1>Spending</h1><${Loading} error=${error} />`;
 
   const spent = data.filter(({ amount }) => Number(amount) > 0);
@@ -46,10 +47,19 @@ export function SpendingView({ route: { query } }) {
       <${Field} form=${form} name="asset" label="Token" as="select">${options(assets)}<//>
       <${Field} form=${form} name="days" label="Days" as="select">${options(PERIODS)}<//>
     </div>
+    ${reserved.length > 0 && html`<${Reserved} amounts=${reserved} />`}
     ${rows.length > 0
       ? html`<${Breakdown} rows=${rows} days=${lastDays(Number(days), utcOffset)} />`
       : html`<${Empty} title="Nothing was spent in these days">Confirmed payments appear here.<//>`}`;
 }
+
+const Reserved = ({ amounts }) => html`
+  <${Card} title="Reserved" aside=${html`<a href="#/waiting">What is under way</a>`}>
+    <ul class="rows">${amounts.map((row) => html`<li class="row">${assetOf(row)}<${Amount} value=${row.amount} /></li>`)}</ul>
+    <p class="muted">
+      Plans and batches have set this aside, with its network fees. It counts against your budgets, and is not spent yet.
+    </p>
+  <//>`;
 
 function Breakdown({ rows, days }) {
   const grants = unique(rows.map(({ grant }) => grant)).sort();

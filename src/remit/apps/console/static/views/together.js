@@ -21,7 +21,7 @@ function totals(entries) {
   return [...amounts].map(([name, each]) => [sum(each), name]);
 }
 
-export function BatchDialog({ runs, onClose }) {
+export function TogetherDialog({ runs, onClose }) {
   const { frozen, isOffline } = useWallet();
   const { act, busy } = useAction();
   const [results, setResults] = useState({});
