@@ -1,5 +1,6 @@
 """The console in a real browser. Set REMIT_SCREENSHOTS to a folder to keep a picture of each view."""
 
+import asyncio
 import os
 import re
 from contextlib import AsyncExitStack
@@ -515,3 +516,89 @@ async def test_a_bridge_from_the_form(devnet, console):
     await button(page, "Approve and sign").click()
     await expect(page.get_by_role("main")).to_contain_text("49.95 USDC arrived on rollup")
     assert devnet.rollup.balance(devnet.evm_key.address, "USDC") == 49_950_000
+
+
+async def press(page, name):
+    await rest_on(page, button(page, name))
+    await button(page, name).click()
+
+
+async def test_a_plan_in_words_from_the_form(devnet, console, friend):
+    page = console.page
+    await page.get_by_text("Plan", exact=True).click()
+    await page.get_by_label("What do you want done?").fill(f"swap 10 USDC for WETH and send half to {friend}")
+    await look(page, "new-plan")
+    await button(page, "Preview").click()
+    await expect(region(page, "Preview")).to_contain_text(re.compile(f"Step 1Swap 10.*Step 2Send.*{friend}"))
+    await look(page, "plan-preview")
+    await press(page, "Approve the whole plan")
+    await expect(region(page, "Steps")).to_contain_text("2 of 2 steps paid")
+    await look(page, "plan-done")
+    await page.get_by_role("link", name="Step 2").click()
+    await expect(page.get_by_role("heading", level=1)).to_contain_text("Send")
+    await region(page, "Timeline").get_by_role("link").click()
+    await expect(region(page, "Steps")).to_be_visible()
+    assert devnet.evm.balance(friend, "WETH") > 0
+
+
+async def test_a_file_is_checked_previewed_whole_and_its_results_saved(devnet, console, friend):
+    desk, page = console.desk, console.page
+
+    async def upload(rows):
+        await go(page, "New")
+        await page.get_by_text("Batch", exact=True).click()
+        text = "to;amount;token;id\n" + "".join(f"{to};0,5;USDC;r{n}\n" for n, to in enumerate(rows))
+        file = {"name": "payroll.csv", "mimeType": "text/csv", "buffer": text.encode("utf-16")}
+        await page.get_by_label("CSV file").set_input_files(file)
+        await page.get_by_label("Key").fill("january")
+        await button(page, "Check the file").click()
+
+    await upload([friend, HTML, "zed"])
+    await expect(page.get_by_role("alert")).to_contain_text(re.compile("2 problems.*Line 3: .*Line 4: .*zed"))
+    await look(page, "batch-bad-rows")
+    await upload([friend] * 60)
+    await expect(region(page, "Preview")).to_contain_text("30 USDC on evm, in 60 rows")
+    await look(page, "batch-preview")
+
+    await asyncio.gather(send(desk, "one", "1", friend), send(desk, "two", "2", friend))
+    await go(page, "Waiting")
+    await page.get_by_label("Search the preview").fill("line 61")
+    await expect(region(page, "Request january")).to_contain_text("Line 61Send 0.5 USDC")
+    await button(page, "Select all").click()
+    await expect(page.get_by_text("2 selected")).to_be_visible()
+
+    devnet.evm.pause_mining()
+    await upload([friend] * 3)
+    await press(page, "Approve the whole batch")
+    await expect(region(page, "Under way")).to_contain_text("3 pending")
+    await expect(button(page, "Stop the rest")).to_be_visible()
+    await look(page, "batch-under-way")
+    devnet.evm.resume_mining()
+    await expect(region(page, "Rows").get_by_text("confirmed")).to_have_count(3)
+    async with page.expect_download() as saving:
+        await button(page, "Download the results").click()
+    assert (await (await saving.value).path()).read_text().count(",confirmed,") == 3
+    await go(page, "Spending")
+    await expect(region(page, "By day")).to_contain_text("1.5 USDC")
+
+
+async def test_a_plan_shows_its_reservation_and_is_stopped_and_taken_up_again(devnet, console, friend):
+    desk, page = console.desk, console.page
+    steps = [{"do": "send", "amount": amount, "token": "USDC", "to": friend} for amount in ("1", "7")]
+    devnet.evm.pause_mining()
+    await desk.approve((await desk.do(steps, key="rent")).request_id, by="me", wait_s=0)
+    await go(page, "Spending")
+    await expect(region(page, "Reserved")).to_contain_text("USDC on evm7")
+    await look(page, "spending-reserved")
+    await desk.wallet.control.freeze(by="me")
+    await desk.wallet.control.unfreeze(by="me")
+    devnet.evm.resume_mining()
+    await go(page, "History")
+    await page.get_by_label("Status").select_option("stopped")
+    await page.get_by_role("link", name="1 of 2 paid").click()
+    await expect(region(page, "Stopped")).to_contain_text("Step 1 sent 1 USDC")
+    await look(page, "plan-stopped")
+    await press(page, "Preview what is left")
+    await press(page, "Approve the whole plan")
+    await expect(region(page, "Steps")).to_contain_text("2 of 2 steps paid")
+    assert devnet.evm.balance(friend, "USDC") == 8 * 10**6

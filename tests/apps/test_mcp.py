@@ -30,6 +30,9 @@ async def test_a_swap_repeated_with_its_key_happens_once(remit_devnet, remit):
             "send",
             "bridge",
             "pay",
+            "plan",
+            "send_batch",
+            "do",
             "status",
             "retry",
         }
