@@ -65,7 +65,7 @@ async def test_each_door_applies_every_field_and_names_one_that_it_does_not_know
 
 async def test_each_door_lists_the_same_fields(owner):
     seen = []
-    await (await owner.chat(seen=seen)).session("ann").complete("Hello.")
+    await (await owner.chat(seen=seen, plans=True, pay=True, bridge=True)).session("ann").complete("Hello.")
     chat = {tool.name: tool.parameters for tool in seen[0][1]}
     async with owner.mcp() as client:
         mcp = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
@@ -138,3 +138,38 @@ async def test_a_chats_payment_is_one_request_and_needs_one_decision(owner, capl
     assert owner.usdc(owner.stranger) == paid
     assert [action.status for action in (await session.resume()).actions] == [status]
     assert (await owner.json("pending"), owner.usdc(owner.stranger)) == ([], paid)
+
+
+async def test_a_chat_agent_gets_plans_and_batches_only_when_they_are_asked_for(owner):
+    seen = []
+    await (await owner.chat(seen=seen)).session("ann").complete("Hello.")
+    assert not {"do", "plan", "send_batch"} & {tool.name for tool in seen[0][1]}
+    fetch = ToolCall("plan", {"steps": [{"do": "PAY", "url": "https://example.com/", "max": "1"}]})
+    turn = await (await owner.chat(fetch, plans=True, pay=False)).session("bea").complete("Buy it.")
+    assert "cannot `pay` here" in turn.actions[0].output
+
+
+async def test_a_chat_is_never_told_that_a_stopped_plan_did_nothing(owner, desk):
+    async def freeze_once_paid(*_):
+        if owner.nonce():
+            await desk.wallet.control.freeze(by="ann")
+
+    owner.before_signing(freeze_once_paid)
+    steps = [{"do": "send", "amount": amount, "token": "USDC", "to": owner.friend} for amount in (2, 3)]
+    swarm = await owner.chat(ToolCall("plan", {"steps": steps}), plans=True)
+    (action,) = (await swarm.session("ann").complete("Pay twice.")).actions
+    assert (action.status, owner.usdc(owner.friend)) == ("done", 2)
+    assert action.output.startswith("Stopped") and "Part of this was carried out" in action.output
+
+
+async def test_a_chats_batch_is_one_request_however_its_rows_are_written(owner, desk):
+    rows = [{"to": to, "amount": "2", "token": "USDC"} for to in (owner.friend, owner.stranger)]
+    again = [row | {"amount": 2.0, "token": "usdc", "memo": "once more"} for row in rows[::-1]]
+    calls = [ToolCall("send_batch", {"rows": each}) for each in (rows, again)]
+    session = (await owner.chat(calls[0], "It waits.", calls[1], batches=True)).session("ann")
+    turns = [await session.complete(text) for text in ("Pay them.", "Pay them, I said.")]
+    assert {action.status for turn in turns for action in turn.actions} == {"needs_approval"}
+    (run,) = await desk.pending()
+    await desk.approve(run.request_id, by="ann")
+    assert [action.status for action in (await session.resume()).actions] == ["done"]
+    assert (owner.usdc(owner.friend), owner.usdc(owner.stranger)) == (2, 2)
