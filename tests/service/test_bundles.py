@@ -138,7 +138,6 @@ async def test_a_batch_outlasts_a_lost_reply_and_a_restart(owner, monkeypatch):
         return await read(reply, **options)
 
     monkeypatch.setattr(aiohttp.ClientResponse, "json", lose_one)
-    monkeypatch.setattr("remit.actions.connection._PATIENCE_S", 0.3)
     owner.net.evm.pause_mining()
     async with AsyncExitStack() as stack:
         url = (await stack.enter_async_context(open_service(owner.desk, mcp=False))).url
@@ -147,6 +146,7 @@ async def test_a_batch_outlasts_a_lost_reply_and_a_restart(owner, monkeypatch):
             while not (seen and seen[-1].progress.pending == 4):
                 assert not sending.done()
                 await asyncio.sleep(0.05)
+            monkeypatch.setattr("remit.actions.connection._PATIENCE_S", 0)
             await stack.aclose()
             await asyncio.sleep(1)
             async with open_service(owner.desk, Address(port=urlsplit(url).port), mcp=False):
