@@ -571,6 +571,7 @@ async def test_a_file_is_checked_previewed_whole_and_its_results_saved(devnet, c
     await upload([friend] * 3)
     await press(page, "Approve the whole batch")
     await expect(region(page, "Under way")).to_contain_text("3 pending")
+    await expect(region(page, "Rows").get_by_text("pending")).to_have_count(3)
     await expect(button(page, "Stop the rest")).to_be_visible()
     await look(page, "batch-under-way")
     devnet.evm.resume_mining()

@@ -12,7 +12,7 @@ const PAUSE_MS_PER_ROW = 2;
 
 const isRow = ({ label }) => /^(Line \d|No longer listed)/.test(label);
 
-// A batch is polled in brief. This reads it whole when it has changed, and the longer it is, the less often.
+// A batch is polled in brief. This reads it whole when it has changed or is under way: the longer, the less often.
 export function useWhole(run, isWanted = true) {
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
@@ -26,7 +26,7 @@ export function useWhole(run, isWanted = true) {
       const result = await get("run", { key: run.key }).then((data) => ({ data }), (error) => ({ error }));
       if (number !== last.current.number) return;
       setState((old) => ({ data: old.data, ...result }));
-      if (result.error) setTimeout(() => setRound(round + 1), 2000);
+      if (result.error || run.status === "pending") setTimeout(() => setRound(round + 1), 2000);
     }
     const dueAt = last.current.at + run.progress.total * PAUSE_MS_PER_ROW;
     const timer = setTimeout(read, run.status === last.current.status ? dueAt - performance.now() : 0);
