@@ -3,7 +3,8 @@
     python -m tests.chat.crash --kills 1000 [--seed N] [--store URL]
 
 First a kill at every boundary (before and after each write, each effect and each model call) for each kind
-of action, then kills at seeded random moments. This process only forks, so a child costs milliseconds.
+of action and for state, takeover and erasure, then kills at seeded random moments.
+This process only forks, so a child costs milliseconds.
 """
 
 import argparse
@@ -20,11 +21,22 @@ import time
 import traceback
 from pathlib import Path
 
-from remit.chat import Happened
+from remit.chat import ChatAgent, FunctionModel, Happened, Swarm, ToolCall
 from remit.storage import open_database
-from tests.chat.kit import Bot, check_history, obedient, outputs, statuses
+from tests.chat.kit import Bot, Pay, check_history, obedient, outputs, statuses
 
-KINDS = ("plain", "sync", "repeatable", "key", "reconcile", "idempotent", "approval")
+KINDS = (
+    "plain",
+    "sync",
+    "repeatable",
+    "key",
+    "reconcile",
+    "idempotent",
+    "approval",
+    "state",
+    "takeover",
+    "erasure",
+)
 RETRIES = ("same id", "new message", "resume")
 RECOVERY_LIMIT_S = 25  # Shorter than a lease, so a recovery that waits one out fails.
 
@@ -163,11 +175,112 @@ class Case:
             os._exit(code)
 
 
+class Reconciled(Case):
+    """A payment that settles by itself, counts itself in the client's state, and runs once for its order."""
+
+    def count(self, ctx):
+        ctx.state["payments"] = ctx.state.get("payments", 0) + 1
+
+    async def pay_async(self, params, ctx):
+        self.count(ctx)
+        return await super().pay_async(params, ctx)
+
+    def reconcile(self, params, ctx):
+        self.count(ctx)
+        return ctx.idempotency_key in self.effects() and Happened("paid")
+
+    def swarm(self):
+        agent = ChatAgent("payments", model=FunctionModel(self.reply), may_ask_operator=True)
+        swarm = Swarm([agent], store=self.store, state=dict)
+        swarm.add_commit_action(
+            "pay",
+            agent="payments",
+            params=Pay,
+            execute_action=self.pay_async,
+            reconcile=self.reconcile,
+            key=lambda params, ctx: f"{ctx.client_id} {params.order}",
+            needs_approval=lambda params, ctx: params.amount > 100,
+        )
+        return swarm
+
+
+class StateCase(Reconciled):
+    """The state counts the payment exactly when the journal has it as done."""
+
+    async def check(self, swarm):
+        done = [(await swarm.entry(id)).status for id in self.effects()].count("done")
+        assert (await swarm.session(self.client).state()).get("payments", 0) == done, (
+            "state and journal differ"
+        )
+
+    async def drive(self, swarm):
+        await self.check(swarm)
+        await super().drive(swarm)
+        await self.check(swarm)
+
+
+class TakeoverCase(Reconciled):
+    """The agent asks for a person, who answers and hands back. What was asked meanwhile is never paid."""
+
+    def reply(self, messages, tools):
+        answer = super().reply(messages, tools)
+        return ToolCall("ask_for_operator") if messages[-1].content == "help" else answer
+
+    async def live(self, on_ready):
+        async with self.swarm() as swarm:
+            on_ready()
+            session = swarm.session(self.client)
+            before = await session.snapshot()
+            if not any(message.by for message in before.messages):
+                assert bool(outputs(before.messages)) == bool(before.pause), "asked for, and not paused"
+                for id, text in (("m1", "help"), ("m2", "pay 7 B")):
+                    assert (await session.complete(text, message_id=id)).status == "paused"
+            await session.add("Sam here.", by="sam", message_id="r1")
+            await swarm.unpause(self.client)
+            assert statuses(await session.complete("pay 100", message_id="m3")) == ["done"]
+            said = [
+                m.content for m in check_history(await session.history()) if m.content and m.role != "tool"
+            ]
+            assert said == ["help", "pay 7 B", "Sam here.", "pay 100", "ok"] and len(self.effects()) == 1
+
+
+class ErasureCase(Reconciled):
+    """A client pays, gets another payment approved, is erased, and asks for the first again."""
+
+    async def live(self, on_ready):
+        secret, begun, ended = f"secret-{self.client}.", *map(self.ledger.with_suffix, (".begun", ".ended"))
+        async with self.swarm() as swarm:
+            on_ready()
+            session = swarm.session(self.client)
+            if not begun.exists():
+                await session.complete(f"pay 100 {secret}", message_id="m1")
+                await session.complete(f"pay 500 big-{secret}", message_id="m2")
+                begun.touch()
+            if not ended.exists():
+                held = await swarm.export(self.client)
+                left = [bool(held[part]) for part in ("messages", "state", "actions")]
+                assert all(left) or not any(left), "half erased"
+                for entry in await self.waiting(swarm):
+                    await swarm.approve(entry.id, by="operator")
+                assert await swarm.erase(self.client) == [] and await session.resume() is None
+                for file in (
+                    () if "://" in self.store else Path(self.store).parent.glob(f"{Path(self.store).name}*")
+                ):
+                    assert secret.encode() not in file.read_bytes(), f"still in {file.name}"
+                assert secret not in str(await swarm.export(self.client))
+                ended.touch()
+            assert (await session.complete(f"pay 100 {secret}", message_id="m3")).actions[0].replayed
+            assert len(self.effects()) == 1 and not await self.waiting(swarm)
+
+
+CASES = {"state": StateCase, "takeover": TakeoverCase, "erasure": ErasureCase}
+
+
 def main(store, folder, kills, seed, kinds):
     rng, numbers, counts = random.Random(seed), itertools.count(), collections.Counter()
 
     def new_case(kind):
-        return Case(store, folder, next(numbers), kind, rng.choice(RETRIES))
+        return CASES.get(kind, Case)(store, folder, next(numbers), kind, rng.choice(RETRIES))
 
     def recover(case):
         assert not case.run()[0]

@@ -1,6 +1,8 @@
 """A small payments bot for the tests, and the check that every history must pass."""
 
 import asyncio
+import socket
+from contextlib import asynccontextmanager
 from decimal import Decimal
 
 from pydantic import BaseModel
@@ -49,6 +51,21 @@ async def until(condition):
         while not (value := await found if asyncio.iscoroutine(found := condition()) else found):
             await asyncio.sleep(0.005)
     return value
+
+
+@asynccontextmanager
+async def serving(app):
+    import uvicorn
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+        task = asyncio.create_task(server.serve([listener]))
+        await until(lambda: server.started)
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await task
 
 
 def obedient(messages, tools):

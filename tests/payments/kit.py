@@ -162,7 +162,7 @@ class Owner:
         async with open_console(await self.desk()) as link, console_client(link) as http:
             yield http
 
-    async def chat(self, *replies, seen=None, **tools):
+    async def chat(self, *replies, seen=None, setup=None, **tools):
         """A swarm whose model gives these replies in turn, and then only words."""
         script = iter(replies)
 
@@ -171,7 +171,8 @@ class Owner:
                 seen.append((messages, tools))
             return next(script, "Noted.")
 
-        swarm = Swarm([ChatAgent("assistant", model=FunctionModel(answer))], store=self.home / "chat.db")
+        agent = ChatAgent("assistant", model=FunctionModel(answer))
+        swarm = Swarm([agent], store=self.home / "chat.db", **setup or {})
         add_wallet_actions(swarm, await self.desk(), agent="assistant", **tools)
         return await self._stack.enter_async_context(swarm)
 

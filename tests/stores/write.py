@@ -37,7 +37,7 @@ CLIENT = Identity(b"c" * 32)
 FRIEND = "0x" + "11" * 20
 
 
-def support_swarm(store, paid):
+def support_swarm(store, paid, **options):
     """Each message is an order's id. Order `big` needs approval, and the outcome of `lost` is unknown."""
 
     def script(messages, tools):
@@ -50,7 +50,7 @@ def support_swarm(store, paid):
             raise TimeoutError
         return "refunded"
 
-    swarm = Swarm([ChatAgent("support", model=FunctionModel(script))], store=store)
+    swarm = Swarm([ChatAgent("support", model=FunctionModel(script))], store=store, **options)
     swarm.add_commit_action(
         "refund",
         agent="support",

@@ -144,7 +144,7 @@ class Conversation:
         if self._pause:
             halts.put(tx, self._pause, replace=False)
         waits = json.dumps(found) if state.actions and (found := self.waits()) else None
-        row = (self.client_id, codec.state.dump_json(state).decode(), waits, self._active_at)
+        row = (self.client_id, codec.state.serializer.to_json(state).decode(), waits, self._active_at)
         if self.halt or not tx.run(_SAVE_UNLESS_HALTED, *row, self._hash):
             tx.run(_SAVE, *row)
             self.halt = halts.strongest(tx, self.client_id)
@@ -152,7 +152,7 @@ class Conversation:
             records.store_data(tx, self.client_id, self.data, self.data_version)
         fresh = self.messages[self._stored :]
         for position, message in enumerate(fresh, state.length - len(fresh)):
-            body = codec.message.dump_json(message, exclude_defaults=True).decode()
+            body = codec.message.serializer.to_json(message, exclude_defaults=True).decode()
             sql = "INSERT INTO chat_messages VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
             tx.run(sql, self.client_id, position, body)
         for turn in self._retired:

@@ -127,13 +127,11 @@ def window(history: Sequence[Message], max_messages: int, max_chars: int) -> lis
 
     Two things are kept whatever their size: the user's last message, and the last reply with its results.
     """
-    if (
-        history
-        and _opens_turn(history[0])
-        and len(history) <= max_messages
-        and size_of(*history) <= max_chars
-    ):
-        return list(history)
+    for start in range(max(len(history) - max_messages, 0), len(history)):  # Nearly always, whole turns fit.
+        if _opens_turn(history[start]) and size_of(*history[start:]) <= max_chars:
+            return list(history[start:])
+        if _opens_turn(history[start]) or history[start].by:
+            break
     backwards = range(len(history) - 1, -1, -1)
     asked = next((index for index in backwards if _opens_turn(history[index])), -1)
     kept = [history[asked]] if asked >= 0 else []

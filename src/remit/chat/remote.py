@@ -74,15 +74,13 @@ class RemoteModel(ABC):
                         raise
                     if _is_overflow(error):
                         raise
-                    shown = {q for q, words in self._complaints.items() if re.search(words, error.message)}
+                    said = _words_of(error)
+                    shown = {q for q, words in self._complaints.items() if re.search(words, said)}
                     if not shown <= quirks:
                         quirks |= shown
                         continue
                     bare = Replay(self._origin(quirks), messages, tools, reset=True)
-                    if (
-                        not _STATE_REFUSED.search(error.message)
-                        or self._request(bare, tools, quirks) == request
-                    ):
+                    if not _STATE_REFUSED.search(said) or self._request(bare, tools, quirks) == request:
                         raise
                     log.info("the server of %s refused its earlier reasoning, which is left out", self.name)
                     reset = True
@@ -136,10 +134,15 @@ class ServerFault(Exception):
     """An error that a server reported inside an answer whose HTTP status was 200."""
 
 
+def _words_of(error: Exception) -> str:
+    """What a server said. The SDK's message lacks it if the body is a list, as Gemini's is, or plain text."""
+    body = getattr(error, "body", None)
+    has_message = isinstance(body, dict) and ("message" in body or "error" in body)
+    return f"{error} {getattr(error, 'code', '') if has_message else body}"
+
+
 def _is_overflow(error: Exception) -> bool:
-    return getattr(error, "status_code", None) == 413 or tells_of_overflow(
-        f"{error} {getattr(error, 'code', '')}"
-    )
+    return getattr(error, "status_code", None) == 413 or tells_of_overflow(_words_of(error))
 
 
 def broke_off(reason: str | None = None) -> ModelError:

@@ -173,7 +173,11 @@ class Leases:
 
     async def _join_queue(self, name: str, timeout_s: float) -> asyncio.Lock:
         """Wait for this holder's earlier tasks that want `name`. Returns a lock that the caller releases."""
+        is_first = name not in self._queues
         queue = self.queue(name)
+        if is_first:  # It cannot have to wait, so it needs no timer.
+            await queue.acquire()
+            return queue
         try:
             async with asyncio.timeout(None if timeout_s == math.inf else timeout_s):
                 await queue.acquire()

@@ -128,7 +128,7 @@ def approve(
     home: Home = DEFAULT_HOME,
     as_json: AsJson = False,
 ) -> None:
-    """Approve what waits. The wallet signs at once; an app runs its action when it next resumes.
+    """Approve what waits. The wallet signs at once; an app runs its action when it carries on.
 
     \b
     remit approve 3f9c1a7e42
