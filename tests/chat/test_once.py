@@ -353,3 +353,17 @@ async def test_parameters_are_read_exactly_and_compared_by_value():
     async with swarm:
         await swarm.session("c").complete("go")
     assert bot.paid == [Decimal("1.000000000000000001"), Decimal("1.000000000000000002")]
+
+
+async def test_replaying_an_interrupted_turn_still_settles_a_later_ones_action():
+    async def lose_the_reply(params, ctx):
+        raise TimeoutError
+
+    bot = Bot(":memory:", script(RuntimeError("down"), pay()), needs_approval=True)
+    async with bot.swarm(execute_action=lose_the_reply) as swarm:
+        session = swarm.session("c")
+        await session.complete("go", message_id="m1")
+        await swarm.approve((await session.complete("go")).actions[0].id, by="ann")
+        assert (await session.complete("go", message_id="m1")).status == "interrupted"
+        assert "unknown" in outputs(await session.history())[-1]
+        assert statuses(await session.resume()) == ["unknown"]

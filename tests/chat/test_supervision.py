@@ -208,3 +208,12 @@ async def test_a_conversation_of_the_first_release_has_ids_and_carries_on(tmp_pa
         await swarm.approve((await swarm.pending())[0].id, by="owner")
         await until(lambda: paid)
     assert paid == ["big"]
+
+
+async def test_a_turn_with_deps_of_its_own_is_not_carried_on_without_them(caplog):
+    bot = Bot(":memory:", limits=QUICK, needs_approval=True).given(auto_resume=True)
+    async with bot.swarm() as swarm:
+        session = swarm.session("c", deps="ann")
+        await swarm.deny((await session.complete("pay 1")).actions[0].id)
+        await until(lambda: "needs deps" in caplog.text)
+        assert len(bot.requests) == 2 and statuses(await session.resume()) == ["denied"]

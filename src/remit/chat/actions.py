@@ -126,11 +126,7 @@ class Actions:
             raise ActionFailed("Not run: too many actions are waiting for a person, or under way, already.")
         occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
         id = entry_id(call.name, ctx.client_id, key, occasion, params)
-        tracked = Tracked(id, key, params, message_id, ctx.agent_name, call)
-        effect = action.effect  # One that only asks after work elsewhere can fail at no cost.
-        tracked.needs_deps = ctx.deps is not None and bool(
-            effect.needs_approval or not effect.idempotent_for_s
-        )
+        tracked = Tracked(id, key, params, message_id, ctx.agent_name, call, had_deps=ctx.deps is not None)
         state.actions = [*(old for old in state.actions if old.id != id), tracked]
         return tracked, True
 
@@ -147,7 +143,8 @@ class Actions:
     ) -> ActionReport:
         """Take an action through the journal. Raises Halted if a halt has just kept it from starting."""
         conversation, state_type = self._conversation, self._setup.state
-        lacks_deps = tracked.needs_deps and ctx.deps is None
+        can_fail_freely = action.effect.idempotent_for_s and not action.effect.needs_approval
+        lacks_deps = tracked.had_deps and ctx.deps is None and not can_fail_freely
         version = conversation.data_version + 1
         draft: Any = None
         data: str | None = None

@@ -64,11 +64,12 @@ class Loop:
         assert self._state.turn
         return self._state.turn
 
-    async def load_deps(self) -> None:
+    async def load_deps(self) -> Any:
         """Call it before the app's first callback. It loads `deps`, unless the session has its own."""
         if self._deps is None and self._setup.deps:
             client_id = self.conversation.client_id
             self._deps = await call_bounded(self._setup.deps, (client_id,), self._limits.tool_timeout_s)
+        return self._deps
 
     async def settle(self, *, resuming: bool) -> None:
         """Answer the calls that an interruption left open, then go on with the actions that wait.

@@ -66,8 +66,8 @@ class Tracked:
     waits: bool = True
     news: bool = True
     """Whether the next turn to finish must report it."""
-    needs_deps: bool = False
-    """It was asked for with `deps`, so it does not go on without any."""
+    had_deps: bool = False
+    """Whether it was asked for with `deps`."""
 
 
 @dataclass(slots=True)

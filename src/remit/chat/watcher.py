@@ -138,7 +138,14 @@ def _due(tx: Tx) -> dict[str, Moves]:
 
 async def _carry_on(loop: Loop) -> Turn | None:
     conversation = loop.conversation
-    turn = await resume(loop) if conversation.waits() else None  # Another process may have been quicker.
+    waits = conversation.waits()
+    statuses = await loop.db.read(lambda tx: EmbeddedJournal.statuses(tx, [*waits]))
+    if not any(has_moved(told, statuses.get(id)) for id, told in waits.items()):
+        return None  # Another turn has dealt with it since.
+    if any(tracked.had_deps for tracked in conversation.state.actions) and await loop.load_deps() is None:
+        log.warning("a conversation needs deps to carry on: give the swarm `deps=`, or resume it yourself")
+        return None
+    turn = await resume(loop)
     if turn:
         conversation.notices.append(CarriedOn(conversation.client_id, turn))
     return turn
