@@ -232,18 +232,30 @@ class Desk(Shorthands):
         return await self._reported(payment, may_sign=False)
 
     async def speed_up(self, key: str, *, by_owner: bool = True) -> Run:
-        """Offer a higher fee for a transaction that hangs."""
-        if (receipt := (await self._books.get(key)).receipt) is None:
-            raise RemitError(f"nothing is signed under {printable(key)}", code="nothing_to_speed_up")
-        await self.wallet.speed_up(receipt, by_owner=by_owner)
+        """Offer a higher fee for a transaction that hangs, or for each that does in a plan or a batch."""
+        payment = await self._books.get(key)
+        live = await self._books.read(lambda tx: parts_of(tx, payment.key, State.LIVE))
+        signed = [payment, *[await self._books.get(part.key) for part in live]]
+        if not (receipts := [each.receipt for each in signed if each.receipt]):
+            why = "hangs" if payment.bundle else "is signed"
+            raise RemitError(f"nothing {why} under {printable(key)}", code="nothing_to_speed_up")
+        failures = []
+        for receipt in receipts:
+            try:
+                await self.wallet.speed_up(receipt, by_owner=by_owner)
+            except RemitError as error:
+                failures.append(error)
+        if len(failures) == len(receipts):
+            raise failures[0]
         return await self._reported(await self._books.get(key))
 
     async def resolve(self, key: str, *, happened: bool, by: str) -> Run:
         """End a pending payment on a person's word. It is refused while a node can tell."""
-        if (await self._books.get(key)).receipt is None:
-            raise RemitError(
-                f"nothing is signed under {printable(key)}; deny or cancel it", code="cannot_resolve"
-            )
+        if (payment := await self._books.get(key)).receipt is None:
+            why = f"nothing is signed under {printable(key)}; deny or cancel it"
+            if payment.bundle:
+                why = f"a {payment.kind} ends as its parts do; resolve the part that hangs, by its own key"
+            raise RemitError(why, code="cannot_resolve")
         await self.wallet.resolve(key, happened=happened, by=by)
         return await self._reported(await self._books.get(key), may_sign=False)
 

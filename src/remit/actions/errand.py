@@ -23,7 +23,10 @@ _LEAST_JOIN_S = 10
 _USUAL_JOIN_S = 600
 
 Confirm = Callable[[Verdict], Awaitable[Approval]]
-"""Shows a person the preview, and returns their approval. For a no, it raises Refused."""
+"""Shows a person the preview, and returns their approval. For a no, it raises Refused.
+
+With the code `plan_from_words` it says that no person is there, and the plan waits for one.
+"""
 Decider = Confirm | Literal["later"] | None
 
 
@@ -132,7 +135,13 @@ class Errand:
         if claim.may_be_runner:
             buys = claim.payment.candidate and kind_named(claim.payment.kind).buys_content
             self._shown = claim.delivery.intent if buys else None
-            approval = await confirm(self._verdict)
+            try:
+                approval = await confirm(self._verdict)
+            except Refused as refusal:
+                if refusal.code != RefusalCode.PLAN_FROM_WORDS:
+                    raise
+                self.caller.asks = "inbox"
+                return None
             claim.note(on.Narrated(claim.runner, "approved", f"Approved by {approval.by}"))
             self.caller.approval, self.caller.may_join = approval, True
             if claim.payment.candidate and time.time() >= claim.payment.candidate.expires_at:

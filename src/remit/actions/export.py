@@ -10,7 +10,7 @@ from remit.protocol import format_amount
 COLUMNS = (
     "time", "key", "kind", "status", "request", "chain", "amount", "token", "received", "received_token",
     "recipient", "network_fee", "agent", "transactions", "outcome",
-    "paid_at", "requested_at", "memo", "requester", "approver", "rent", "fee_token",
+    "paid_at", "requested_at", "memo", "requester", "approver", "rent", "fee_token", "part_of",
 )  # fmt: skip
 
 
@@ -39,6 +39,7 @@ def _row(run: Run) -> dict[str, str | None]:
         "memo": run.memo,
         "requester": run.requester,
         "approver": run.approved_by,
+        "part_of": run.part_of,
     }
     if attempts := [each for each in (*run.earlier, run.receipt) if each]:
         last = attempts[-1]

@@ -1,4 +1,4 @@
-"""The whole path on embedded chains. Only the thief, the chat model and one timeout are staged."""
+"""The whole path on embedded chains. Only the thief, the chat model, the owner and one timeout are staged."""
 
 import asyncio
 import tempfile
@@ -20,6 +20,7 @@ from remit.wallet import Approval, Verdict
 Print = Callable[..., None]
 
 _COLLECTED_WITHIN_S = 30
+_SENTENCE = "swap 0.05 WETH for USDC, bridge it to rollup and send half to bob"
 
 
 def thief(playground: Playground, bids_on: Callable[[Intent], Awaitable[bool]] | None = None) -> Agent:
@@ -96,11 +97,13 @@ class Demo:
         conversation = await self._converse()
         balances = {"before": before, "after": await self._balances("Balances after")}
         earnings = await self._pay_an_agent()
+        plan = await self._say_what_to_do()
         return {
             "runs": [run.to_dict() for run in self.runs],
             "balances": balances,
             "conversation": conversation,
             "earnings": earnings,
+            "plan": plan,
         }
 
     async def _act(self, title: str, intent: Intent) -> None:
@@ -172,6 +175,20 @@ class Demo:
         self._say(f"  The chain says the agent had {show(before)}, and now has {show(after)}.", "green")
         return {"agent": "poet", "payee": payee, "before": show(before), "after": show(after)}
 
+    async def _say_what_to_do(self) -> dict[str, Any]:
+        async def read_and_approve(verdict: Verdict) -> Approval:
+            self._terminal.show_preview(verdict)
+            self._say("  Sign all of it? [y/N] y  (the demo's owner)", "yellow")
+            return verdict.approval("the demo's owner")
+
+        self._say(f'\n6. One sentence, three payments, two chains: "{_SENTENCE}"', bold=True)
+        run = await self._desk.do(_SENTENCE, confirm=read_and_approve, on_update=self._terminal.follow)
+        self._check(run)
+        rollup = self._playground.rollup
+        received = rollup.chain.token("USDC").show(rollup.balance(run.steps[-1].to, "USDC"))
+        self._say(f"  {run.outcome}\n  The rollup says bob has {received}.", "green")
+        return {"words": _SENTENCE, "run": run.to_dict(), "received": received}
+
     async def _balances(self, title: str) -> list[dict[str, Any]]:
         self._say(f"\n{title}", bold=True)
         found = await holdings(self._desk.wallet)
@@ -182,10 +199,13 @@ class Demo:
         return [each.to_dict() for each in found]
 
     def _keep(self, run: Run) -> None:
+        self._check(run)
+        self.runs.append(run)
+
+    def _check(self, run: Run) -> None:
         self._terminal.rest()
         if run.status not in ("confirmed", "answered"):
             raise RemitError(f"the demo could not finish. {run.outcome}")
-        self.runs.append(run)
 
 
 async def play(say: Print) -> dict[str, Any]:
@@ -193,5 +213,7 @@ async def play(say: Print) -> dict[str, Any]:
         tempfile.TemporaryDirectory(prefix="remit-demo-") as home,
         Playground(home, more_agents=lambda p: [thief(p)]) as playground,
     ):
+        with playground.config_path.open("a", encoding="utf-8") as settings:
+            settings.write(f'\n[contacts]\nbob = "{EvmKey.generate().address}"\n')
         async with playground.desk() as desk:
             return await Demo(playground, desk, say).play()

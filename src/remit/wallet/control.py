@@ -156,7 +156,8 @@ class Control:
         for before in records.where(tx, f"{condition} ORDER BY seq", *values):
             if before.moves_funds:
                 after = self._books.change(tx, before.key, [(on.Halted(why), None)])
-                (halt.live if after.receipt and after.receipt.action else halt.stopped).append(after)
+                is_live = after.stage is Stage.UNDER_WAY or (after.receipt and after.receipt.action)
+                (halt.live if is_live else halt.stopped).append(after)
         return halt
 
     def _amounts(self, given: Amounts, setting: str) -> dict[str, Decimal]:

@@ -9,7 +9,21 @@ from typing import Annotated
 import typer
 
 from remit.actions.requests import REQUESTS
-from remit.apps.cli import agent, earnings, grants, history, hub, keys, notify, review, serve, setup, trade
+from remit.apps.cli import (
+    agent,
+    earnings,
+    grants,
+    history,
+    hub,
+    keys,
+    notify,
+    payouts,
+    plans,
+    review,
+    serve,
+    setup,
+    trade,
+)
 
 app = typer.Typer(
     name="remit",
@@ -47,9 +61,11 @@ def _remit(
     remit demo                 see the whole path, on embedded chains
     remit dev                  leave them running, and in another terminal:
     remit swap 50 USDC WETH
+    remit do "swap 100 USDC for WETH and send half to bob"
 
     \b
-    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 refused by the wallet, 4 still pending.
+    Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 refused by the wallet, 4 still pending,
+    5 a plan or a batch stopped after some of it was paid.
     """
     if home:
         os.environ["REMIT_HOME"] = str(home)
@@ -57,9 +73,10 @@ def _remit(
         context.default_map = {context.invoked_subcommand or "": {"as_json": True}}
 
 
+_FILE_FORMS = {"do": plans.FORM, "send": payouts.FORM}
 _COMMANDS: tuple[Callable[..., None], ...] = (
     *(serve.demo, serve.dev),
-    *map(trade.command_for, REQUESTS.values()),
+    *(trade.command_for(request, _FILE_FORMS.get(name)) for name, request in REQUESTS.items()),
     *(trade.submit, trade.retry, trade.check, trade.balances),
     *(history.history, review.status, review.pending, review.approve, review.deny, review.resolve),
     *(grants.freeze, grants.unfreeze, grants.audit),

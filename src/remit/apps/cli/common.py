@@ -35,6 +35,8 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     REFUSED = 3
     PENDING = 4
+    STOPPED = 5
+    """A plan or a batch has ended, and only some of it is paid."""
 
 
 def config_path(home: Path) -> Path:
@@ -69,6 +71,9 @@ def mistakes(as_json: bool) -> Iterator[None]:
         raise
     except (RemitError, OSError) as error:
         code = error.code if isinstance(error, RemitError) else "system_error"
+        if code == "bad_rows" and (problems := getattr(error, "problems", None)):
+            _name_bad_rows(str(error), problems, as_json)
+            raise typer.Exit(Exit.BAD_INPUT) from None
         if as_json:
             emit({"error": {"code": code, "message": str(error)}})
         note(f"Error: {printable(str(error), 2000)}", "red")
@@ -76,6 +81,18 @@ def mistakes(as_json: bool) -> Iterator[None]:
         if code in ("unauthorized", "forbidden", "frozen"):
             raise typer.Exit(Exit.REFUSED) from None
         raise typer.Exit(Exit.BAD_INPUT if bad_input else Exit.FAILED) from None
+
+
+def _name_bad_rows(message: str, problems: Sequence[tuple[int | None, str]], as_json: bool) -> None:
+    """Every one, where the error's own message has only the first few."""
+    from remit.protocol.formats import printable
+
+    if as_json:
+        rows = [{"line": line, "message": cause} for line, cause in problems]
+        emit({"error": {"code": "bad_rows", "message": message, "rows": rows}})
+    note("Error: the file cannot be paid as it is written, so this command has paid no row.", "red")
+    for line, cause in problems:
+        note(f"  {printable(cause if line is None else f'line {line}: {cause}', 1000)}", "red")
 
 
 def run(work: Coroutine[Any, Any, T], as_json: bool = False) -> T:
@@ -116,13 +133,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(cells).rstrip(), bold=number == 0 or None)
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, limit: int | None = None) -> bytes:
     """A message from a file, or from standard input for `-`. Reading stops just past the size limit."""
     from remit.protocol import ConfigError
     from remit.protocol.wire import MAX_MESSAGE_BYTES
 
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            return file.read(MAX_MESSAGE_BYTES + 1)
+            return file.read((limit or MAX_MESSAGE_BYTES) + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None

@@ -152,6 +152,7 @@ def _as_owner(home: Path, as_json: bool, work: Callable[["Wallet"], Awaitable[T]
 
 def _show_halt(headline: str, halt: "Halt", as_json: bool) -> None:
     from remit.actions.overview import halt_as_dict
+    from remit.protocol.formats import printable
 
     if as_json:
         return emit(halt_as_dict(halt))
@@ -159,6 +160,9 @@ def _show_halt(headline: str, halt: "Halt", as_json: bool) -> None:
     rows = [("stopped", each.key, each.summary) for each in halt.stopped]
     if rows := rows + [("may still land", each.key, each.summary) for each in halt.live]:
         table(("State", "Key", "Request"), rows)
+    for each in (*halt.stopped, *halt.live):
+        if each.progress and each.progress.has_moved_funds:
+            say(printable(f"{each.key}: {each.progress.text}", 5000))
     if halt.live:
         say("Try to stop one with: remit status KEY --cancel")
     return None

@@ -65,11 +65,13 @@ def history(
     if as_json:
         emit([each.to_dict() for each in runs[:most]])
     elif runs:
-        memos = ["Memo"] if any(each.memo for each in runs) else []
+        columns = {"Part of": [r.part_of or "" for r in runs], "Memo": [r.memo or "" for r in runs]}
+        more = {name: cells for name, cells in columns.items() if any(cells[:most])}
         rows = [
-            (local_time(r.dated_at), r.status, r.key, r.summary, *(r.memo or "" for _ in memos)) for r in runs
+            (local_time(r.dated_at), r.status, r.key, r.summary, *(cells[at] for cells in more.values()))
+            for at, r in enumerate(runs[:most])
         ]
-        table(("When", "Status", "Key", "Request", *memos), rows[:most])
+        table(("When", "Status", "Key", "Request", *more), rows)
     else:
         say("Nothing matches." if any(filters.values()) else "Nothing yet.")
     if len(runs) > most:

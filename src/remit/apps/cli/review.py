@@ -45,6 +45,8 @@ def status(
 ) -> None:
     """Show a request's timeline. One that is signed or approved is followed to its end.
 
+    A plan or a batch is shown with its steps or rows.
+
     \b
     remit status invoice-12
     remit status invoice-12 --speed-up
@@ -60,7 +62,7 @@ def status(
             terminal.recount(known)
         return await desk.resume(key, wait_s=wait_s, on_update=terminal.follow)
 
-    raise typer.Exit(_show(home, as_json, work))
+    raise typer.Exit(_show(home, as_json, work, every_part=True))
 
 
 def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
@@ -80,13 +82,13 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
         return await desk.pending(), desk.grant
 
     runs, grant = at_desk(home, as_json, work)
-    runs.sort(key=lambda each: each.receipt is not None)
+    runs.sort(key=lambda each: each.request_id is None)
     if as_json:
         return emit([_inbox_entry(each) for each in runs])
     for each in runs:
-        if each.receipt or not each.verdict:
+        if each.receipt or not (each.verdict and each.request_id):
             say(f"{each.key}  {each.status}  {printable(each.summary)}", "yellow")
-            say(f"    {printable(each.outcome)} Follow it with `remit status`.")
+            say(f"    {printable(each.outcome, 5000)} Follow it with `remit status`.")
             continue
         say(
             f"{each.request_id}  {each.status}  until {local_time(each.expires_at or 0)}  key {each.key}",
@@ -106,9 +108,13 @@ def pending(store: AppStore = None, home: Home = DEFAULT_HOME, as_json: AsJson =
 
 def _inbox_entry(each: "Run") -> dict[str, Any]:
     """A receipt or a request, with the `id` that the commands take for it."""
-    about = {"summary": each.summary, "requester": each.requester, "memo": each.memo}
+    about: dict[str, Any] = {"summary": each.summary, "requester": each.requester, "memo": each.memo}
     if each.receipt:
         return {"id": each.key} | each.receipt.to_dict() | about
+    if each.progress:
+        about |= {"kind": each.kind, "progress": each.progress.to_dict()}
+    if each.progress and not each.request_id:
+        return about | {"id": each.key, "key": each.key, "status": each.status, "outcome": each.outcome}
     return about | {
         "id": each.request_id,
         "key": each.key,
@@ -137,13 +143,14 @@ def approve(
         return _show_entry(
             _at_journal(store, as_json, lambda journal: journal.approve(id, by=who(by))), as_json
         )
-    raise typer.Exit(
-        _show(
-            home,
-            as_json,
-            lambda desk, terminal: desk.approve(id, by=who(by), wait_s=wait_s, on_update=terminal.follow),
-        )
-    )
+
+    async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
+        for each in await desk.pending():
+            if each.request_id == id.strip() and each.progress and each.verdict:
+                terminal.show_preview(each.verdict)
+        return await desk.approve(id, by=who(by), wait_s=wait_s, on_update=terminal.follow)
+
+    raise typer.Exit(_show(home, as_json, work))
 
 
 def deny(
@@ -214,10 +221,16 @@ def at_desk(
     return run(opened(), as_json)
 
 
-def _show(home: Path, as_json: bool, work: Callable[["AnyDesk", "Terminal"], Awaitable["Run"]]) -> Exit:
+def _show(
+    home: Path,
+    as_json: bool,
+    work: Callable[["AnyDesk", "Terminal"], Awaitable["Run"]],
+    *,
+    every_part: bool = False,
+) -> Exit:
     from remit.apps.cli.terminal import Terminal
 
-    return Terminal().show(at_desk(home, as_json, work), as_json)
+    return Terminal().show(at_desk(home, as_json, work), as_json, every_part=every_part)
 
 
 def _at_journal(store: str, as_json: bool, work: Callable[["Journal"], Awaitable[T]]) -> T:

@@ -39,7 +39,7 @@ def demo(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     remit demo --json
     """
     tell = note if as_json else say
-    tell("Starting a hub, an Ethereum chain, a Solana chain and their agents, all in this process...")
+    tell("Starting a hub, two EVM chains, a Solana chain and their agents, all in this process...")
     from remit.apps.demo import play
 
     result = run(play(tell), as_json)
@@ -50,13 +50,13 @@ def demo(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
 
 
 def dev(port: Port = 0, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
-    """Leave a devnet running, with a funded wallet. It has a hub, both chains, agents and the console.
+    """Leave a devnet running, with a funded wallet. It has a hub, three chains, agents and the console.
 
     \b
     remit dev
     remit dev --home /tmp/playground --json
     """
-    note("Starting a hub, an Ethereum chain, a Solana chain and their agents...")
+    note("Starting a hub, two EVM chains, a Solana chain and their agents...")
     from remit.apps.console import open_console
     from remit.apps.dev import console_thief, keeping_time, playground_in
 

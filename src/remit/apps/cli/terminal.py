@@ -4,17 +4,20 @@ import asyncio
 import getpass
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
+from rich.text import Text
 
 from remit.actions import Desk, Run, Step
 from remit.apps.cli.common import Exit, config_path, emit, note, remote, say
+from remit.apps.cli.endings import advice, exit_code, in_words
+from remit.apps.cli.parts import Tally, activity, list_parts
 from remit.apps.cli.passwords import keystore_password
 from remit.protocol.formats import printable
 from remit.support.tasks import start_thread
@@ -23,9 +26,12 @@ from remit.wallet import Approval, RefusalCode, Refused, Verdict
 if TYPE_CHECKING:
     from remit.actions.remote import AnyDesk
 
+_OUTCOME_CHARS = 5000
+_UNBOUNDED = {
+    RefusalCode.NO_PRICE_FLOOR: ("swap", "a price floor in the policy"),
+    RefusalCode.BRIDGE_FEE_NOT_COVERED: ("bridge", "a max_bridge_fee in the policy that covers the fee"),
+}
 _COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
-_EXITS = {"confirmed": Exit.DONE, "answered": Exit.DONE, "refused": Exit.REFUSED}
-_UNFINISHED = ("running", "waiting", "approved", "pending")
 
 
 def person() -> str:
@@ -50,12 +56,12 @@ def _write(run: Run) -> None:
 
 
 def preview(verdict: Verdict) -> str:
-    return "\n".join(f"    {line.label:<13}{printable(line.text, len(line.text))}" for line in verdict.lines)
+    return "\n".join(f"    {line.label:<12} {printable(line.text, len(line.text))}" for line in verdict.lines)
 
 
 def about(run: Run) -> str:
     """Who asked, and their own words for why, which come below the facts."""
-    lines = {"Asked by": run.requester, "Their memo": run.memo and f'"{run.memo}"'}
+    lines = {"Part of": run.part_of, "Asked by": run.requester, "Their memo": run.memo and f'"{run.memo}"'}
     return "\n".join(f"    {label:<13}{printable(text)}" for label, text in lines.items() if text)
 
 
@@ -74,6 +80,24 @@ async def read_line(prompt: str) -> str | None:
     return typed.decode(errors="replace").strip() if typed else None
 
 
+def _has_parts(verdict: Verdict) -> bool:
+    return bool(verdict.bounds and verdict.bounds.parts)
+
+
+def _hold_if_from_words(verdict: Verdict) -> None:
+    """This refusal leaves the plan waiting for a person."""
+    for reason in verdict.reasons:
+        if reason.code == RefusalCode.PLAN_FROM_WORDS:
+            raise Refused(reason.code, reason.message)
+
+
+def _lacks_minimum(plan: Run | None, verb: str) -> bool:
+    """Whether a written plan has an unpaid step of this sort without a least output."""
+    steps = zip(plan.steps, plan.intent["data"].get("steps", ()), strict=False) if plan else ()
+    unpaid = [written for part, written in steps if part.kind == verb and part.status != "confirmed"]
+    return not (unpaid and all("min_out" in written for written in unpaid))
+
+
 class Terminal:
     """Prints each step of a run once, with a spinner while it waits for the next."""
 
@@ -83,6 +107,8 @@ class Terminal:
         self._spinning = False
         self._last: Step | None = None
         self._key: str | None = None
+        self._tally = Tally()
+        self._previewed: Verdict | None = None
 
     def desk(self, home: Path) -> "AnyDesk":
         """The service that REMIT_URL names, or else the wallet in this home."""
@@ -91,7 +117,9 @@ class Terminal:
         return Desk.from_config(config_path(home), password=self.password)
 
     @asynccontextmanager
-    async def interruptible(self, desk: "AnyDesk", key: str | None = None) -> AsyncIterator[None]:
+    async def interruptible(
+        self, desk: "AnyDesk", key: str | None = None, keep: Callable[[Run], object] | None = None
+    ) -> AsyncIterator[None]:
         """After Ctrl-C, say if the payment under this key, or the one that was followed, still stands."""
         try:
             yield
@@ -99,22 +127,35 @@ class Terminal:
             self.rest()
             note("\nInterrupted.")
             left = await desk.get(key) if (key := key or self._key) else None
+            if left and left.progress and left.progress.has_moved_funds:
+                note(printable(left.progress.text, _OUTCOME_CHARS))
+            if left and keep:
+                keep(left)
             if left and left.status in ("approved", "pending"):
                 note(f"It is {left.status}, and may still be paid. Follow it: remit status {quote(left.key)}")
             if left and left.status == "approved" and not desk.grant:
                 note(f"To stop it: remit deny {left.request_id}")
+            if left and left.status == "pending" and left.progress:
+                note(f"To stop it: remit status {quote(left.key)} --cancel")
             raise
 
     def follow(self, run: Run) -> None:
-        self._key = run.key
+        if run.key != self._key:
+            self._key, self._tally = run.key, Tally()
         if (step := run.timeline[-1]) == self._last:
             return
         self._last = step
         ended = run.status not in ("running", "pending")
-        self.rest()
-        if not (ended and step.kind == run.status):  # The result is `show`'s to print.
-            self._print(f"  {step.text}", _COLOURS.get(step.kind))
-        if not ended:
+        lines = [] if ended and step.kind == run.status else [step.text]  # The result is `show`'s to print.
+        if run.progress and step.kind == "pending":
+            lines = [] if ended else self._tally.news(run, has_bar=sys.stderr.isatty())
+        if lines or ended:
+            self.rest()
+        for line in lines:
+            self._print(f"  {printable(line, len(line))}", _COLOURS.get(step.kind))
+        if run.progress and run.status == "pending":
+            self.busy(activity(run))
+        elif not ended:
             whom = "the seller" if run.kind == "pay" else "agents"
             self.busy(
                 "Waiting for the chain" if run.receipt and not run.awaits_reply else f"Waiting for {whom}"
@@ -130,7 +171,7 @@ class Terminal:
             self._print(f"  {datetime.fromtimestamp(step.at):%H:%M:%S}  {step.text}", _COLOURS.get(step.kind))
 
     def busy(self, text: str) -> None:
-        self._spinner.update(text)
+        self._spinner.update(Text(text))
         if sys.stderr.isatty():
             self._spinning = True
             self._spinner.start()
@@ -155,13 +196,16 @@ class Terminal:
     def show_preview(self, verdict: Verdict) -> None:
         self.rest()
         self._print(f"\n{preview(verdict)}\n")
+        self._previewed = verdict
 
     async def confirm(self, verdict: Verdict) -> Approval:
         """Show the preview, and ask."""
         self.show_preview(verdict)
+        if not os.isatty(0):  # What a pipe holds was written before the plan was.
+            _hold_if_from_words(verdict)
         for reason in verdict.reasons:
             note(f"  Note: {printable(reason.message)}", "yellow")
-        answer = await read_line("Sign it? [y/N] ")
+        answer = await read_line("Sign all of it? [y/N] " if _has_parts(verdict) else "Sign it? [y/N] ")
         if answer is None:
             raise Refused(
                 RefusalCode.APPROVAL_REQUIRED,
@@ -171,54 +215,41 @@ class Terminal:
             raise Refused(RefusalCode.DENIED, "you said no")
         return verdict.approval(person())
 
-    async def agree(self, verdict: Verdict) -> Approval:
-        """--yes approves what was typed. It cannot approve a price that only an agent has named."""
+    async def agree(self, verdict: Verdict, asked: Callable[[], Awaitable[Run | None]]) -> Approval:
+        """--yes approves what was typed. It cannot approve a price or a plan that is an agent's."""
         self.show_preview(verdict)
-        unfloored = any(reason.code == RefusalCode.NO_PRICE_FLOOR for reason in verdict.reasons)
-        if unfloored and not verdict.minimum:
-            raise Refused(RefusalCode.NO_PRICE_FLOOR, "--yes needs --min-out, or a price floor in the policy")
-        uncapped = RefusalCode.BRIDGE_FEE_NOT_COVERED
-        if any(reason.code == uncapped for reason in verdict.reasons) and not verdict.minimum:
-            raise Refused(
-                uncapped, "--yes needs --min-out, or a max_bridge_fee in the policy that covers the fee"
-            )
+        _hold_if_from_words(verdict)
+        for reason in verdict.reasons:
+            if reason.code not in _UNBOUNDED:
+                continue
+            verb, bound = _UNBOUNDED[reason.code]
+            if _has_parts(verdict) and _lacks_minimum(await asked(), verb):
+                raise Refused(reason.code, f"--yes needs a min_out in each {verb}, or {bound}")
+            if not (_has_parts(verdict) or verdict.minimum):
+                raise Refused(reason.code, f"--yes needs --min-out, or {bound}")
         return verdict.approval(f"{person()}, with --yes")
 
-    def show(self, run: Run, as_json: bool = False) -> Exit:
-        """Print how a run ended, and give its exit code."""
+    def show(
+        self, run: Run, as_json: bool = False, *, more: Mapping[str, Any] = {}, every_part: bool = False
+    ) -> Exit:
+        """Print how a run ended, and give its exit code. `more` is added to its JSON."""
         self.rest()
-        code = Exit.PENDING if run.status in _UNFINISHED else _EXITS.get(run.status, Exit.FAILED)
-        if run.content is not None:
-            code = Exit.DONE
-        elif run.problem and code is Exit.DONE:  # Paid without content.
-            code = Exit.FAILED
+        code, verdict = exit_code(run), run.verdict
+        is_unseen = verdict and (self._previewed is None or self._previewed.lines != verdict.lines)
+        if verdict and run.progress and run.status == "waiting" and is_unseen:
+            self.show_preview(verdict)
         if as_json:
-            emit(run.to_dict())
+            emit({**run.to_dict(), **more})
         elif run.content is not None:
-            note(printable(run.outcome, 2000), "green")
+            note(printable(run.outcome, _OUTCOME_CHARS), "green")
             _write(run)
         elif run.answer is not None:
             say(paragraphs(run.answer))
         else:
-            say(printable(run.outcome, 2000), {Exit.DONE: "green", Exit.PENDING: "yellow"}.get(code, "red"))
-        if run.content is not None:
-            return code
-        if run.problem and run.receipt and run.status in ("pending", "confirmed"):
-            note(f"The same command with --key {quote(run.key)} asks the seller again, and pays no more.")
-        if run.receipt and run.receipt.awaits_fill:
-            note(f"The funds have left, so do not send them anew. Follow it: remit status {quote(run.key)}")
-        elif run.status == "pending":
-            note(f"It may still land, so do not send it anew. Follow it with: remit status {quote(run.key)}")
-        elif run.status == "waiting" and remote():
-            note(
-                f"The owner has been asked. Do not send it anew, but follow it: remit status {quote(run.key)}"
-            )
-        elif run.status == "waiting":
-            note(f"Decide with: remit approve {run.request_id}, or remit deny {run.request_id}")
-        elif run.status == "approved" and not remote():
-            note(f"Send it with: remit status {quote(run.key)}, or stop it: remit deny {run.request_id}")
-        elif run.status == "running":
-            note(f"Another process is working on it. Follow it with: remit status {quote(run.key)}")
-        elif run.can_retry and run.status != "refused":
-            note(f"To try again: remit retry {quote(run.key)}")
+            list_parts(run, every=every_part and run.status != "waiting")
+            colour = {Exit.DONE: "green", Exit.PENDING: "yellow"}.get(code, "red")
+            for line in in_words(run):
+                say(printable(line, _OUTCOME_CHARS), colour)
+        for line in advice(run):
+            note(line)
         return code

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
-from uuid import uuid4
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from remit.actions.requests import MEMO, Field, RequestType
+from remit.actions.requests import MEMO, Field, RequestType, Values
+from remit.apps.cli.calls import Call, FileForm
 from remit.apps.cli.common import (
     DEFAULT_HOME,
     AsJson,
@@ -41,7 +41,8 @@ Yes = Annotated[
     typer.Option(
         "--yes",
         "-y",
-        help="Do not ask. A swap or bridge then needs a least output of yours, or a bound in the policy.",
+        help="Do not ask. A swap or bridge then needs a least output of yours, or a bound in the policy. "
+        "A plan from words still waits for a person.",
     ),
 ]
 Unattended = Annotated[
@@ -59,11 +60,13 @@ Wait = Annotated[
 ]
 
 
-def command_for(request: RequestType) -> Callable[..., None]:
+def command_for(request: RequestType, form: FileForm | None = None) -> Callable[..., None]:
     """The command that asks for one type of request. Its arguments are that type's fields."""
+    fields = (*request.fields, *((form.file, *form.options) if form else ()))
 
     def command(
         *,
+        context: typer.Context,
         key: Key = None,
         yes: Yes = False,
         unattended: Unattended = False,
@@ -72,43 +75,38 @@ def command_for(request: RequestType) -> Callable[..., None]:
         as_json: AsJson = False,
         **given: Any,
     ) -> None:
-        typed = {field.name: given[field.keyword] for field in request.fields}
+        typed = {field.name: given[field.keyword] for field in fields}
         values = {name: " ".join(text) if isinstance(text, list) else text for name, text in typed.items()}
+        call = Call(key, yes, unattended, wait_s, home, as_json)
+        if form and (file := _file_of(form, request, values, context)):
+            raise typer.Exit(form.carry_out(file, values, call))
         if (values.get("data") or "").startswith("@"):
             with mistakes(as_json):
                 values["data"] = _read_text(Path(values["data"][1:]))
-        own_key = str(uuid4()) if key is None else key
 
         def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
-            return desk.request(
-                request.name,
-                values,
-                key=own_key,
-                requester=_person(),
-                wait_s=wait_s,
-                from_owner=True,
-                **options,
-            )
+            own = {field.name: values[field.name] for field in request.fields}
+            return desk.request(request.name, own, **call.options, **options)
 
-        _carry_out(ask_for, own_key, _decider(yes, unattended), home, as_json)
+        raise typer.Exit(call.carry_out(ask_for))
 
     *shared, _ = signature(command).parameters.values()
-    shared = [each for each in shared if request.pays or each.name in ("key", "home", "as_json")]
-    parameters = [*map(_parameter, request.fields), *shared]
+    shared = [each for each in shared if request.pays or each.name in ("context", "key", "home", "as_json")]
+    parameters = [*(_parameter(field, has_file=form is not None) for field in fields), *shared]
+    examples = (*request.examples, *((form.example,) if form else ()))
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
     command.__name__ = request.name
-    command.__doc__ = "\n".join(
-        [request.help, "", "\b", *(f"remit {request.name} {x}" for x in request.examples)]
-    )
+    command.__doc__ = "\n".join([request.help, "", "\b", *(f"remit {request.name} {x}" for x in examples)])
     return command
 
 
-def _parameter(field: Field) -> Parameter:
+def _parameter(field: Field, *, has_file: bool) -> Parameter:
     if not field.metavar:
         words: Any = list[str] if field.is_prose else str
-        argument = Annotated[words, typer.Argument(help=field.help)]
-        return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=argument)
+        argument = Annotated[words, typer.Argument(help=field.help, show_default=False)]
+        default = None if has_file else Parameter.empty
+        return Parameter(field.name, Parameter.KEYWORD_ONLY, annotation=argument, default=default)
     flag = "--" + field.name.replace("_", "-")
     option = Annotated[str | None, typer.Option(flag, metavar=field.metavar, help=field.help)]
     return Parameter(
@@ -117,6 +115,20 @@ def _parameter(field: Field) -> Parameter:
         annotation=option,
         default=Parameter.empty if field.is_required else None,
     )
+
+
+def _file_of(form: FileForm, request: RequestType, values: Values, context: typer.Context) -> Path | None:
+    """The file, if that is the form in which the command was typed. The two forms cannot be mixed."""
+    file, flag = values[form.file.name], f"--{form.file.name}"
+    for field in request.fields:
+        if field.is_required and file is None and values[field.name] is None:
+            context.fail(f"Missing argument '{field.name}'.")
+        if field.is_required and file is not None and values[field.name] is not None:
+            context.fail(f"{flag} takes the place of the arguments; give one or the other.")
+    for field in form.options:
+        if file is None and values[field.name] is not None:
+            context.fail(f"--{field.name} goes with {flag}.")
+    return None if file is None else Path(file)
 
 
 def submit(
@@ -146,7 +158,7 @@ def submit(
     def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
         return desk.run(intent, key=key, memo=memo, requester=_person(), wait_s=wait_s, **options)
 
-    _carry_out(ask_for, key or intent.id, _decider(yes, unattended), home, as_json)
+    raise typer.Exit(Call(key or intent.id, yes, unattended, wait_s, home, as_json).carry_out(ask_for))
 
 
 def retry(
@@ -163,6 +175,7 @@ def retry(
     """Try again a payment that has ended unpaid, under the same key.
 
     It needs final proof that no funds left and none can. You, or the policy, decide afresh.
+    A plan or a batch goes on with what is not paid.
 
     \b
     remit retry invoice-12
@@ -171,7 +184,7 @@ def retry(
     def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
         return desk.retry(key, by=_person(), min_out=min_out, wait_s=wait_s, **options)
 
-    _carry_out(ask_for, key, _decider(yes, unattended), home, as_json)
+    raise typer.Exit(Call(key, yes, unattended, wait_s, home, as_json).carry_out(ask_for))
 
 
 def check(
@@ -237,35 +250,10 @@ def balances(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     raise typer.Exit(Exit.FAILED if any(each.problem for each in found) else Exit.DONE)
 
 
-def _decider(yes: bool, unattended: bool) -> Literal["yes", "policy", "prompt"]:
-    if yes and unattended:
-        raise typer.BadParameter("choose --yes or --unattended")
-    return "yes" if yes else "policy" if unattended else "prompt"
-
-
 def _person() -> str:
     from remit.apps.cli.terminal import person
 
     return person()
-
-
-def _carry_out(
-    ask_for: Callable[..., Awaitable["Run"]],
-    key: str,
-    decider: Literal["yes", "policy", "prompt"],
-    home: Path,
-    as_json: bool,
-) -> None:
-    from remit.apps.cli.terminal import Terminal
-
-    terminal = Terminal()
-    confirm = {"yes": terminal.agree, "prompt": terminal.confirm, "policy": None}[decider]
-
-    async def work() -> Exit:
-        async with terminal.desk(home) as desk, terminal.interruptible(desk, key):
-            return terminal.show(await ask_for(desk, confirm=confirm, on_update=terminal.follow), as_json)
-
-    raise typer.Exit(run(work(), as_json))
 
 
 def _read_text(path: Path) -> str:
