@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import stat
 import subprocess
 import time
@@ -13,6 +14,7 @@ from web3 import Web3
 
 from remit import Journal, SwapIntent, TransferIntent, User
 from remit.apps.cli import app
+from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.uniswap import v2_swap_calldata
 from remit.chains.solana import SolanaKey
@@ -54,6 +56,14 @@ def test_the_demo_tells_the_story_and_gives_it_as_data(bare):
     assert {run["receipt"]["status"] for run in (swap, solana, refund)} == {"confirmed"}
     assert (data["conversation"]["attempts"], data["conversation"]["received"]) == (2, "25 USDC")
     assert (data["earnings"]["before"], data["earnings"]["after"]) == ("0 USDC", "0.05 USDC")
+    plan = data["plan"]["run"]
+    assert [(step["kind"], step["chain"], step["status"]) for step in plan["steps"]] == [
+        ("swap", "evm", "confirmed"),
+        ("bridge", "evm", "confirmed"),
+        ("send", "rollup", "confirmed"),
+    ]
+    assert data["plan"]["received"] == f"{plan['steps'][2]['amount']} USDC"
+    assert plan["approvedBy"] == "the demo's owner" and plan["steps"][2]["summary"] in story
     assert not bare.home.exists()
 
 
@@ -67,6 +77,16 @@ def test_a_swap_shows_its_preview_and_is_signed_only_on_yes(dev):
     assert dev.json("swap", "12.5", "USDC", "WETH", "--key", "once")["receipt"]["status"] == "confirmed"
     assert held(dev, user(dev).address) == before - 12_500_000
     assert "Signed the swap" in dev("status", "once").stderr
+
+
+def test_a_plan_from_words_is_approved_at_a_terminal_and_not_through_a_pipe(dev):
+    do = ("do", f"send 0.5 USDC to {EvmKey.generate().address}", "--key", "in-words")
+    assert "remit approve" in dev(*do, typed="y\n", code=4).stderr
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as typing, open(terminal, "rb") as stdin:
+        typing.write(b"y\n")
+        done = subprocess.run([REMIT, *do], stdin=stdin, capture_output=True, text=True, env=dev.env)
+    assert "Sign all of it?" in done.stderr and done.stdout.startswith("Confirmed. Step 1 sent 0.5 USDC")
 
 
 def test_sending_on_both_chains_and_asking(dev):
