@@ -148,7 +148,9 @@ class Terminal:
         ended = run.status not in ("running", "pending")
         lines = [] if ended and step.kind == run.status else [step.text]  # The result is `show`'s to print.
         if run.progress and step.kind == "pending":
-            lines = [] if ended else self._tally.news(run, has_bar=sys.stderr.isatty())
+            lines = []
+        if run.progress and run.status == "pending" and step.kind in ("started", "pending"):
+            lines += self._tally.news(run, has_bar=sys.stderr.isatty())
         if lines or ended:
             self.rest()
         for line in lines:
