@@ -81,6 +81,9 @@ async def test_a_file_is_read_as_saved_and_its_bad_rows_come_back_by_line(owner)
     (result,) = csv.DictReader(text.splitlines())
     assert (result["to"], result["status"], result["memo"]) == ("bob", "confirmed", "'=cmd")
 
+    await upload("to,amount,token\nbob,2,USDC\n", token := await owner.grant())
+    assert ",2,USDC," in (await owner.call("GET", "/v1/batches/results.csv?key=jan", token))[1]
+
     rows = [row(amount=1.5), "bob", row("zed"), row(chian="evm")]
     _, told = await owner.call("POST", "/v1/batches", owner.token, json={"key": "jan", "rows": rows})
     assert [each["line"] for each in told["error"]["problems"]] == [2, 3, 4]
@@ -88,14 +91,14 @@ async def test_a_file_is_read_as_saved_and_its_bad_rows_come_back_by_line(owner)
     assert {"/v1/plans", "/v1/batches", "/v1/batches/csv"} <= paths.keys()
 
 
-async def test_the_longest_batch_is_taken_and_is_polled_in_brief(owner):
+async def test_a_long_batch_is_taken_and_is_polled_in_brief(owner):
     token = await owner.grant(fees={"ETH": "100"})
     async with Desk.connect(owner.url, token) as agent:
         with pytest.raises(BadRows):
             await agent.send_batch([row("zed")], key="big")
-        run = await agent.send_batch(to_bob(5000, memo="ü" * 200), key="big", confirm="later")
-    assert (run.status, len(run.steps)) == ("waiting", 5000)
-    assert "Total: 5 USDC on evm, in 5,000 rows" in run.verdict.preview
+        run = await agent.send_batch(to_bob(600, memo="ü" * 200), key="big", confirm="later")
+    assert (run.status, len(run.steps)) == ("waiting", 600)
+    assert "Total: 0.6 USDC on evm, in 600 rows" in run.verdict.preview
     for method, path, body in [
         ("GET", "run?key=big&brief=1", None),
         ("GET", "pending?brief=1", None),

@@ -396,7 +396,7 @@ class Desk(Shorthands):
         if payment.bundle:
             parts = await self._books.read(lambda tx: parts_of(tx, payment.key))
             steps = (RunPart.of(self.wallet, part, has_ended=payment.ending is not None) for part in parts)
-            return Run.of(payment).changed(steps=tuple(steps))
+            return Run.of(payment).changed(steps=await asyncio.to_thread(tuple, steps))
         if not payment.has_content:
             return Run.of(payment)
         return Run.of(payment).changed(

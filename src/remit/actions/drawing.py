@@ -57,6 +57,7 @@ class Drawing:
 
         async def work() -> None:
             for row in left:
+                await asyncio.sleep(0)  # Most rows ask no node, and would keep other callers waiting.
                 try:
                     with _about(f"line {row.line}"):
                         user = self._wallet.account(row.chain).user

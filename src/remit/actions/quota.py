@@ -13,7 +13,8 @@ ROWS_AT_ONCE, ROWS_PER_S = 20_000, 50
 """How many rows a grant may have previewed."""
 ROWS_PER_PLAN = 500
 """What a plan counts as, since it puts its words and its steps to auction."""
-_READ_S_PER_ROW, _READ_S_PER_STEP = 2e-5, 2e-4
+_READ_S_PER_ROW, _READ_S_PER_STEP = 5e-5, 1e-3
+"""Several times what reading takes, so that most of the process's time is left to others."""
 
 
 class Quota:

@@ -10,13 +10,14 @@ from pydantic import Field, SkipValidation
 from remit.actions import Row, Run, batch_intent, plan_intent, read_sheet
 from remit.actions.arguments import as_text
 from remit.actions.lists import Step
+from remit.actions.results import results_of
 from remit.actions.sheets import write_results
 from remit.apps.service.routes import Asking, Running, Submitting, Who, carry_out, found, gives
 from remit.protocol import ConfigError, Intent, ProtocolError
 from remit.wallet.bundles.state import BATCH
+from remit.wallet.grants import key_within
 from remit.wallet.kinds import kind_of
 
-_AS_IN_ROW = ("id", "amount", "token", "chain", "memo", "status", "transaction", "network_fee")
 _FILE = {"requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 
@@ -79,21 +80,11 @@ async def results(caller: Who, key: str) -> Response:
     """Each row of a batch, with how it stands."""
     if (run := await found(caller, key)).kind != BATCH:
         raise ConfigError("this key does not name a batch")
-    return Response(await asyncio.to_thread(_results_csv, run), media_type="text/csv")
-
-
-def _results_csv(run: Run) -> str:
-    """A paid row that is no longer listed has no line."""
-    return write_results(
-        {
-            "line": None if row.is_gone else row.number,
-            "to": row.contact or row.to,
-            "address": row.to,
-            "detail": "no longer listed" if row.is_gone else row.problem and row.problem.message,
-            **{name: getattr(row, name) for name in _AS_IN_ROW},
-        }
-        for row in run.steps
-    )
+    wallet = caller.desk.wallet
+    asked = await wallet.books.get(key_within(caller.desk.grant, run.key))
+    if (rows := await asyncio.to_thread(lambda: results_of(wallet, asked.intent, run))) is None:
+        raise ConfigError("its rows have just been changed; ask again", code="key_conflict")
+    return Response(await asyncio.to_thread(write_results, rows), media_type="text/csv")
 
 
 def _with_numbers_as_text(row: Any) -> Any:
