@@ -204,3 +204,17 @@ def test_a_plan_is_shown_as_a_whole_and_runs_once(Chat, desk, paid):
     assert "1 USDC" in chat.waiting[0]["preview"] and "2 USDC" in chat.waiting[0]["preview"] and paid() == 0
     told = chat.answer()
     assert (told.count("Confirmed"), told.count("no second one"), paid()) == (2, 1, 3), told
+
+
+@in_each
+def test_steps_and_rows_are_paid_once_however_they_are_spelt(Chat, desk, paid):
+    rows = [{"to": "bob", "amount": n, "token": "USDC", "id": f"r{n}"} for n in (1, 2)]
+    step = {"do": "send", "to": "bob", "amount": "4", "token": "USDC"}
+    told = Chat(Chat.remit.wallet_tools(desk)).say(
+        [["send_batch", {"rows": rows}], ["plan", {"steps": [step]}]],
+        [
+            ["send_batch", {"rows": rows[::-1]}],
+            ["plan", {"steps": [step | {"amount": 4.0, "token": "usdc"}]}],
+        ],
+    )
+    assert (paid(), told.count("Confirmed"), told.count("no second one")) == (7, 4, 2), told
