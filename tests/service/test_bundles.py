@@ -176,7 +176,7 @@ async def test_mcp_tells_steps_and_a_stop_and_retries_only_the_rest(owner):
             assert not result.is_error, result.content
             return result.structured_content
 
-        assert (await call("do", words="send 1 USDC to bob", key="w"))["status"] == "waiting"
+        assert (await call("do", words="send 1 USDC to bob", key="w"))["outcome"].startswith("Waiting")
         assert (await call("do", words="make me rich", key="x"))["code"] == "cannot_plan"
         strangers = [row("0x" + secrets.token_hex(20), 0.1) for _ in range(30)]
         told = await call("send_batch", rows=strangers, key="b")
