@@ -168,3 +168,13 @@ async def test_rows_may_be_on_several_chains(owner, desk, market):
     run = await desk.send_batch([row(there, "2"), row(owner.friend, "3")], key="k", confirm=yes)
     assert (run.status, [each.chain for each in run.steps]) == ("confirmed", ["solana", "evm"])
     assert market.solana.balance(there, "USDC") == before + 2 * 10**6
+
+
+async def test_a_batch_that_is_all_paid_stays_confirmed_though_asking_again_is_refused(owner, desk):
+    rows = [row(owner.friend), row(owner.stranger)]
+    await desk.send_batch(rows, key="k", confirm=yes)
+    await desk.wallet.control.freeze(by="ann")
+    run = await desk.send_batch(rows[:1], key="k")
+    assert (run.status, run.problem) == ("confirmed", None)
+    assert (await desk.send_batch([*rows, *strangers(1)], key="k")).problem.code == "frozen"
+    assert (await desk.send_batch(rows, key="k")).outcome == "Confirmed. 2 of 2 rows paid."

@@ -46,7 +46,7 @@ def bundle_changed(tx: Tx, old: Payment, new: Payment, change: Change) -> Paymen
         store.delete(tx, parts)
         store.save(tx, new.key, kept)
     elif old.candidate == new.candidate and old.bundle.changed(progress=new.progress) == new.bundle:
-        return new
+        return review(tx, new, change) if old.stage in UNSIGNED and new.ending else new
     return review(tx, new, change)
 
 

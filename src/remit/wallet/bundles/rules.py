@@ -51,7 +51,9 @@ def tally(payment: Payment, event: on.Tallied, now: float) -> Payment:
         bundle=bundle.changed(progress=progress),
         cancelled_by_owner=payment.cancelled_by_owner or (event.by_owner and bundle.start is not None),
     )
-    if bundle.start is None:
+    # A batch that is asked for again may be refused or interrupted, though it has nothing left to pay.
+    is_done = payment.ending and 0 < progress.paid == progress.total and not progress.pending
+    if bundle.start is None and not is_done:
         return after
     why = bundle.stopping or event.problem
     if progress.pending or progress.to_come:
