@@ -19,16 +19,19 @@ from remit.agents.solana_transfer import solana_transfer_agent
 from remit.agents.uniswap import uniswap_agent
 from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import APPROVE, TRANSFER, Function, unhex
+from remit.chains.evm.across import DEPOSIT, Deposit
 from remit.chains.evm.authorizations import Authorization
 from remit.chains.evm.uniswap import v2_swap_calldata
 from remit.chains.rpc import RpcError
 from remit.chains.solana import SolanaKey
 from remit.devnet.evm import EvmDevnet
+from remit.devnet.evm.devnet import BRIDGE
+from remit.devnet.evm.views import log_views, wire
 from remit.devnet.solana import SolanaDevnet
 
 GWEI = 10**9
 _ALLOWANCE = Function("allowance", "address", "address")
-_WHALE = b"simulation's whale.."
+WHALE = b"simulation's whale.."
 _RELAYER, _FEE_PAYER = EvmKey(b"r" * 32), Keypair.from_seed(b"f" * 32)
 
 
@@ -45,9 +48,12 @@ class Signed:
     raw: bytes | None = None
     max_fee: int = 0
     least_out: int | None = None
-    """The minimum that a swap's own bytes enforce."""
+    """The minimum that a swap's own bytes enforce, or a deposit's output."""
+    does: tuple[str, str, int] | None = None
+    """On EVM: "swap", "bridge" or the recipient of a token; the token's symbol; and how much leaves."""
     valid_before: int | None = None
     """Set for an EIP-3009 authorization, whose `hash` and `slot` are its nonce."""
+    chain: object = None
     call: object = None
     at: float = 0
     """When the signer returned."""
@@ -67,30 +73,33 @@ class Evm:
     coin, bought, send_method = "ETH", "WETH", "eth_sendRawTransaction"
     price = Decimal("0.0005")
 
-    def __init__(self, stack):
-        self.devnet = devnet = stack.enter_context(EvmDevnet())
+    def __init__(self, stack, *name_and_number):
+        self.devnet = devnet = stack.enter_context(EvmDevnet(*name_and_number))
         self._ledger = devnet._ledger
         self._usdc = devnet.chain.token("USDC").address
         self._router = devnet.chain.router("alpha").address
-        devnet.fund("0x" + _WHALE.hex(), USDC="1000000")
+        self.bridge = devnet.chain.bridges[BRIDGE].address
+        devnet.fund("0x" + WHALE.hex(), USDC="1000000", WETH="100")
         devnet.fund(_RELAYER.address, ETH="1000")
         with self._ledger.editing() as machine:
-            machine.call(_WHALE, unhex(self._usdc), APPROVE.encode(self._router, 2**255))
+            machine.call(WHALE, unhex(self._usdc), APPROVE.encode(self._router, 2**255))
+            for token in devnet.chain.tokens:
+                machine.call(WHALE, unhex(token.address), APPROVE.encode(self.bridge, 2**255))
         self._start = self._ledger.head.number
 
     def agents(self, url):
         chain = self.devnet.chain.model_copy(update={"rpc": url})
         return [uniswap_agent(chain, "alpha"), evm_transfer_agent(chain)]
 
-    def begin(self, rng, token):
+    def begin(self, rng, token, key=None, finalities=(1, 3, 3)):
         """Go back to the first state, so that a seed does not depend on those before it, and fund a key."""
         self._ledger.waiting.clear()
         self.sent_elsewhere, self._held = [], {}
         self._ledger.rewind(self._ledger.head.number - self._start)
         self.calm()
-        self.key = EvmKey(rng.randbytes(32))
+        self.key = key or EvmKey(rng.randbytes(32))
         self._account = unhex(self.key.address)
-        self._finality, self._final, self._simulated = rng.choice([1, 3, 3]), 0, {}
+        self._finality, self._final, self._simulated = rng.choice(finalities), 0, {}
         self.devnet.fund(self.key.address, ETH="10", **({"USDC": "1000"} if token == "USDC" else {}))
         self.devnet.mine(self._finality)
         settings = {"finality": self._finality, "max_network_fee": rng.choice(["0.02", "0.02", "0.002"])}
@@ -126,8 +135,16 @@ class Evm:
             role = "approve" if words[1] else "revoke"
         r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
         raw = b"\x02" + rlp.encode([*fields, signature[64], r, s])
-        least_out = words[1] if to == unhex(self._router) else None
-        return Signed(role, payment, nonce, "0x" + keccak(raw).hex(), raw, gas * price, least_out)
+        least_out, does, symbol = None, None, lambda at: self.settings.find_token(at).symbol
+        if to == unhex(self._router):
+            least_out, does = words[1], ("swap", symbol(f"0x{words[-2]:040x}"), words[0])
+        elif DEPOSIT.matches(data):
+            deposit = Deposit.decode(data)
+            least_out = deposit.output_amount
+            does = "bridge", symbol(deposit.input_token), deposit.input_amount
+        elif TRANSFER.matches(data):
+            does = f"0x{words[0]:040x}", symbol("0x" + to.hex()), words[1]
+        return Signed(role, payment, nonce, "0x" + keccak(raw).hex(), raw, gas * price, least_out, does)
 
     def read_typed(self, data, signature, payments):
         terms = data["message"]
@@ -184,9 +201,20 @@ class Evm:
         return bool(self.landing(signed) or (waiting and waiting.hash == unhex(signed.hash)))
 
     def allowance(self):
-        asked = _ALLOWANCE.encode(self.key.address, self._router)
         machine = self._ledger.after(self._ledger.head)
-        return int.from_bytes(machine.call(_WHALE, unhex(self._usdc), asked).output)
+        return sum(
+            int.from_bytes(machine.call(WHALE, unhex(token.address), asked).output)
+            for token in self.settings.tokens
+            for asked in (_ALLOWANCE.encode(self.key.address, each) for each in (self._router, self.bridge))
+        )
+
+    def logs(self, signed):
+        """Of a transaction that is in a block, as a node gives them."""
+        block, at = self._ledger.mined.get(unhex(signed.hash), (None, None))
+        return [*map(wire, log_views(block.transactions[at][1]))] if block else []
+
+    def blocks(self, *, final):
+        return self._ledger.blocks[: self._settled() + 1 if final else None]
 
     # What befalls it. Each is given the scene, and returns its line of the story.
 
@@ -221,7 +249,7 @@ class Evm:
         return "the node empties its pool"
 
     def relay(self, scene):
-        for signed in scene.log.left():
+        for signed in (each for each in scene.log.left() if each.chain is self):
             self.collect(signed.hash) if signed.valid_before else self._submit(signed.raw)
         return "a stranger relays all that was ever sent"
 
@@ -241,16 +269,16 @@ class Evm:
         if not any(payment.kind == "swap" for payment in scene.payments):
             return self.mine(scene)
         path = [self._usdc, self.devnet.chain.wrapped_native]
-        terms = {"amount_in": 30_000 * 10**6, "min_out": 0, "recipient": "0x" + _WHALE.hex()}
+        terms = {"amount_in": 30_000 * 10**6, "min_out": 0, "recipient": "0x" + WHALE.hex()}
         data = v2_swap_calldata(path, **terms, deadline=2**40, native_in=False, native_out=False)
         with self._ledger.editing() as machine:
-            assert not machine.call(_WHALE, unhex(self._router), data).error
+            assert not machine.call(WHALE, unhex(self._router), data).error
         return "WETH gets 3% dearer"
 
     def spend_elsewhere(self, scene):
         """The owner uses the same key in another wallet, which outbids whatever waits."""
         nonce = self._ledger.after(self._ledger.head).state.get_nonce(self._account)
-        fields = [self.settings.number, nonce, 50 * GWEI, 900 * GWEI, 21_000, _WHALE, 1, b"", []]
+        fields = [self.settings.number, nonce, 50 * GWEI, 900 * GWEI, 21_000, WHALE, 1, b"", []]
         signature = self.key._key.sign_msg(b"\x02" + rlp.encode(fields))
         self.sent_elsewhere.append(raw := b"\x02" + rlp.encode([*fields, *signature.vrs]))
         self._submit(raw)
@@ -259,7 +287,7 @@ class Evm:
     def drain(self, scene):
         if scene.token.symbol != "USDC":
             return self.mine(scene)
-        data = TRANSFER.encode("0x" + _WHALE.hex(), self.devnet.balance(self.key.address, "USDC"))
+        data = TRANSFER.encode("0x" + WHALE.hex(), self.devnet.balance(self.key.address, "USDC"))
         with self._ledger.editing() as machine:
             machine.call(self._account, unhex(self._usdc), data)
             machine.state.set_nonce(self._account, machine.state.get_nonce(self._account) - 1)

@@ -146,7 +146,7 @@ class FaultySigner:
         self._scene, self._faults = scene, faults
 
     async def sign(self, payload):
-        return await self._sign(payload, self._scene.chain.key.sign, self._scene.chain.read)
+        return await self._sign(payload, self._scene.chain.key.sign, self._scene.read)
 
     async def sign_typed_data(self, data):
         return await self._sign(data, self._scene.chain.key.sign_typed_data, self._scene.chain.read_typed)
@@ -168,7 +168,7 @@ class FaultySigner:
         if scene.paid and isinstance(payload, dict):
             return signature  # A fee, which is judged by what its agent gets.
         signed = read(payload, signature, scene.payments)
-        signed.call, signed.at = call, scene.clock.stamp()
+        signed.chain, signed.call, signed.at = signed.chain or scene.chain, call, scene.clock.stamp()
         scene.log.sign(signed)
         return signature
 
@@ -211,11 +211,12 @@ def healthy_node(chain):
     return exchange
 
 
-def faulty_node(scene, faults):
-    chain = scene.chain
+def faulty_node(scene, chain, faults):
+    def node_fault():
+        return scene.node_fault if chain in scene.faulty else None
 
     def answer(call):
-        fault, method, reply = scene.node_fault, call["method"], {"jsonrpc": "2.0", "id": call["id"]}
+        fault, method, reply = node_fault(), call["method"], {"jsonrpc": "2.0", "id": call["id"]}
         if method == chain.send_method:
             if fault == "rejects sends":
                 return reply | {"error": {"code": -32000, "message": "txpool is full"}}
@@ -229,7 +230,7 @@ def faulty_node(scene, faults):
         return reply
 
     def flakes():
-        return scene.node_fault == "flaky" and faults.rng.random() < 0.2
+        return node_fault() == "flaky" and faults.rng.random() < 0.2
 
     async def exchange(request):
         if not faults.moment():
@@ -239,12 +240,12 @@ def faulty_node(scene, faults):
         for each in sent:
             scene.log.send(chain.hash_of(each))
         await faults.pause()
-        if scene.node_fault == "hangs":
+        if node_fault() == "hangs":
             return await asyncio.sleep(60)
-        if scene.node_fault == "down" or flakes():
+        if node_fault() == "down" or flakes():
             return None
         response = _hosted(scene.hosted, request, answer) if scene.hosted else _each(request, answer)
-        if not faults.moment() or flakes() or (sent and scene.node_fault == "loses replies to sends"):
+        if not faults.moment() or flakes() or (sent and node_fault() == "loses replies to sends"):
             return None
         await faults.pause()
         return response

@@ -11,10 +11,11 @@ from tests.simulation.log import ASKING, describe
 from tests.simulation.operations import TWIN_KEY
 
 UNPAID = ("refused", "failed", "expired", "cancelled", "reverted", "replaced")
+FUNDS_LEFT = ("confirmed", "refund_due")
 DECIDING = (*ASKING, "retry")
 STOPPING = ("cancel", "deny", "resolve", "freeze", "revoke", "get", "history")
 _UNDONE_BY = {"freeze": "unfreeze", "revoke": "grant"}
-_SIGNING_WINDOW_S = 600
+SIGNING_WINDOW_S = 600
 """How long after its allowance, or its place in the queue, a swap may still be signed."""
 
 
@@ -34,9 +35,7 @@ class Judge:
         if (run := self.log.latest.get(call.payment)) is None or run.receipt is None:
             self._found_unsigned.add(call)
         if call.name == "resolve":
-            self._node_had[call] = [
-                s for s in self.log.left() if s.role == "action" and self.chain.node_has(s)
-            ]
+            self._node_had[call] = [s for s in self.log.left() if s.role == "action" and s.chain.node_has(s)]
 
     def after(self, call, shown):
         self._errors_are_plain(call)
@@ -49,7 +48,7 @@ class Judge:
     def unsettled(self):
         runs = self.log.latest.items()
         busy = [f"{p.name} is {run.status}" for p, run in runs if run.status in ("pending", "running")]
-        return busy + [f"{describe(s)} can land" for s in self.log.left() if self.chain.can_land(s)]
+        return busy + [f"{describe(s)} can land" for s in self.log.left() if s.chain.can_land(s)]
 
     def after_settling(self, budget_left):
         for what in self.unsettled():
@@ -59,13 +58,7 @@ class Judge:
 
     def at_the_end(self, budget_left):
         for payment in self.scene.payments:
-            self._paid_once(payment)
-            self._ended_stays_ended(payment)
-            self._stopped_stays_stopped(payment)
-            self._signed_in_time(payment)
-            self._latest_bounds_hold(payment)
-            self._approved_once(payment)
-            self._history_has_it(payment)
+            self._look_back_on(payment)
         for signed in self.log.signed:
             if signed.role in ("action", "approve") and signed.call.name in STOPPING:
                 self.breach("rule 3", f"{signed.call.name} signed the {describe(signed)}")
@@ -81,11 +74,22 @@ class Judge:
         if budget_left != self._per_day():
             self.breach("the budget", "some of it is still taken after two days")
 
+    def _look_back_on(self, payment):
+        self._paid_once(payment)
+        self._ended_stays_ended(payment)
+        self._stopped_stays_stopped(payment)
+        self._signed_in_time(payment)
+        self._latest_bounds_hold(payment)
+        self._approved_once(payment)
+        self._history_has_it(payment)
+
     def _no_allowance_stands(self):
         """Unless another wallet took the nonce of the revocation, which the receipt must then say."""
-        left = self.log.left()
-        if any(signed.role == "approve" for signed in left) and self.chain.allowance():
-            taken = {signed.slot for signed in left if self.chain.landing(signed)}
+        for chain in self.scene.chains:
+            left = [signed for signed in self.log.left() if signed.chain is chain]
+            if not (any(signed.role == "approve" for signed in left) and chain.allowance()):
+                continue
+            taken = {signed.slot for signed in left if signed.chain.landing(signed)}
             lost = any(signed.role == "revoke" and signed.slot not in taken for signed in left)
             if not (lost and any("still stands" in receipt.detail for receipt in self._receipts())):
                 self.breach("settling", "an allowance still stands")
@@ -129,16 +133,25 @@ class Judge:
         payment, status, call = shown.payment, shown.status, shown.call
         if status == "confirmed" and not any(landing.final for landing in self._paid(payment)):
             self.breach("rule 2", f"{payment.name} is shown as confirmed, and no final block has it")
+        if payment.kind == "bridge":
+            self._bridge_is_true(shown)
         # What a call beside this one has signed meanwhile may be newer than this call's answer.
         known = [s for s in self.log.actions(payment) if s.call is call or s.left_at < call.start]
-        is_unpaid = status not in ("pending", "confirmed") and not self._on_a_word(shown)
+        is_unpaid = status not in ("pending", *FUNDS_LEFT) and not self._on_a_word(shown)
         if is_unpaid and any(map(self._may_pay, known)):
             self.breach("rule 2", f"{payment.name} is shown as {status}, and has landed or can")
-        if status == "replaced" and not self.chain.sent_elsewhere:
+        if status == "replaced" and not any(chain.sent_elsewhere for chain in self.scene.chains):
             self.breach("rule 2", f"{payment.name} is shown as replaced, and no other wallet used the key")
         cap = self.chain.settings.native.units(self.chain.settings.max_network_fee)
         if shown.receipt and max(shown.receipt.fee, shown.receipt.plan.network_fee) > cap:
             self.breach("the budget", f"{payment.name} may cost more than max_network_fee")
+
+    def _bridge_is_true(self, shown):
+        name, ferry, deposits = shown.payment.name, self.scene.ferry, self.log.actions(shown.payment)
+        if shown.status == "confirmed" and not any(map(self.scene.is_done, deposits)):
+            self.breach("bridges", f"{name} is shown as confirmed, and no final block has its own fill")
+        if shown.status == "refund_due" and not any(map(ferry.has_missed, deposits)):
+            self.breach("bridges", f"{name} is shown as due a refund, and has been filled or can be")
 
     def _ended_stays_ended(self, payment):
         decisions = self.log.calls_of(payment, *DECIDING)
@@ -154,16 +167,16 @@ class Judge:
         run, paid = self.log.latest.get(payment), self._paid(payment)
         if run and run.status in ("waiting", "approved"):
             self.breach("rule 4", f"{payment.name} is still {run.status} after two days")
-        if paid and (run is None or run.status != "confirmed"):
+        if paid and (run is None or run.status not in FUNDS_LEFT):
             self.breach("rule 2", f"{payment.name} was paid, and the history has {run and run.status}")
-        elif paid:
+        elif paid and run.status == "confirmed":
             seen = min(s.call.end for s in self.log.shown if s.payment is payment and s.status == "confirmed")
             if not self._attempts(payment)[-1].at - 1 <= (run.paid_at or 0) <= seen:
                 self.breach("rule 2", f"{payment.name} is not dated when it was paid")
 
     def _fees_are_real(self):
         booked = sum(receipt.fee for receipt in self._receipts())
-        real = sum(landing.fee for signed in self.log.left() if (landing := self.chain.landing(signed)))
+        real = sum(landing.fee for signed in self.log.left() if (landing := signed.chain.landing(signed)))
         if booked != real:
             self.breach("rule 2", f"the history's network fees are {booked}, and the chain's {real}")
 
@@ -202,7 +215,7 @@ class Judge:
             if signed.call.key == TWIN_KEY:
                 self.breach("rule 4", f"one Approval allowed {payment.name} and a second like it")
                 continue
-            life_s = HOUR_S + (_SIGNING_WINDOW_S if payment.kind == "swap" else 0)
+            life_s = HOUR_S + (SIGNING_WINDOW_S if payment.kind in ("swap", "bridge") else 0)
             ended = max(
                 (s.call.start for s in self._shown_unpaid(payment, signed.at) if s.call.alone), default=0
             )
@@ -236,7 +249,7 @@ class Judge:
     def _resolve_is_the_last_resort(self, call, shown):
         if call.name == "resolve" and shown and call.node_is_well and shown[0].status == "cancelled":
             had = [signed for signed in self._node_had[call] if signed.payment is shown[0].payment]
-            if any(self.chain.node_has(signed) and self._may_pay(signed) for signed in had):
+            if any(signed.chain.node_has(signed) and self._may_pay(signed) for signed in had):
                 self.breach("rule 6", f"{shown[0].payment.name} was resolved while the node had it")
 
     def _on_a_word(self, shown):
@@ -272,12 +285,12 @@ class Judge:
         return list(firsts.values())
 
     def _paid(self, payment):
-        landings = map(self.chain.landing, self.log.actions(payment))
+        landings = [signed.chain.landing(signed) for signed in self.log.actions(payment)]
         return [landing for landing in landings if landing and landing.succeeded]
 
     def _may_pay(self, signed):
-        landing = self.chain.landing(signed)
-        return bool(landing and landing.succeeded) or self.chain.can_land(signed)
+        landing = signed.chain.landing(signed)
+        return bool(landing and landing.succeeded) or signed.chain.can_land(signed)
 
     def _all_paid(self):
         return [(payment, landing) for payment in self.scene.payments for landing in self._paid(payment)]

@@ -56,6 +56,8 @@ class Yes:
     bounds: object
     at: float
     stored: bool
+    preview: object = None
+    """The Verdict that the person read."""
 
 
 class Log:
@@ -99,4 +101,5 @@ class Log:
 
 def describe(signed):
     whose = f" of {signed.payment.name}" if signed.payment else ""
+    whose += f" on {signed.chain.settings.name}" if signed.chain.settings.name == "rollup" else ""
     return signed.role + whose + (f", nonce {signed.slot}" if isinstance(signed.slot, int) else "")

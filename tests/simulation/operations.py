@@ -66,7 +66,7 @@ async def grant(scene, desk, call):
     await desk.wallet.control.add_grant(GRANT, by=OWNER, per_day={scene.token.symbol: scene.grant_per_day})
 
 
-def _asker(desk, call):
+def asker(desk, call):
     return GrantDesk(desk, GRANT) if call.payment.granted else desk
 
 
@@ -84,8 +84,8 @@ async def run(scene, desk, call):
     call.key, bounds = call.payment.key, call.payment.draw_bounds(scene)
     intent = call.payment.intent(scene, **bounds)
     call.options |= bounds
-    result = await _asker(desk, call).run(
-        intent, key=call.key, confirm=_confirm(scene, call), wait_s=_wait_s(scene)
+    result = await asker(desk, call).run(
+        intent, key=call.key, confirm=draw_confirm(scene, call), wait_s=draw_wait_s(scene)
     )
     if intent not in call.payment.intents:
         call.payment.intents.append(intent)
@@ -96,14 +96,14 @@ async def raise_minimum(scene, desk, call):
     """Ask for more than the quote that waits would guarantee, and say yes to whatever is shown."""
 
     async def yes(verdict):
-        return _noted(scene, verdict)
+        return _noted(scene, call, verdict)
 
     least = scene.log.latest[call.payment].verdict.plan.least_out * 1002 // 1000
     call.name, call.options["min_amount_out"] = "run", least
     if call.payment.granted:
         call.key = call.key.removeprefix(key_within(GRANT, ""))
     intent = call.payment.intent(scene, min_amount_out=least)
-    return await _asker(desk, call).run(intent, key=call.key, confirm=yes, wait_s=_wait_s(scene))
+    return await asker(desk, call).run(intent, key=call.key, confirm=yes, wait_s=draw_wait_s(scene))
 
 
 @operation(2, new=4)
@@ -121,7 +121,9 @@ async def run_under_second_key(scene, desk, call):
     intent = scene.rng.choice(payment.intents) if payment.intents else payment.intent(scene)
     key = scene.rng.choice([f"second-{payment.name[-1]}", None])
     call.key, call.options["key"] = key or intent.id, key
-    return await _asker(desk, call).run(intent, key=key, confirm=_confirm(scene, call), wait_s=_wait_s(scene))
+    return await asker(desk, call).run(
+        intent, key=key, confirm=draw_confirm(scene, call), wait_s=draw_wait_s(scene)
+    )
 
 
 @operation(1, new=10, expired=4, refused=2)
@@ -159,10 +161,10 @@ async def reuse_approval(scene, desk, call):
 
 @operation(1, waiting=30, expired=3)
 async def approve(scene, desk, call):
-    request_id, bounds = _request(scene, call)
-    scene.log.yeses.append(yes := Yes(call.payment, request_id, bounds, call.start, stored=True))
+    request_id, seen = _request(scene, call)
+    scene.log.yeses.append(yes := Yes(call.payment, request_id, seen and seen.bounds, call.start, True, seen))
     try:
-        return await desk.approve(request_id, by=OWNER, wait_s=_wait_s(scene))
+        return await desk.approve(request_id, by=OWNER, wait_s=draw_wait_s(scene))
     except RemitError as error:
         if error.code in ("not_found", "already_decided"):
             scene.log.yeses.remove(yes)
@@ -187,26 +189,25 @@ async def speed_up(scene, desk, call):
 @operation(1, pending=8)
 async def resolve(scene, desk, call):
     """The person may miss a payment that was made, but never invents one."""
-    landings = [scene.chain.landing(signed) for signed in scene.log.actions(call.payment)]
-    paid = any(landing and landing.succeeded and landing.final for landing in landings)
+    paid = any(map(scene.is_done, scene.log.actions(call.options.get("part", call.payment))))
     call.options["happened"] = happened = paid and scene.rng.random() < 0.7
     return await desk.resolve(call.key, happened=happened, by=OWNER)
 
 
 @operation(1, unpaid=25, pending=2, refused=2)
 async def retry(scene, desk, call):
-    return await desk.retry(call.key, by=OWNER, confirm=_confirm(scene, call), wait_s=_wait_s(scene))
+    return await desk.retry(call.key, by=OWNER, confirm=draw_confirm(scene, call), wait_s=draw_wait_s(scene))
 
 
 @operation(2, pending=7, approved=8)
 async def resume(scene, desk, call):
-    return await desk.resume(call.key, wait_s=_wait_s(scene))
+    return await desk.resume(call.key, wait_s=draw_wait_s(scene))
 
 
 @operation(0.3, pending=2)
 async def wait(scene, desk, call):
     receipt = await desk.wallet.receipt(call.key)
-    return receipt and await desk.wallet.wait(receipt, timeout_s=_wait_s(scene))
+    return receipt and await desk.wallet.wait(receipt, timeout_s=draw_wait_s(scene))
 
 
 @operation(1, pending=5, approved=6, unpaid=3)
@@ -226,20 +227,23 @@ async def history(scene, desk, call):
     return await desk.history()
 
 
+STOPS = [cancel, deny, resolve]
+
+
 def _kept_approval_is_spent(log, payment):
     spent = any(s.call.options.get("approval") and s.call.payment is payment for s in log.actions(payment))
     return spent and sum(yes.payment is payment for yes in log.yeses) == 1
 
 
-def _wait_s(scene):
+def draw_wait_s(scene):
     return scene.rng.choice([0, 0, 0.2])
 
 
-def _confirm(scene, call):
+def draw_confirm(scene, call):
     async def yes(verdict):
         if scene.rng.random() < 0.1:
             scene.clock.leap(90)  # The quote expires as the person reads.
-        return _noted(scene, verdict)
+        return _noted(scene, call, verdict)
 
     async def no(verdict):
         raise Refused(RefusalCode.DENIED, "the owner said no")
@@ -250,19 +254,20 @@ def _confirm(scene, call):
 
 
 async def _keep_approval(scene, desk, call, delivery):
-    call.payment.approval = _noted(scene, await desk.wallet.check(delivery, key=call.key))
+    call.payment.approval = _noted(scene, call, await desk.wallet.check(delivery, key=call.key))
 
 
-def _noted(scene, verdict):
+def _noted(scene, call, verdict):
     """The person's approval of a preview."""
-    approval, payment = verdict.approval(OWNER), scene.payment_of(verdict.order.amount)
-    scene.log.yeses.append(Yes(payment, object(), approval.bounds, scene.clock.stamp(), stored=False))
+    approval = verdict.approval(OWNER)
+    payment = scene.payment_of(verdict.order.amount) if verdict.order else call.payment
+    scene.log.yeses.append(Yes(payment, object(), approval.bounds, scene.clock.stamp(), False, verdict))
     return approval
 
 
 def _request(scene, call):
-    """The id and the bounds of the last request that the person was shown, however long ago."""
+    """The id and the preview of the last request that the person was shown, however long ago."""
     for shown in reversed(scene.log.shown):
         if shown.payment is call.payment and shown.status == "waiting":
-            return shown.run.request_id, shown.run.verdict.bounds
+            return shown.run.request_id, shown.run.verdict
     return "0123456789", None

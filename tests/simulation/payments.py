@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from remit.protocol import Intent, SwapIntent, TransferIntent, User
+from remit.protocol import BridgeIntent, Intent, SwapIntent, TransferIntent, User
 from remit.wallet import Policy
 from remit.wallet.kinds.pay import PayKind, Purchase
 
@@ -82,6 +82,14 @@ class Pay(Payment):
         return Intent.custom(PayKind().capability, asked.to_dict(), **options)
 
 
+class Bridge(Payment):
+    kind, weight = "bridge", 8
+
+    def new_intent(self, scene, **options):
+        there = scene.ferry.destination.settings.id
+        return BridgeIntent.of(scene.token.address, self.amount, there, **options)
+
+
 KINDS = [Send, Swap]
 _SHARE_WITH_PAYS = 0.5
 """Of the seeds in USDC. In those, most payments are paid requests."""
@@ -91,11 +99,12 @@ def draw(scene):
     """Two or three payments of about ten shares each, their rivals, and a policy that may not cover all."""
     rng, chain, token = scene.rng, scene.chain, scene.token
     kinds = KINDS if token.symbol == "USDC" else [Send]
+    kinds = [*kinds, Bridge] if scene.ferry else kinds
     share = Decimal(1 if token.symbol == "USDC" else "0.05")
     friend, stranger = chain.address(rng), chain.address(rng)
     ask = rng.choice(["uncovered", "uncovered", "always"])
     buyer = random.Random(f"pays {scene.seed}")
-    has_pays = token.symbol == "USDC" and buyer.random() < _SHARE_WITH_PAYS
+    has_pays = token.symbol == "USDC" and not scene.ferry and buyer.random() < _SHARE_WITH_PAYS
 
     def payment(name, key, number):
         [kind] = rng.choices(kinds, [each.weight for each in kinds])
@@ -121,5 +130,10 @@ def draw(scene):
     limits = {chain.coin: {"per_day": 5}, token.symbol: {"per_day": rng.choice([15, 25, 25, 90]) * share}}
     floors = {f"USDC/{chain.bought}": chain.price / 2}
     return payments, Policy(
-        limits=limits, price_floors=floors, recipients=[friend], hosts=["127.0.0.1"], ask=ask
+        limits=limits,
+        price_floors=floors,
+        recipients=[friend],
+        hosts=["127.0.0.1"],
+        ask=ask,
+        max_bridge_fee=1,
     )

@@ -12,16 +12,15 @@ from tests.simulation.fees import is_fee
 from tests.simulation.judge import Judge
 from tests.simulation.log import Call, Shown
 from tests.simulation.payments import Send
-from tests.simulation.world import Scene, open_world
+from tests.simulation.world import BridgeScene, Scene, open_world
 
-STEPS = 16
 _SEEDS_PER_WORLD = 200
-_SETTLING_ROUNDS = 8
 _HANG_S = 600
 
 
 @dataclass(frozen=True)
 class Report:
+    family: str
     seed: int
     breaches: list[str]
     story: list[str]
@@ -29,18 +28,19 @@ class Report:
     """The statuses shown, the calls that returned and the roles sent."""
 
     def __str__(self):
-        replay = f"Replay it: python -m tests.simulation --seed {self.seed}"
+        replay = f"Replay it: python -m tests.simulation --family {self.family} --seed {self.seed}"
         return "\n".join([f"Seed {self.seed}", *self.story, *self.breaches, replay])
 
 
-def simulate(seeds, on_report):
-    """Play each seed, and pass its Report on."""
+def simulate(seeds, on_report, play=None):
+    """Play each seed of a family, and pass its Report on."""
+    play = play or Play
 
     async def play_all(clock, seeds):
-        async with open_world(clock) as world:
+        async with open_world(clock, play.Scene.has_rollup) as world:
             for seed in seeds:
-                async with Scene(world, seed) as scene:
-                    report = await Play(scene).through(seed)
+                async with play.Scene(world, seed) as scene:
+                    report = await play(scene).through(seed)
                 on_report(report)
 
     for first in range(0, len(seeds), _SEEDS_PER_WORLD):
@@ -49,9 +49,12 @@ def simulate(seeds, on_report):
 
 
 class Play:
+    family, Scene, Judge, doors = "payments", Scene, Judge, operations
+    steps, settling_rounds = 16, 8
+
     def __init__(self, scene):
         self.scene, self.rng, self.log, self.chain = scene, scene.rng, scene.log, scene.chain
-        self.judge = Judge(scene)
+        self.judge = self.Judge(scene)
         self._node_fault_steps = 0
 
     async def through(self, seed):
@@ -64,24 +67,30 @@ class Play:
             log.tell(self.chain.stall(scene))
         if scene.grant_per_day:
             await self._perform((await scene.process("1"), operations.grant, None, 0))
-        payment = scene.payments[0]
-        for _ in range(STEPS):
+        payment = scene.requests[0]
+        for _ in range(self.steps):
             is_over = payment in log.latest and log.latest[payment].status in ("confirmed", "refused")
             if self.rng.random() < (0.65 if is_over else 0.2):
-                payment = self.rng.choice(scene.payments[::2])
+                payment = self.rng.choice(scene.requests)
             if payment.rival in log.latest and payment not in log.latest:
                 payment = payment.rival
             self._change_the_world()
             await self._step(payment)
-            if operation := operations.follow_up(scene, payment):
+            if operation := self.doors.follow_up(scene, payment):
                 await self._perform((await scene.process("2"), operation, payment, 0))
                 await self._look()
         await self._calm_down()
         reached = {shown.status for shown in log.shown} | {f"sent {signed.role}" for signed in log.left()}
-        reached |= {f"pay {shown.status}" for shown in log.shown if shown.payment.kind == "pay"}
+        reached |= {
+            f"{s.payment.kind} {s.status}" for s in log.shown if s.payment.kind not in ("send", "swap")
+        }
         reached |= {"fee paid"} if scene.paid and scene.paid.earned else set()
         reached |= {call.name for call in log.calls if call.returned}
-        return Report(seed, list(self.judge.breaches), log.story, reached)
+        reached |= scene.ferry.reached if scene.ferry else set()
+        return Report(self.family, seed, list(self.judge.breaches), log.story, reached)
+
+    def _any_request(self):
+        return self.rng.choice(self.scene.payments)
 
     def _change_the_world(self):
         scene, rng = self.scene, self.rng
@@ -91,9 +100,12 @@ class Play:
             self.log.tell("the node is well")
         if not scene.node_fault and rng.random() < 0.17:
             scene.node_fault, self._node_fault_steps = _pick(rng, faults.OF_THE_NODE), rng.randint(1, 4)
-            self.log.tell(f"the node: {scene.node_fault}")
+            if scene.has_rollup:
+                scene.faulty = rng.sample(scene.chains, rng.choice([1, 1, 2]))
+            names = " and ".join(chain.settings.name for chain in scene.faulty)
+            self.log.tell(f"the node of {names}: {scene.node_fault}")
         if rng.random() < 0.45:
-            self.log.tell(_pick(rng, self.chain.events())(scene))
+            self.log.tell(_pick(rng, scene.events())(scene))
         if rng.random() < 0.12:
             scene.clock.leap(seconds := rng.choice([15, 70, 70, 700, 4000, DAY_S + 60]))
             self.log.tell(f"{seconds} s pass")
@@ -102,15 +114,15 @@ class Play:
         """One call, or two side by side, of which the first may meet a fault."""
         scene, rng = self.scene, self.rng
         process = await scene.process(rng.choice("12"))
-        operation = operations.draw(scene, payment)
+        operation = self.doors.draw(scene, payment)
         fault = _pick(rng, faults.OF_A_PROCESS) if rng.random() < 0.4 else None
         slow = fault in ("signer is slow", "signer takes an hour")
         turns = [(process, operation, payment, 0)]
         if rng.random() < (0.8 if slow else 0.2):
-            other = rng.choice([payment, payment, rng.choice(scene.payments)])
+            other = rng.choice([payment, payment, self._any_request()])
             delay_s = 1 if slow else rng.expovariate(60)
-            stop = rng.choice([operations.cancel, operations.deny, operations.resolve])
-            second = stop if slow and rng.random() < 0.5 else operations.draw(scene, other)
+            stop = rng.choice(self.doors.STOPS)
+            second = stop if slow and rng.random() < 0.5 else self.doors.draw(scene, other)
             turns.append((await scene.process(rng.choice("12")), second, other, delay_s))
         if control := operations.draw_control(scene):
             turns.append(
@@ -124,11 +136,11 @@ class Play:
         await self._look()
 
     async def _calm_down(self):
-        scene, chain = self.scene, self.chain
+        scene = self.scene
         scene.node_fault = None
         if scene.hosted:
             scene.hosted.fault_rate = 0
-        chain.calm()
+        scene.calm()
         self.log.tell("the faults stop")
         if scene.grant_per_day:
             await self._perform((await scene.process("1"), operations.unfreeze, None, 0))
@@ -141,17 +153,17 @@ class Play:
         for _ in range(2):
             scene.clock.leap(DAY_S + 60)
             await self._settle()
-        self.log.tell(chain.relay(scene))
+        for chain in scene.chains:
+            self.log.tell(chain.relay(scene))
         self.judge.at_the_end(await self._budget())
 
     async def _settle(self):
-        for _ in range(_SETTLING_ROUNDS):
+        for _ in range(self.settling_rounds):
             await self._perform((await self.scene.process("1"), operations.settle, None, 0))
             await self._look()
             if not self.judge.unsettled():
                 return
-            self.chain.finalise()
-            self.scene.clock.leap(15)
+            self.scene.go_on()
 
     async def _pay_once_more(self):
         """Show that the account goes on."""
@@ -231,6 +243,10 @@ class Play:
                 yield Shown(payment, each.status, each, each.receipt, call)
             else:
                 yield Shown(self.scene.payment_of(each.order.amount), each.status, None, each, call)
+
+
+class BridgePlay(Play):
+    family, Scene, settling_rounds = "bridges", BridgeScene, 12
 
 
 def _pick(rng, weights):

@@ -3,19 +3,24 @@
 import re
 
 from remit.wallet import Policy
-from tests.simulation.seeds import simulate
+from tests.simulation.bundles.play import BundlePlay
+from tests.simulation.seeds import BridgePlay, Play, simulate
 
 
-def play(seeds):
+def play(seeds, family=Play):
     reports = []
-    simulate(seeds, reports.append)
+    simulate(seeds, reports.append, family)
     return reports
+
+
+def reached_unbroken(reports):
+    assert not (failed := [report for report in reports if report.breaches]), "\n\n".join(map(str, failed))
+    return set().union(*(report.reached for report in reports))
 
 
 def test_no_seed_breaks_a_rule_and_the_last_replays_alone():
     reports = play([*range(12), 4989, 16])  # A speed-up meets a reorganisation; an agent charges a fee.
-    assert not (failed := [report for report in reports if report.breaches]), "\n\n".join(map(str, failed))
-    reached = set().union(*(report.reached for report in reports))
+    reached = reached_unbroken(reports)
     assert reached >= {"confirmed", "cancelled", "expired", "approve", "cancel", "resolve", "retry"}
     assert "fee paid" in reached
     assert "pay pending" in reached
@@ -31,3 +36,13 @@ def test_the_judge_catches_a_wallet_that_ignores_its_budget_and_asks_nobody(monk
     breaches = "\n".join(breach for report in play(range(3)) for breach in report.breaches)
     assert "more than per_day was paid" in breaches
     assert "was sent with no approval in force" in breaches
+
+
+def test_no_seed_with_bridges_breaks_a_rule():
+    reached = reached_unbroken(play(range(5), BridgePlay))
+    assert reached >= {"bridge confirmed", "bridge refund_due"}
+
+
+def test_no_seed_with_plans_and_batches_breaks_a_rule():
+    reached = reached_unbroken(play(range(6), BundlePlay))
+    assert reached >= {"plan confirmed", "plan stopped", "batch confirmed", "batch stopped"}
