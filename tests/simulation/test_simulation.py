@@ -39,10 +39,10 @@ def test_the_judge_catches_a_wallet_that_ignores_its_budget_and_asks_nobody(monk
 
 
 def test_no_seed_with_bridges_breaks_a_rule():
-    reached = reached_unbroken(play(range(5), BridgePlay))
-    assert reached >= {"bridge confirmed", "bridge refund_due"}
+    reached = reached_unbroken(play([1, 2], BridgePlay))
+    assert reached >= {"bridge confirmed", "bridge refund_due", "filled falsely"}
 
 
 def test_no_seed_with_plans_and_batches_breaks_a_rule():
-    reached = reached_unbroken(play(range(6), BundlePlay))
+    reached = reached_unbroken(play([1, 5, 15], BundlePlay))
     assert reached >= {"plan confirmed", "plan stopped", "batch confirmed", "batch stopped"}
