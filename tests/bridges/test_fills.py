@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import signal
 import threading
+import time
 
 import pytest
 
@@ -117,6 +118,20 @@ async def test_while_it_waits_nothing_pretends_that_it_can_be_stopped(owner, wor
         found, why = await refusal(call)
         assert found == code and "funds have left" in why
     assert await wallet.refresh(receipt) == receipt
+
+
+async def test_a_deposit_that_hangs_past_its_deadline_is_not_sped_up(owner, world, monkeypatch):
+    wallet = owner.wallet()
+    world.here.pause()
+    try:
+        receipt = await wallet.speed_up(await wallet.commit(owner.deal(owner.intent("1", "ETH"))))
+        monkeypatch.setattr(time, "time", lambda before=time.time: before() + 3 * 3600)
+        code, why = await refusal(wallet.speed_up(receipt))
+        assert code == "nothing_to_speed_up" and "cancel it" in why
+        await wallet.speed_up(await wallet.cancel(receipt))
+    finally:
+        world.here.resume()
+    assert ((await wallet.wait(receipt)).status, world.deposits()) == ("cancelled", [])
 
 
 async def test_a_cancellation_before_the_deposit_leaves_no_allowance(owner, world):

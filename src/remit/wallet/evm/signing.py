@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from remit.chains.evm.abi import Call
+from remit.chains.evm.abi import Call, unhex
+from remit.chains.evm.across import Deposit
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
 from remit.chains.evm.tracking import is_lost
@@ -67,6 +68,7 @@ class Signing:
         if any(len(slot.variants) > MAX_SPEED_UPS for slot in hanging(slots)):
             raise RemitError(f"a step is sped up at most {MAX_SPEED_UPS} times", code="nothing_to_speed_up")
         if waiting := hanging(slots):
+            _require_fillable(receipt, waiting)
             pooled = int(await self._rpc.call("eth_getTransactionCount", self._signer.address, "pending"), 16)
             ours = {each.nonce for each in others.unmined}
             # A reorganisation may have undone another payment's block since that was last looked at.
@@ -210,6 +212,15 @@ class Signing:
 
 def _most_fee(slots: Sequence[Slot]) -> int:
     return sum(slot.most_fee for slot in slots)
+
+
+def _require_fillable(receipt: Receipt, waiting: Sequence[Slot]) -> None:
+    """A late swap reverts, but a bridge takes a late deposit, which can then only be refunded."""
+    is_unmined = not receipt.given_up and any(slot.variants[-1].role == "action" for slot in waiting)
+    deposit = receipt.order.destination and Deposit.decode(unhex(Task.of(receipt).data))
+    if is_unmined and deposit and deposit.fill_deadline <= time.time():
+        why = "the deposit's deadline has passed, so nobody could fill it; cancel it, and then retry"
+        raise RemitError(why, code="nothing_to_speed_up")
 
 
 def _require_in_time(receipt: Receipt) -> None:
