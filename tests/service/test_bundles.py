@@ -11,7 +11,7 @@ import aiohttp
 import pytest
 from mcp import Client
 
-from remit import Desk
+from remit import Desk, Intent
 from remit.actions import BadRows, quota
 from remit.actions.granted import GrantDesk
 from remit.apps.mcp import mcp_server
@@ -123,6 +123,8 @@ async def test_a_grant_cannot_have_previews_without_end(unstarted, monkeypatch):
         return (await owner.call("POST", f"/v1/{path}", token, json=body | {"hold": True}))[0]
 
     assert [await ask("plans", token, key=key, steps=[send("1")]) for key in "aab"] == [200, 200, 429]
+    tighter = Intent.custom("remit:plan", {"steps": [send("1")]}, max_fee="0.5").to_dict()
+    assert await ask("intents", token, key="a", intent=tighter) == 429
     assert await ask("requests/do", token, key="c", words="send 1 USDC to bob") == 429
     assert [await ask("batches", token, key="d", rows=to_bob(n)) for n in (11, 10)] == [429, 200]
     assert await ask("batches", other, key="d", rows=to_bob(11)) == 200

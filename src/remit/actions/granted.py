@@ -20,7 +20,8 @@ from remit.wallet.grants import key_within
 from remit.wallet.kinds import kind_of
 from remit.wallet.kinds.batch import MAX_ROWS
 from remit.wallet.notices.outbox import NoticePage
-from remit.wallet.payments import Bid
+from remit.wallet.payments import Bid, Stage
+from remit.wallet.terms import is_tighter
 
 
 class GrantDesk:
@@ -141,8 +142,9 @@ class GrantDesk:
         if name == BATCH and isinstance(rows := intent.data.get("rows"), list):
             self._quota.preview(self.grant, min(len(rows), MAX_ROWS))
         elif name == PLAN:
-            known = await self.get(options["key"] or "", brief=True)
-            if known is None or (known.can_retry and options.get("reopen", True)):
+            known = await self.wallet.books.find(key_within(self.grant, options["key"] or ""))
+            is_reopened = known and known.stage is Stage.FAILED and options.get("reopen", True)
+            if known is None or is_reopened or is_tighter(intent, known.intent):
                 self._quota.preview(self.grant, ROWS_PER_PLAN)
 
     async def _paced(self, run: Run) -> Run:
