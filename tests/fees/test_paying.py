@@ -6,7 +6,7 @@ import pytest
 from mcp import Client
 
 from remit import ConfigError, Intent, Policy, RemitError, TextIntent, Wallet
-from remit.actions import swap_intent
+from remit.actions import plan_intent, swap_intent
 from remit.actions.granted import GrantDesk
 from remit.apps.mcp import mcp_server
 from remit.sdk import HubError
@@ -269,3 +269,25 @@ async def test_one_more_wei_does_not_win_a_larger_fee(evm, sell, buy):
 def test_mistakes_in_the_policy_are_named(evm, change, words):
     with pytest.raises(ConfigError, match=words):
         Wallet([evm.chain], [funded(evm)], Policy(fees=FEES | change), store=":memory:")
+
+
+async def test_a_plan_pays_no_fee_that_its_preview_did_not_show(evm, tmp_path):
+    key, store = funded(evm), tmp_path / "w.db"
+    async with market(swapper(evm)) as (hub, _):
+        async with desk_on(evm, hub.url, key, store, fees=None) as desk:
+            run = await desk.do(
+                [{"do": "swap", "amount": "10", "sell": "USDC", "buy": "WETH"}], confirm="later"
+            )
+        assert "Agents' fees" not in run.verdict.preview
+        async with desk_on(evm, hub.url, key, store) as desk:
+            run = await desk.approve(run.request_id, by="ann")
+            assert (run.problem.code, await fees_of(desk)) == ("outside_approval", [])
+
+
+async def test_a_steps_agent_does_not_show_a_grant_the_owners_cap(evm):
+    agent = swapper(evm, fee="0.9", pay_to=None, dev_pay_to=None)
+    async with market(agent) as (hub, _), desk_on(evm, hub.url, funded(evm)) as desk:
+        await desk.wallet.control.add_grant("bot", by="ann", per_day={"USDC": "50"})
+        steps = [{"do": "swap", "amount": "10", "sell": "USDC", "buy": "WETH"}]
+        run = await GrantDesk(desk, "bot").run(plan_intent(desk.wallet, steps))
+    assert run.problem.message.endswith("the agent's fee is 0.9, more than was shown")

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from remit import ConfigError
-from remit.actions import BadRows, read_sheet
+from remit.actions import BadRows, batch_intent, read_sheet
+from remit.protocol import Intent
 from tests.payments.kit import HOUR, new_address, rpc, yes
 
 
@@ -97,6 +98,24 @@ async def test_a_paid_row_is_known_again_under_another_name_or_is_a_conflict(own
     owner.configure(contacts={"bob": new_address()})
     with pytest.raises(ConfigError, match="is like a row that has gone"):
         await (await owner.desk()).send_batch([row("bob")], key="next", confirm=yes)
+
+
+async def test_the_same_file_is_not_paid_again_on_another_chain_or_in_another_token(owner, desk, market):
+    market.rollup.fund(owner.address, ETH="1", USDC="10")
+    await desk.send_batch([row(owner.friend)], key="k")
+    for rows, chain in (([row(owner.friend)], "rollup"), ([row(owner.friend, token="ETH")], None)):
+        with pytest.raises(ConfigError, match="was paid as 1 USDC on evm"):
+            await desk.send_batch(rows, key="k", chain=chain)
+    assert (market.rollup.balance(owner.friend, "USDC"), owner.nonce()) == (0, 1)
+
+
+async def test_a_rows_own_words_name_no_contact_and_hold_nothing_up(owner):
+    owner.configure(contacts={"bob": owner.friend})
+    desk, memo = await owner.desk(), "\N{ZERO WIDTH JOINER}".ljust(280, "x")
+    intent = batch_intent(desk.wallet, [row("bob"), row(owner.stranger)]).to_dict()
+    intent["data"]["rows"][1] |= {"contact": "bob", "memo": memo}
+    run = await desk.run(Intent.from_dict(intent), memo=memo, confirm=yes)
+    assert (run.status, [each.contact for each in run.steps]) == ("confirmed", ["bob", None])
 
 
 async def test_a_failed_row_holds_up_no_other_and_is_taken_up_by_asking_again(owner, desk):

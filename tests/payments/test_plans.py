@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -150,6 +151,31 @@ async def test_past_its_deadline_no_further_step_is_signed(owner, desk, skip_ahe
     await desk.settle()
     run = await desk.get("k")
     assert (run.status, run.problem.code, owner.usdc(owner.friend)) == ("stopped", "lapsed", 5)
+
+
+async def test_a_plans_own_deadline_and_fee_limit_bind_its_steps(owner, desk, skip_ahead):
+    owner.evm.pause_mining()
+    intent = plan_intent(desk.wallet, [send(owner.friend)] * 2, max_fee="0.01", deadline=time.time() + 60)
+    run = await desk.run(intent, key="k", wait_s=0)
+    assert "Agents' fees: at most 0.02 USDC" in run.verdict.preview
+    assert (await desk.get(run.steps[0].key)).intent["metadata"]["maxFee"] == "0.01"
+    skip_ahead(61)
+    owner.evm.resume_mining()
+    assert statuses(await desk.resume("k")) == ["confirmed", "skipped"]
+
+
+async def test_a_memo_is_checked_before_any_step_is_paid(owner, desk):
+    with pytest.raises(ConfigError, match="step 2: a memo has at most 280"):
+        await desk.do([send(owner.friend), send(owner.friend) | {"memo": "x" * 281}])
+    run = await desk.do([send(owner.stranger) | {"memo": "a\N{RIGHT-TO-LEFT OVERRIDE}b"}])
+    assert (run.steps[0].memo, owner.nonce()) == (r"a\u202eb", 0)
+
+
+async def test_the_range_of_a_share_is_not_taken_for_a_bridges_fee(owner):
+    owner.configure(policy={"max_bridge_fee": "0.2"})
+    bridge = {"do": "bridge", "share": "100%", "of": 1, "to": "rollup"}
+    run = await (await owner.desk()).do([SWAP, bridge], confirm="later")
+    assert (run.status, run.verdict.reasons) == ("waiting", ())
 
 
 async def test_two_processes_and_a_server_carry_one_plan_once(owner):

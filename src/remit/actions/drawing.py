@@ -16,7 +16,7 @@ from remit.actions.steps import Wanted
 from remit.protocol import NATIVE, ChainIntent, Intent, RemitError, TransferIntent, less_slippage
 from remit.sdk import Client
 from remit.wallet import Account, Bounds, Order, Plan, Reason, RefusalCode, Refused, Wallet
-from remit.wallet.bundles.parts import Part, Share, State, Terms, rivals, with_amount
+from remit.wallet.bundles.parts import Part, Share, State, Terms, rivals, with_amount, within_fee
 from remit.wallet.driver import reading_replies
 from remit.wallet.grants import key_within
 from remit.wallet.kinds import AuthorizedKind, kind_of
@@ -40,6 +40,7 @@ class Drawing:
         self._wallet = wallet
         self._checks = wallet.committer.checks
         self._bundle = bundle
+        self._max_fee = bundle.intent.metadata.max_fee
         self._known: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def steps(self, wanted: Sequence[Wanted], paid: Sequence[Part]) -> list[Part]:
@@ -53,7 +54,7 @@ class Drawing:
     async def rows(self, rows: Sequence[BatchRow]) -> list[Part]:
         """Raises one error for all the rows that no agent could pay."""
         parts, reasons, left = list[Part](), list[tuple[int, Reason]](), iter(rows)
-        max_fee = self._bundle.intent.metadata.max_fee
+        max_fee = self._max_fee
 
         async def work() -> None:
             for row in left:
@@ -123,7 +124,7 @@ class Drawing:
         return sum([sum(await self._costs(on, order)) for on, order in orders if on is account])
 
     async def _terms(self, intent: ChainIntent, least_in: int, most_in: int) -> Terms:
-        at_least = with_amount(intent, least_in)
+        at_least = with_amount(within_fee(intent, self._max_fee), least_in)
         account, order = self._checks.order_of(at_least, None)
         account.driver.check_recipient(order.recipient)
         least_out, most_out = least_in, most_in
@@ -137,11 +138,12 @@ class Drawing:
             if below := await self._checks.below_floor(account, order, plan):
                 raise Refused.of(below)
             plan = await self._checks.warn(account, order, plan)
-        order, fees = order.changed(amount=most_in), self._wallet.policy.fees
+        order = order.changed(amount=most_in, least_out=least_out * most_in // least_in)
+        fees = self._wallet.policy.fees
         bounds = Bounds.around(account.chain, order, plan).changed(
             network_fee=network_fee,
-            agent_fee=min(intent.metadata.max_fee, fees.per_request) if fees else None,
-            any_payee=True,
+            agent_fee=min(at_least.metadata.max_fee, fees.per_request) if fees else None,
+            any_payee=True if fees else None,
             **dict.fromkeys(("via", "spenders", "warnings")),
         )
         return Terms(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from remit.protocol import format_amount
+from remit.protocol.formats import same_address
 from remit.wallet import Receipt, Verdict
 from remit.wallet.bundles.parts import Part
 from remit.wallet.bundles.preview import summary_of
@@ -60,11 +61,19 @@ class RunPart(Record):
             token=order.token_in.symbol,
             amount=None if units is None else format_amount(units, order.token_in.decimals),
             to=order.url or order.recipient,
+            contact=part.contact if _is_contact(wallet, part) else None,
             **{name: getattr(part, name) for name in _AS_IN_PART},
         )
 
 
-_AS_IN_PART = ("number", "id", "contact", "memo", "transaction", "network_fee", "problem", "is_gone")
+_AS_IN_PART = ("number", "id", "memo", "transaction", "network_fee", "problem", "is_gone")
+
+
+def _is_contact(wallet: Directory, part: Part) -> bool:
+    """A row brings its name with it, and a requester can write any."""
+    chains = (on for on in wallet.chains if on.id == part.terms.bounds.chain)
+    known = (wallet.contacts.address(part.contact or "", on) for on in chains)
+    return any(address and same_address(address, part.terms.order.recipient) for address in known)
 
 
 class Run(Record):

@@ -16,6 +16,7 @@ from remit.wallet.bundles.parts import Share
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.plan import MAX_STEPS, MAX_WORDS_CHARS, PlanData, PlanKind
+from remit.wallet.terms import shown_memo
 
 VERBS = ("swap", "send", "bridge", "pay")
 _SHARES = {"all": "100%", "half": "50%"}
@@ -98,7 +99,7 @@ class _Reader:
         intent = request.intent(self._wallet, given)
         if request is not PAY:
             self._follow_funds(verb, intent, share)
-        self.wanted.append(Wanted(intent, share, given.get("memo")))
+        self.wanted.append(Wanted(intent, share, shown_memo(given.get("memo"))))
 
     def _share(self, values: Written) -> Share | None:
         text, of = values.pop("share", "").strip().lower(), values.pop("of", None)

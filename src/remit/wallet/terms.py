@@ -27,8 +27,6 @@ def draft(
     grant: str | None = None,
 ) -> Payment:
     """The record that an intent gets if its key is new."""
-    if memo and len(memo) > MAX_MEMO_CHARS:
-        raise ConfigError(f"a memo has at most {MAX_MEMO_CHARS} characters")
     intent.to_json()  # Raises for what cannot be stored, such as half a surrogate pair.
     if kind := kind_of(intent):
         verb, summary = kind.verb, kind.summary(intent, amounts_of(intent, chains))
@@ -46,10 +44,17 @@ def draft(
         created_at=now,
         chain=chain.name if chain else None,
         requester=printable(requester, MAX_KEY_CHARS) if requester else None,
-        memo=printable(" ".join((memo or "").split()), MAX_MEMO_CHARS) or None,
+        memo=shown_memo(memo),
         bundle=Bundle() if isinstance(kind, BundleKind) else None,
         story=Story(intent=kind.shown(intent) if kind else asked),
     )
+
+
+def shown_memo(typed: str | None) -> str | None:
+    """One line with nothing hidden in it. Its escapes can make it longer than a memo may be typed."""
+    if typed and len(typed) > MAX_MEMO_CHARS:
+        raise ConfigError(f"a memo has at most {MAX_MEMO_CHARS} characters")
+    return printable(" ".join((typed or "").split()), MAX_MEMO_CHARS) or None
 
 
 def valid_key(key: str) -> str:

@@ -102,7 +102,9 @@ class Bounds(Record):
         if plan.rent > self.rent:
             yield f"the account rent is {coin(plan.rent)}, not {coin(self.rent)}"
         if self.agent_fee is not None and (new.agent_fee or 0) > self.agent_fee:
-            yield f"the agent's fee is {new.agent_fee:f}, not {self.agent_fee:f}"
+            # A part's bound may be the owner's cap, which a grant is not told.
+            shown = "more than was shown" if self.any_payee else f"not {self.agent_fee:f}"
+            yield f"the agent's fee is {new.agent_fee:f}, {shown}"
         for fee in () if self.any_payee else plan.agent_fees:
             if not any(map(fee.is_within, self.agent_fees)):
                 yield f"a fee of {fee} was not shown"

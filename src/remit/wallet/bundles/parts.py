@@ -166,6 +166,11 @@ def with_amount(intent: Asked, units: int) -> Asked:
     return intent.model_copy(update={"data": intent.data.model_copy(update={"amount": units})})
 
 
+def within_fee(intent: Asked, most: Decimal) -> Asked:
+    metadata = intent.metadata.model_copy(update={"max_fee": min(intent.metadata.max_fee, most)})
+    return intent.model_copy(update={"metadata": metadata})
+
+
 def rivals(earlier: Sequence[Part], share: Share, source: tuple[str, str]) -> list[Part]:
     """Of the steps before one that takes a share, those that spend from the same whole."""
     return [

@@ -68,9 +68,8 @@ def describe(wallet: Directory, bundle: Payment, parts: Sequence[Part], fee_toke
     else:
         lines.append(("Order", f"all at once, within {minutes}; a row that fails holds up no other"))
     if planner := bundle.bundle.planner:
-        lines.append(
-            ("Planned by", f'an agent that calls itself "{printable(planner, 64)}"; check each step')
-        )
+        name = printable(planner, 64).replace('"', "'")
+        lines.append(("Planned by", f'an agent that calls itself "{name}"; check each step'))
     warned = defaultdict(list)
     for part in drawn:
         for warning in part.terms.warnings:

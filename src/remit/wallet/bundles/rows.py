@@ -27,16 +27,16 @@ def relisted(parts: Sequence[Part], rows: Sequence[BatchRow]) -> list[Part]:
         elif part.state in BINDING:
             gone.append(part)
 
-    # A row may have been given an id or lost it, or its contact may have a new address.
+    # A row may have been given an id or lost it, its contact may have a new address, or it may now resolve to
+    # another chain or token.
     by_payee = defaultdict(list)
     for row in unseen.values():
         for payee in {row.to.lower(), row.contact}:
-            by_payee[row.chain, row.token.lower(), payee].append(row)
+            by_payee[payee].append(row)
 
     def twins_of(part: Part) -> list[BatchRow]:
-        chain, token = part.terms.source
         payees = filter(None, (part.terms.order.recipient.lower(), part.contact))
-        return [r for payee in payees for r in by_payee[chain, token.lower(), payee] if r.name in unseen]
+        return [row for payee in payees for row in by_payee[payee] if row.name in unseen]
 
     unclaimed = []
     for part in gone:
@@ -73,4 +73,4 @@ def _listed_as(part: Part, row: BatchRow) -> Part:
 def _fate(part: Part) -> str:
     order = part.terms.order
     how = {State.PAID: "was paid", State.LIVE: "is being paid"}.get(part.state, "was closed")
-    return f"{how} as {order.token_in.show(order.amount)} to {order.recipient}"
+    return f"{how} as {order.token_in.show(order.amount)} on {part.terms.leaves_on} to {order.recipient}"

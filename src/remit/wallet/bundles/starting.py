@@ -13,7 +13,7 @@ from remit.wallet import events as on
 from remit.wallet import permission, records, spending, terms
 from remit.wallet.books import Books, Claim
 from remit.wallet.bundles import keeping, preview, store
-from remit.wallet.bundles.parts import Part, State, amount_of, seal_of
+from remit.wallet.bundles.parts import Part, State, amount_of, seal_of, within_fee
 from remit.wallet.bundles.state import PLAN, Start
 from remit.wallet.committing import Committer
 from remit.wallet.directory import Directory
@@ -80,7 +80,10 @@ class Starter:
         if not verdict.ok:
             return await self.committer.hold(claim, verdict)
         drawn = await self.books.read(lambda tx: store.parts_of(tx, bundle.key, State.DRAWN))
-        start = Start(by=approval and approval.by, deadline=time.time() + preview.life_s(bundle.kind, drawn))
+        deadline = time.time() + preview.life_s(bundle.kind, drawn)
+        start = Start(
+            by=approval and approval.by, deadline=min(deadline, bundle.intent.metadata.deadline or deadline)
+        )
 
         def reserve(tx: Tx, old: Payment, new: Payment) -> None:
             if not (new.bundle and new.bundle.start == start):
@@ -135,7 +138,8 @@ class Starter:
         assert part.start
         own = part.terms.at(max(amount_of(part, earlier), 1)) if part.terms.share else part.terms
         intent = own.intent.model_copy(update={"id": str(uuid4())})
-        draft = terms.draft(intent, self.wallet.chains, now, memo=part.memo or bundle.memo)
+        if bundle.kind == PLAN:  # A row was drawn with its batch's.
+            intent = within_fee(intent, bundle.intent.metadata.max_fee)
         request = Request(
             id=secrets.token_hex(16),
             key=part.key,
@@ -146,8 +150,9 @@ class Starter:
             expires_at=part.start.deadline,
             decided_by=part.start.by or POLICY,
         )
-        return draft.changed(
+        return terms.draft(intent, self.wallet.chains, now).changed(
             key=part.key,
+            memo=part.memo or bundle.memo,
             part_of=PartOf(key=bundle.key, kind=bundle.kind),
             request=request,
             requester=bundle.requester,
