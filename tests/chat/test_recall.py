@@ -110,6 +110,10 @@ OVERFLOWS = {
         *RESPONSES,
         lambda: providers.sse({"type": "response.failed", "response": FAILED}),
     ),
+    "openai, past a minute's allowance": (
+        *CHAT,
+        refusal("Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 35064", 429),
+    ),
     "anthropic": (*CLAUDE, refusal("prompt is too long: 213462 tokens > 200000 maximum")),
     "anthropic, with output": (*CLAUDE, refusal("input length and `max_tokens` exceed context limit")),
     "anthropic, in bytes": (

@@ -45,6 +45,21 @@ async def test_state_is_typed_for_each_client_and_lasts(store):
         assert (await swarm.session("bob").snapshot()).state.items == ["jam"]
 
 
+@pytest.mark.parametrize(
+    ("change", "status"), [({"items": ["tea", "gold"]}, "failed"), ({"spent": 1}, "done")]
+)
+async def test_an_approval_does_not_cover_a_cart_that_has_changed_since(change, status):
+    bot = Bot(":memory:", needs_approval=lambda params, ctx: f"Buy {ctx.state.items}").given(state=Cart)
+    async with bot.swarm() as swarm:
+        session = swarm.session("ann")
+        await session.change_state(lambda cart: cart.items.append("tea"))
+        (asked,) = (await session.complete("pay 1")).actions
+        await session.change_state(lambda cart: vars(cart).update(change))
+        assert (await swarm.approve(asked.id, by="sam")).summary == "Buy ['tea']"
+        assert (statuses(await session.resume()), len(bot.paid)) == ([status], status == "done")
+        assert str((await session.state()).items) in (await session.complete("pay 1")).actions[0].summary
+
+
 async def test_an_action_changes_state_once_whether_replayed_or_reconciled(any_store):
     def reconcile(params, ctx):
         ctx.state.spent += params.amount

@@ -70,6 +70,19 @@ async def test_a_stream_is_cancelled_on_purpose():
         assert [entry.status for entry in await swarm.pending()] == ["unknown"]
 
 
+async def test_a_cancelled_turn_does_not_carry_on_by_itself():
+    bot = slow_bank().given(auto_resume=True)
+    bot.model, bot.limits = script([pay(1), ToolCall("note")]), Limits(poll_s=0.005)
+    swarm, notes = bot.swarm(), []
+    swarm.add_tool("note", agent="payments", execute=lambda *_: notes.append(1))
+    async with swarm:
+        await leave_in_mid_payment(bot, swarm.session("c").stream("go", message_id="m1"))
+        await swarm.session("c").cancel()
+        await asyncio.sleep(0.2)
+        assert (notes, (await swarm.session("c").snapshot()).unfinished) == ([], "m1")
+        assert (await swarm.session("c").resume()).status == "unknown" and notes == [1]
+
+
 async def test_a_follower_gets_the_rest_of_a_turn_and_another_processs_reply(store):
     bot = slow_bank(store)
     async with bot.swarm() as swarm, bot.swarm() as other, aclosing(swarm.session("c").follow()) as changes:

@@ -12,6 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
 
 from remit import ActionFailed, Journal
+from remit.journal import OutcomeUnknown
 from tests.integrations.chats import CHATS, LangGraphChat, PydanticChat
 
 pytestmark = pytest.mark.usefixtures("model")
@@ -137,6 +138,22 @@ def test_pydantic_ais_model_retry_works_inside_a_guarded_tool(is_async, journal)
 
     told = PydanticChat([refund], is_async).say([call("A", 80)], [call("A", 5)], [call("A", 5)])
     assert "at most 10" in told and runs == [5]
+
+
+def test_a_signal_on_a_repeat_says_nothing_of_the_run_that_was_cut_off(journal):
+    endings = [TimeoutError(), pydantic_ai.ModelRetry("ask again"), None]
+
+    @journal.once(key=lambda: "A", idempotent_for_s=60)
+    def refund(amount):
+        if ending := endings.pop(0):
+            raise ending
+        return amount
+
+    with pytest.raises(pydantic_ai.ModelRetry):
+        refund(5)
+    with pytest.raises(OutcomeUnknown):
+        refund(6)
+    assert refund(5) == 5
 
 
 def test_a_call_that_pydantic_ai_defers_may_have_begun_so_it_is_held(journal):

@@ -127,6 +127,7 @@ class Actions:
         occasion = f"{message_id}\n{state.length}" if action.repeatable else message_id
         id = entry_id(call.name, ctx.client_id, key, occasion, params)
         tracked = Tracked(id, key, params, message_id, ctx.agent_name, call, had_deps=ctx.deps is not None)
+        tracked.data_version = self._conversation.data_version
         state.actions = [*(old for old in state.actions if old.id != id), tracked]
         return tracked, True
 
@@ -176,6 +177,7 @@ class Actions:
             may_begin=may_begin and bool(offered),
             withdrawn=not offered,
             postponed=offered is None or lacks_deps,
+            may_differ=tracked.data_version != conversation.data_version,
         )
         self.has_begun = True
         alongside = conversation.save_unless_halted if offered else conversation.save

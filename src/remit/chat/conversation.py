@@ -128,10 +128,11 @@ class Conversation:
 
     def waits(self) -> dict[str, str]:
         """The entries to look out for, each with the status last told. That is empty if a word is due."""
+        carries_on = self.is_watched and not (self.state.turn and self.state.turn.cancelled)
         return {
             tracked.id: tracked.result.status if tracked.waits and tracked.result else ""
             for tracked in self.state.actions
-            if (tracked.waits and tracked.result) or (self.is_watched and tracked.id and tracked.news)
+            if (tracked.waits and tracked.result) or (carries_on and tracked.id and tracked.news)
         }
 
     def save(self, tx: Tx) -> None:

@@ -68,6 +68,8 @@ class Tracked:
     """Whether the next turn to finish must report it."""
     had_deps: bool = False
     """Whether it was asked for with `deps`."""
+    data_version: int = 0
+    """Of the typed state when it was asked for."""
 
 
 @dataclass(slots=True)
@@ -80,6 +82,8 @@ class Progress:
     start: int
     """Where in the history its work begins."""
     finished: bool = False
+    cancelled: bool = False
+    """The app has stopped it, so only the app resumes it."""
     steps: int = 0
     handoffs: int = 0
     usage: Usage = NO_USAGE

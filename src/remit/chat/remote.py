@@ -121,10 +121,10 @@ class RemoteModel(ABC):
         except (sdk.APIError, ServerFault) as error:
             said = printable(str(error).replace(self._api_key, "***") if self._api_key else str(error), 300)
             refused = f"the model's server refused: {said}"
-            if isinstance(error, sdk.RateLimitError):
-                raise ModelError(refused, code="model_rate_limited") from None
             if _is_overflow(error):
                 raise ModelError(refused, code="model_overflow") from None
+            if isinstance(error, sdk.RateLimitError):
+                raise ModelError(refused, code="model_rate_limited") from None
             raise ModelError(refused) from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:  # The SDKs check no reply.
             raise ModelError(f"the model's server sent a malformed reply ({type(error).__name__})") from error
@@ -142,7 +142,9 @@ def _words_of(error: Exception) -> str:
 
 
 def _is_overflow(error: Exception) -> bool:
-    return getattr(error, "status_code", None) == 413 or tells_of_overflow(_words_of(error))
+    """OpenAI calls it a rate limit if one request is past a whole minute's tokens, but no wait helps."""
+    status, said = getattr(error, "status_code", None), _words_of(error)
+    return "Request too large for" in said if status == 429 else status == 413 or tells_of_overflow(said)
 
 
 def broke_off(reason: str | None = None) -> ModelError:

@@ -143,6 +143,7 @@ async def _repeat(loop: Loop, known: Progress) -> Turn:
 
 
 async def _resume_turn(loop: Loop) -> Turn:
+    loop.turn.cancelled = False
     await loop.settle(resuming=True)
     return await loop.converse()
 
@@ -157,7 +158,7 @@ async def _reopen(loop: Loop, turn: Progress | None) -> Turn | None:
     last = loop.turn
     turn = turn or await loop.db.read(lambda tx: conversation.find_turn(tx, news[-1].message_id)) or last
     conversation.enter(turn)
-    turn.finished, turn.start, turn.steps, turn.handoffs = False, start, 0, 0
+    turn.finished, turn.cancelled, turn.start, turn.steps, turn.handoffs = False, False, start, 0, 0
     turn.successes, turn.failures = last.successes, last.failures
     return await loop.converse()
 

@@ -53,7 +53,10 @@ class Session:
 
     async def cancel(self) -> None:
         """Cancel this client's streamed turns in this process. An action that is running is left unknown."""
-        await _cancel(self._runtime.streams.of(self.client_id))
+        turns, loop = self._runtime.streams.of(self.client_id), self._runtime.loops.get(self.client_id)
+        if loop and (turn := loop.conversation.state.turn) and any(live.task is loop.task for live in turns):
+            turn.cancelled = not turn.finished
+        await _cancel(turns)
 
     async def resume(self) -> Turn | None:
         """Carry on after a crash, an error or a person's decision. None if there is nothing to carry on."""

@@ -145,6 +145,8 @@ async def _carry_on(loop: Loop) -> Turn | None:
     if any(tracked.had_deps for tracked in conversation.state.actions) and await loop.load_deps() is None:
         log.warning("a conversation needs deps to carry on: give the swarm `deps=`, or resume it yourself")
         return None
+    if loop.turn.cancelled:  # Its calls that had not begun stay unrun.
+        await loop.answer_calls(may_begin=False)
     turn = await resume(loop)
     if turn:
         conversation.notices.append(CarriedOn(conversation.client_id, turn))

@@ -21,6 +21,7 @@ from remit.support.text import clean_text, describe_error
 log = logging.getLogger("remit.journal")
 
 _MAX_PAUSE_S = 0.25
+_CHANGED = "Not run: it is no longer what the person approved. It must be asked for again."
 
 ActionStatus = Literal[
     "done", "failed", "invalid", "needs_approval", "denied", "under_way", "unknown", "held"
@@ -149,7 +150,7 @@ class RequestHandler:
 
     async def _begin(self, seen: Snapshot) -> ActionReport | None:
         if seen.own and seen.own.status == "approved":
-            return await self._execute(seen, seen.own)
+            return await self._check_summary(seen, seen.own) or await self._execute(seen, seen.own)
         verdict = self._effect.needs_approval
         if callable(verdict):
             try:
@@ -162,6 +163,20 @@ class RequestHandler:
         elif not verdict:
             return await self._execute(seen, record)
         return self._report(record) if await self._store(seen, record) else None
+
+    async def _check_summary(self, seen: Snapshot, own: Record) -> ActionReport | None:
+        """An approval covers what the person read. Returns a report if the action must not start."""
+        summarize = self._effect.needs_approval
+        if not (self._request.may_differ and own.summary and callable(summarize)):
+            return None
+        try:
+            summary = await self._ask(summarize, None)
+        except Exception:
+            log.warning("could not check %s %s, which stays approved", own.action, own.id, exc_info=True)
+            return self._report(own)
+        if isinstance(summary, str) and clean_text(summary) == own.summary:
+            return None
+        return await self._refuse(seen, "failed", ActionFailed(_CHANGED))
 
     async def _execute(self, seen: Snapshot, record: Record) -> ActionReport | None:
         if self._runs.is_busy(record.id):

@@ -46,6 +46,8 @@ class ActionRequest:
     """The action is no longer on offer: an earlier run is still reported, but none is started."""
     postponed: bool = False
     """The caller cannot run the action just now. An entry that is approved, or waits, stays so."""
+    may_differ: bool = False
+    """What its callbacks read has changed since it was asked for, so an approved summary is checked again."""
 
 
 class Snapshot(NamedTuple):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from remit.journal import erasure, records, rules
 from remit.journal.records import Record
+from remit.journal.signals import signal_of
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.support.calls import TimedOut, call
 
@@ -118,7 +119,9 @@ class Runs:
         try:
             value = await call(function, arguments, timeout_s, threads)
         except BaseException as error:
-            end = rules.ended_by(run, error, time.time())
+            # A framework's signal says only that this run did nothing, and not that an earlier one did.
+            signal = error.__cause__ if record.in_doubt and signal_of(error.__cause__) else None
+            end = rules.ended_by(run, signal or error, time.time())
             if threads and isinstance(error, TimedOut | asyncio.CancelledError):
                 await self._finish(end._replace(holder=run.holder), threads[0])
             else:
