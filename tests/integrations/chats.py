@@ -76,9 +76,8 @@ class AgentsChat(Chat):
         self.result = self.either(
             runner.run_sync, runner.run, self.agent, given, session=self.session, **options
         )
-        self.waiting = [
-            openai_agents.waiting(self.result, item).to_dict() for item in self.result.interruptions
-        ]
+        shown = (openai_agents.waiting(self.result, item) for item in self.result.interruptions)
+        self.waiting = [each and each.to_dict() for each in shown]
         return self.result.final_output
 
     def answer(self, **options):

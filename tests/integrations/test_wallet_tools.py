@@ -5,6 +5,8 @@ import json
 import agents
 import pydantic_ai
 import pytest
+from langchain_core.messages import HumanMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, RemoveMessage
 from langgraph.types import Command
 
 from remit import BlockingDesk, ConfigError, Desk
@@ -127,12 +129,35 @@ def test_a_plain_yes_approves_nothing_in_a_node_with_two_calls(desk, paid, stran
     assert (paid(stranger), told.count("Waiting for the owner")) == (0, 2)
 
 
-def test_a_yes_to_a_breakpoint_approves_no_payment(desk, paid, stranger):
+def test_a_yes_to_a_breakpoint_approves_no_payment_however_often_the_model_asks(desk, paid, stranger):
     chat = LangGraphChat(langchain.wallet_tools(desk))
-    chat.graph.invoke(
-        {"messages": [json.dumps([[send("1", stranger)]])]}, chat.config, interrupt_before=["tools"]
-    )
-    assert "Waiting for the owner" in chat.answer() and paid(stranger) == 0
+    for given in ({"messages": [json.dumps([[send("1", stranger)]] * 2)]}, Command(resume=True)):
+        assert "__interrupt__" not in chat.graph.invoke(given, chat.config, interrupt_before=["tools"])
+    assert (chat.answer().count("Waiting for the owner"), paid(stranger)) == (2, 0)
+
+
+def test_a_yes_to_the_apps_own_needs_approval_approves_no_payment(desk, paid, stranger):
+    tools = AgentsChat.remit.wallet_tools(desk, only=["send"])
+    tools[0].needs_approval = True
+    chat = AgentsChat(tools)
+    assert chat.say([send("1", stranger)], [send("1", stranger)]) is chat.answer() is None
+    assert (chat.waiting, chat.answer().count("Waiting for the owner"), paid(stranger)) == ([None], 2, 0)
+
+
+def test_langgraph_pays_once_if_a_message_is_sent_again_after_the_tools_result(desk, paid):
+    chat = LangGraphChat(langchain.wallet_tools(desk))
+    for text in (json.dumps([[send("1")]]), json.dumps([[send("1", memo="another request")]])):
+        chat.graph.invoke({"messages": [text]}, chat.config, interrupt_after=["tools"])
+    assert ("no second one" in chat.run(text), paid()) == (True, 2)
+
+
+def test_langchains_summary_in_mid_turn_begins_no_new_turn(desk, paid):
+    chat = LangGraphChat(langchain.wallet_tools(desk))
+    given = {"messages": [json.dumps([[send("1")]] * 2)]}
+    kept = chat.graph.invoke(given, chat.config, interrupt_after=["tools"])["messages"]
+    summary = HumanMessage("So far: nothing.", additional_kwargs={"lc_source": "summarization"})
+    chat.graph.update_state(chat.config, {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), summary, *kept]})
+    assert ("no second one" in chat.run(None), paid()) == (True, 1)
 
 
 def test_langgraph_pays_once_from_whichever_checkpoint_it_is_replayed(desk, paid):

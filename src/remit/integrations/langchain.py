@@ -93,7 +93,7 @@ def _turn(given: Turn | None, runtime: object) -> str:
         return turns.given(given(ensure_config()))
     if not isinstance(runtime, ToolRuntime) or (task := runtime.execution_info) is None:
         raise ConfigError("outside a graph, nothing tells a repeated call from a new one; pass `turn=`")
-    lines = [_line(message) for message in _messages(runtime) if not isinstance(message, SystemMessage)]
+    lines = _lines([message for message in _messages(runtime) if not isinstance(message, SystemMessage)])
     start = turns.opening(lines)
     return turns.name_of(str(task.thread_id), (start is not None and lines[start].mark) or task.task_id)
 
@@ -104,11 +104,24 @@ def _messages(runtime: Runtime) -> list[BaseMessage]:
     return [each for each in found if isinstance(each, BaseMessage)] if isinstance(found, list) else []
 
 
-def _line(message: BaseMessage) -> turns.Line:
-    """A graph may end on a tool's result. An error may be what an app has put in for a lost one."""
-    is_answer = isinstance(message, AIMessage) and not message.tool_calls
-    is_result = isinstance(message, ToolMessage) and message.status == "success"
-    return turns.Line(message.id, isinstance(message, HumanMessage), is_answer or is_result)
+def _lines(messages: list[BaseMessage]) -> list[turns.Line]:
+    """A graph may end on a tool's result, but the same words after one were sent again for want of an answer.
+
+    A result that is an error may be what an app has put in for a lost one.
+    """
+    lines: list[turns.Line] = []
+    said: object = None
+    for previous, message in zip([None, *messages], messages, strict=False):
+        if isinstance(message, HumanMessage):
+            if isinstance(previous, ToolMessage) and message.content == said:
+                lines[-1] = lines[-1]._replace(ends_turn=False)
+            said = message.content
+        is_answer = isinstance(message, AIMessage) and not message.tool_calls
+        is_result = isinstance(message, ToolMessage) and message.status == "success"
+        is_summary = message.additional_kwargs.get("lc_source") == "summarization"
+        ends_turn = is_answer or is_result or is_summary
+        lines.append(turns.Line(message.id, isinstance(message, HumanMessage), ends_turn))
+    return lines
 
 
 def _person(pause: bool, runtime: object) -> Person | None:
@@ -119,6 +132,7 @@ def _person(pause: bool, runtime: object) -> Person | None:
         return None
     replies = [message for message in _messages(runtime) if isinstance(message, AIMessage)]
     is_alone = bool(replies) and len(replies[-1].tool_calls) == 1
+    results = [message for message in _messages(runtime) if isinstance(message, ToolMessage)]
 
     def person(waiting: Waiting, is_new: bool) -> Decision | None:
         with _answering:
@@ -131,7 +145,9 @@ def _person(pause: bool, runtime: object) -> Person | None:
                     _keep(task.task_id, decision)
                 return decision
         # A node is given its answers again each time, so one that came too early must end the call.
-        is_meant = isinstance(answer, bool) and is_alone and not is_new
+        # If an earlier call has ended so, a plain yes may again be a breakpoint's, with nothing shown.
+        is_unseen = is_new or any(waiting.id in result.text for result in results)
+        is_meant = isinstance(answer, bool) and is_alone and not is_unseen
         return Decision(approves=answer, by=_NAME) if is_meant else None
 
     return person

@@ -83,9 +83,8 @@ def wallet_tools(
             return await tools.ask_ahead(call(ctx, arguments, call_id))
 
         async def invoke(ctx: ToolContext[Any], arguments: str) -> str:
-            return await tools.answer_async(
-                call(ctx, _read(arguments), ctx.tool_call_id, _person(pause, ctx))
-            )
+            person = _person(_pauses_itself(made), ctx)
+            return await tools.answer_async(call(ctx, _read(arguments), ctx.tool_call_id, person))
 
         may_wait = pause and spec.name in TOOLS and TOOLS[spec.name].pays
         pauses = may_wait and _Pauses(ask, partial(_turn, turn))
@@ -104,7 +103,7 @@ def guarded_tool(
     def decorate(function: Callable[..., Any]) -> FunctionTool:
         context = leading_context(function, RunContextWrapper, ToolContext)
         injected = {context.name} & inspect.signature(function).parameters.keys()
-        host = Host(turn=partial(_turn, turn), person=partial(_person, pause))
+        host = Host(turn=partial(_turn, turn), person=lambda ctx: _person(_pauses_itself(made), ctx))
         guard = Guard(journal, function, options, host, injected)
         guarded = guard.as_function(context, goes_first=True)
         plain, schema = function_tool(guarded), function_schema(guarded)
@@ -123,9 +122,10 @@ def guarded_tool(
 
         may_wait = pause and options.get("needs_approval", False) is not False
         pauses = may_wait and _Pauses(ask, guard.turn)
-        return FunctionTool(
+        made: FunctionTool = FunctionTool(
             plain.name, plain.description, plain.params_json_schema, invoke, needs_approval=pauses
         )
+        return made
 
     return decorate
 
@@ -178,6 +178,11 @@ def _line(item: Mapping[str, Any]) -> turns.Line:
         return turns.Line(item.get("call_id"), ends_turn=item.get("role") == "assistant")
     content = item.get("content")
     return turns.Line([content] if isinstance(content, str) else [p.get("text") for p in content or ()], True)
+
+
+def _pauses_itself(tool: FunctionTool) -> bool:
+    """A yes to a `needs_approval` that the app has put in its place was given without the preview."""
+    return isinstance(tool.needs_approval, _Pauses)
 
 
 def _person(pause: bool, ctx: ToolContext[Any]) -> Person | None:
