@@ -24,7 +24,7 @@ either_way = pytest.mark.parametrize("is_async", [False, True], ids=["sync", "as
 def test_calls_that_share_an_id_are_told_apart_by_turn_and_conversation(Chat, desk, model, paid):
     model.reuses_ids = True
     tools = Chat.remit.wallet_tools(desk)
-    assert {tool.name for tool in tools} == {*REQUESTS, "balances", "payment_status"}
+    assert {tool.name for tool in tools} == {*REQUESTS, "plan", "send_batch", "balances", "payment_status"}
     one, other = Chat(tools), Chat(tools, is_async=True)
     for chat in (one, one, other):
         told = chat.say([send("1")])
