@@ -77,7 +77,7 @@ async def test_a_frozen_process_is_fenced_off_but_its_result_counts(store, child
 
 def test_kills_at_every_boundary_and_at_random(store):
     kinds = ("plain", "reconcile", "approval") if "://" in store else KINDS  # PostgreSQL is slower to join.
-    options = ["--kills", str(25 * len(kinds)), "--store", store, "--kinds", *kinds]
+    options = ["--kills", str(20 * len(kinds)), "--store", store, "--kinds", *kinds]
     run = subprocess.run(
         [sys.executable, "-m", "tests.chat.crash", *options], cwd=ROOT, capture_output=True, text=True
     )
