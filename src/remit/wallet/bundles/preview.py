@@ -60,8 +60,11 @@ def describe(wallet: Directory, bundle: Payment, parts: Sequence[Part], fee_toke
         lines += [(label, f"{note.label}: {note.text}") for note in part.terms.notes]
     lines += _not_again(wallet, kind, parts)
     lines += _totals(wallet, kind, drawn)
-    if fee_token and (fees := sum((part.terms.bounds.agent_fee or 0 for part in drawn), Decimal(0))):
-        lines.append(("Agents' fees", f"at most {fees:f} {fee_token}, and within the policy's `fees`"))
+    fees, limits = sum((part.terms.bounds.agent_fee or 0 for part in drawn), Decimal(0)), wallet.policy.fees
+    if fees and limits:
+        lines.append(
+            ("Agents' fees", f"at most {min(fees, limits.per_day):f} {fee_token}, if they ask for any")
+        )
     minutes = f"{life_s(kind, drawn) / 60:.0f} minutes"
     if kind == PLAN:
         lines.append(("Order", f"in turn, within {minutes}; if a step fails, those before it stay done"))
