@@ -16,6 +16,7 @@ from collections import Counter
 from pathlib import Path
 
 from remit import Agent, Desk
+from remit.agents.planners.rules import plan_by_rules
 from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import TRANSFER_TOPIC
 from remit.devnet import Playground
@@ -128,6 +129,7 @@ def sweep(folder, boundaries):
         heard[intent.data.raw_intent] += 1
 
     bystander.on("execute", hear)  # It never bids.
+    plan_by_rules(_WORDS.format("bob"))  # It compiles its grammar now, and not while bidding is open.
     with Playground(folder / "market", more_agents=lambda _: [bystander]) as market:
         for boundary in boundaries:
             where, wrong = Trial(market, folder / str(boundary), heard).play(boundary)
