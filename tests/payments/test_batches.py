@@ -197,3 +197,14 @@ async def test_a_batch_that_is_all_paid_stays_confirmed_though_asking_again_is_r
     assert (run.status, run.problem) == ("confirmed", None)
     assert (await desk.send_batch([*rows, *strangers(1)], key="k")).problem.code == "frozen"
     assert (await desk.send_batch(rows, key="k")).outcome == "Confirmed. 2 of 2 rows paid."
+
+
+async def test_a_batch_is_pending_while_a_row_can_land_though_its_new_rows_are_refused(owner, desk):
+    owner.evm.pause_mining()
+    await desk.send_batch([row(owner.friend)], key="k", wait_s=0)
+    run = await desk.send_batch([row(owner.friend), row(owner.stranger, "5000")], key="k", wait_s=0)
+    assert (run.status, run.problem.code) == ("pending", "insufficient_funds")
+    assert [each.key for each in await desk.pending()] == ["k"]
+    owner.evm.resume_mining()
+    run = await desk.resume("k")
+    assert (run.status, run.progress.paid, run.can_retry) == ("stopped", 1, True)

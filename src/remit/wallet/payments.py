@@ -212,6 +212,8 @@ class Payment(Record):
             if self.resolution:
                 return Stage.RESOLVED if self.resolution.watched else Stage.CLOSED
             return Stage.SIGNED
+        if self.progress and self.progress.pending and self.ending:
+            return Stage.UNDER_WAY  # Its last request has ended, and parts of an earlier one can still land.
         if self.ending:
             again = self.bundle.progress.again if self.bundle else "ask"
             if self.is_denied or self.ending.status in ("answered", "confirmed") or again == "never":
@@ -236,11 +238,11 @@ class Payment(Record):
     def status(self) -> Status:
         if receipt := self.shown_receipt:
             return receipt.status
+        if self.stage is Stage.UNDER_WAY:
+            return "pending"
         if self.ending:
             is_partial = self.progress and self.progress.has_moved_funds and self.ending.status != "confirmed"
             return "stopped" if is_partial else self.ending.status
-        if self.stage is Stage.UNDER_WAY:
-            return "pending"
         if self.stage is Stage.WAITING:
             return "waiting"
         return "running" if self.runner or self.stage is Stage.RUNNING else "approved"

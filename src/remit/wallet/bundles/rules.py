@@ -77,6 +77,8 @@ def tally(payment: Payment, event: on.Tallied, now: float) -> Payment:
 def cancel(payment: Payment, event: on.Cancelled, now: float) -> Payment:
     payment = payment.changed(cancelled_by_owner=payment.cancelled_by_owner or event.by_owner)
     why = Refused(RefusalCode.CANCELLED, f"{event.by} cancelled this")
+    if payment.ending:  # Only parts of an earlier request are left.
+        payment = payment.changed(ending=Ending(status="cancelled", at=now), problem=problem_of(why))
     return payment.changed(bundle=_of(payment).changed(stopping=problem_of(why)))
 
 
