@@ -63,7 +63,8 @@ async def revoke(scene, desk, call):
 async def grant(scene, desk, call):
     """Make the grant, or give it a new token."""
     call.payment = call.key = None
-    await desk.wallet.control.add_grant(GRANT, by=OWNER, per_day={scene.token.symbol: scene.grant_per_day})
+    per_day = {scene.token.symbol: scene.grant_per_day} | ({"WETH": 1} if scene.has_rollup else {})
+    await desk.wallet.control.add_grant(GRANT, by=OWNER, per_day=per_day)
 
 
 def asker(desk, call):
