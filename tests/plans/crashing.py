@@ -1,9 +1,9 @@
 """What a process does until it is killed. It is forked with Remit loaded, so that a kill costs little."""
 
 import asyncio
-import itertools
 import os
 import signal
+from collections import Counter
 
 import remit.actions.embedded
 import remit.wallet.config
@@ -15,24 +15,25 @@ from remit.sdk.link import Link
 from remit.storage import SqliteDatabase
 
 KEY = "the plan"
+PLACES = [f"{side} {step}" for step in ("broadcast", "write", "hub") for side in ("before", "after")]
 
 
 def carry_out(home, words, fatal_boundary):
-    """A boundary is either side of a write to the store, a broadcast or a request to the hub."""
-    boundaries = itertools.count()
+    """A boundary is one of PLACES, and how many times the process has been there before."""
+    passed = Counter()
 
-    def boundary(name):
-        if next(boundaries) == fatal_boundary:
-            (home / "killed").write_text(name)
+    def boundary(place):
+        if (place, passed[place]) == fatal_boundary:
             os.kill(os.getpid(), signal.SIGKILL)
+        passed[place] += 1
 
     def make_mortal(owner, method, name):
         real = getattr(owner, method)
 
         async def mortal(*arguments, **options):
-            boundary(f"before a {name}")
+            boundary(f"before {name}")
             result = await real(*arguments, **options)
-            boundary(f"after a {name}")
+            boundary(f"after {name}")
             return result
 
         setattr(owner, method, mortal)
@@ -44,6 +45,6 @@ def carry_out(home, words, fatal_boundary):
                 await desk.approve(run.request_id, by="the owner")
 
     make_mortal(SqliteDatabase, "write", "write")
-    make_mortal(Link, "request", "request to the hub")
+    make_mortal(Link, "request", "hub")
     make_mortal(Rpc, "broadcast", "broadcast")
     asyncio.run(work())

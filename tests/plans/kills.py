@@ -1,8 +1,8 @@
 """Kills a plan of three steps on two chains at each boundary in turn, and runs it again. The chains judge.
 
-    python -m tests.plans.kills [FIRST [STRIDE]]
+    python -m tests.plans.kills ["after broadcast" ...]
 
-Each trial has a new store. The sweep ends at the first boundary that the process never reaches.
+Each trial has a new store. The sweep of a place ends at the first count that the process never reaches.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ class Trial:
         shutil.copytree(market.home, home, ignore=shutil.ignore_patterns("hub.db*"))
 
     def play(self, boundary):
-        """Where it was killed, if it was, and all that is wrong in the end."""
+        """Whether it was killed, and all that is wrong in the end."""
         was_killed = self._live(boundary) == -signal.SIGKILL
         was_planned = self._read(self._has_plan)
         asked = self._heard[self._words]
@@ -49,7 +49,7 @@ class Trial:
             wrong.append(f"the second run ended with {ended}")
         if (again := self._heard[self._words] - asked) != (0 if was_planned else 1):
             wrong.append(f"planners were asked {again} times more, with {'a' if was_planned else 'no'} plan")
-        return (self._home / "killed").read_text() if was_killed else None, wrong
+        return was_killed, wrong
 
     def _live(self, boundary):
         forks = multiprocessing.get_context("forkserver")
@@ -120,8 +120,8 @@ class Trial:
         return [what for what, holds in checks.items() if not holds]
 
 
-def sweep(folder, boundaries):
-    """Yields each boundary, where that was, and what is wrong."""
+def sweep(folder, counts):
+    """For each place, kill at the given counts. Yields each boundary, whether it came, and what is wrong."""
     heard, bystander = Counter(), Agent(name="bystander", capabilities=[ReasoningIntent.capability])
 
     @bystander.on("intent-quote")
@@ -131,21 +131,23 @@ def sweep(folder, boundaries):
     bystander.on("execute", hear)  # It never bids.
     plan_by_rules(_WORDS.format("bob"))  # It compiles its grammar now, and not while bidding is open.
     with Playground(folder / "market", more_agents=lambda _: [bystander]) as market:
-        for boundary in boundaries:
-            where, wrong = Trial(market, folder / str(boundary), heard).play(boundary)
-            yield boundary, where, wrong
-            if where is None:
-                return
+        for place in counts:
+            for count in counts[place]:
+                was_killed, wrong = Trial(market, folder / f"{place} {count}", heard).play((place, count))
+                yield f"{place} {count}", was_killed, wrong
+                if not was_killed:
+                    break
 
 
-def main(first="0", stride="1"):
-    kills, failed = Counter(), []
+def main(*places):
+    kills, failed = 0, []
     with tempfile.TemporaryDirectory() as folder:
-        for boundary, where, wrong in sweep(Path(folder), itertools.count(int(first), int(stride))):
-            print(boundary, where or "not killed", *wrong, sep=": ", flush=True)
-            kills.update([where] if where else [])
+        counts = {place: itertools.count() for place in places or crashing.PLACES}
+        for boundary, was_killed, wrong in sweep(Path(folder), counts):
+            print(boundary, "killed" if was_killed else "never reached", *wrong, sep=": ", flush=True)
+            kills += was_killed
             failed += [boundary] if wrong else []
-    print(f"{kills.total()} kills, {dict(kills)}; {len(failed)} went wrong", *failed)
+    print(f"{kills} kills; {len(failed)} went wrong", *failed)
     return bool(failed)
 
 
