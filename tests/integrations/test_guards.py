@@ -10,8 +10,9 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
-from remit import ActionFailed, Journal
+from remit import ActionFailed, ConfigError, Journal
 from remit.journal import OutcomeUnknown
 from tests.integrations.chats import CHATS, LangGraphChat, PydanticChat
 
@@ -82,6 +83,77 @@ def test_without_a_pause_the_model_is_told_that_it_waits(Chat, journal):
     assert Chat([guard(refunding(pytest.fail))]).say([call("A")]).startswith("Waiting for a person")
 
 
+@in_each
+def test_without_a_key_an_unknown_outcome_holds_the_conversations_later_messages(Chat, journal):
+    runs = []
+    tools = [
+        Chat.remit.guarded_tool(journal)(refunding(lambda order: runs.append(order) or 1 / len(runs[1:])))
+    ]
+    chat = Chat(tools)
+    assert chat.say([call("A")]).startswith("The outcome is unknown")
+    assert chat.say([call("A"), call("a")]).count("The outcome is unknown") == 2
+    Chat(tools).say([call("B"), call("C")])
+    (entry,) = journal.blocking.pending()
+    assert sorted(runs) == ["A", "B", "C"]
+    journal.blocking.resolve(entry.id, happened=False)
+    chat.say([call("A")])
+    assert runs[3:] == ["A"]
+
+
+class Card(BaseModel):
+    number: int
+
+
+class OpenCard(BaseModel, extra="ignore"):
+    number: int
+
+
+@in_each
+def test_arguments_that_do_not_fit_are_named_and_nothing_runs(Chat, journal):
+    runs = []
+
+    def charge(amount: int, card: Card):
+        """Charge a card."""
+        return runs.append(amount) or "charged"
+
+    def charge_any(amount: int, card: OpenCard):
+        """Charge a card."""
+        return runs.append(amount) or "charged"
+
+    tools = [Chat.remit.guarded_tool(journal)(each) for each in (charge, charge_any)]
+    good, odd = {"amount": 1, "card": {"number": 1}}, {"card": {"number": 1, "dry_run": True}}
+    for wrong, name in [({"dry_run": True}, "dry_run"), (odd, "dry_run"), ({"amount": "all"}, "amount")]:
+        assert name in Chat(tools).say([["charge", good | wrong]]) and runs == []
+    assert Chat(tools).say([["charge", good], ["charge_any", good | odd]]) == "charged\ncharged"
+
+
+def test_pydantic_ai_refuses_an_unknown_argument_of_a_lone_model(journal):
+    def charge(card: Card):
+        return "charged"
+
+    chat = PydanticChat([PydanticChat.remit.guarded_tool(journal)(charge)])
+    assert "dry_run" in chat.say([["charge", {"number": 1, "dry_run": True}]])
+    assert chat.say([["charge", {"number": 1}]]) == "charged"
+
+
+@in_each
+def test_mistakes_in_setting_up_are_named(Chat, journal):
+    guarded_tool, refund = Chat.remit.guarded_tool, refunding(pytest.fail)
+    for mistake, words in [
+        (lambda: guarded_tool(refund), "takes a Journal"),
+        (lambda: guarded_tool(journal)(tool(refund)), "in place of"),
+        (lambda: guarded_tool(journal, key="order")(refund), "key should be a function"),
+        (lambda: Chat.remit.wallet_tools("remit.toml"), "takes a desk"),
+    ]:
+        with pytest.raises(ConfigError, match=words):
+            mistake()
+
+
+def for_langgraph_by_another_name(ctx: ToolRuntime, order: str):
+    """Count."""
+    return f"{ctx.tool_call_id} {ctx.execution_info.thread_id}"
+
+
 def for_langgraph(
     order: str, runtime: ToolRuntime, config: RunnableConfig, id: Annotated[str, InjectedToolCallId]
 ):
@@ -100,7 +172,11 @@ def for_pydantic_ai(ctx: pydantic_ai.RunContext[None], order: str):
 
 
 @pytest.mark.parametrize(
-    ("Chat", "function"), [*zip(CHATS, [for_langgraph, for_agents, for_pydantic_ai], strict=True)]
+    ("Chat", "function"),
+    [
+        *zip(CHATS, [for_langgraph, for_agents, for_pydantic_ai], strict=True),
+        (LangGraphChat, for_langgraph_by_another_name),
+    ],
 )
 def test_without_a_key_a_tool_runs_once_a_turn_and_keeps_its_context(Chat, function, journal):
     chat = Chat([Chat.remit.guarded_tool(journal, needs_approval=lambda: False)(function)])

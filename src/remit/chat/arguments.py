@@ -31,12 +31,11 @@ def read_as_is(arguments: Arguments, refuse_unknown: bool = False) -> Any:
 
 def model_reader(model: type[BaseModel]) -> Reader:
     """Read by a pydantic model. One that has its own rule for unknown arguments keeps it."""
-    models = set(_models_in(model, set()))
-    has_own_rule = any(map(_takes_unknown, models))
-    is_strict = any(each.model_config.get("strict") for each in models)
+    own_rule = has_own_rule(model)
+    is_strict = any(each.model_config.get("strict") for each in _models_in(model, set()))
 
     def read(arguments: Arguments, refuse_unknown: bool) -> BaseModel:
-        extra: Any = "forbid" if refuse_unknown and not has_own_rule else None
+        extra: Any = "forbid" if refuse_unknown and not own_rule else None
         try:
             return model.model_validate_json(to_json(arguments), extra=extra)
         except ValidationError as error:
@@ -52,6 +51,11 @@ def model_reader(model: type[BaseModel]) -> Reader:
         raise _unfit((p["loc"], _UNKNOWN if p["type"] == "extra_forbidden" else p["msg"]) for p in problems)
 
     return read
+
+
+def has_own_rule(annotation: Any) -> bool:
+    """Whether a type holds a pydantic model that has its own rule for unknown arguments."""
+    return any(map(_takes_unknown, _models_in(annotation, set())))
 
 
 def _models_in(annotation: Any, seen: set[type]) -> Iterator[type[BaseModel]]:

@@ -6,13 +6,17 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypedDict, get_type_hints
+from typing import Any, TypedDict, TypeVar, get_type_hints
 
+from remit.chat.arguments import has_own_rule
 from remit.integrations.approvals import Decision, Person, Waiting
 from remit.integrations.turns import name_of
-from remit.journal import ActionFailed, Entry, Journal, JournalError, OutcomeUnknown
+from remit.journal import ActionFailed, Entry, Journal, JournalError, Occasion, OutcomeUnknown
+from remit.protocol import ConfigError
 
-_turn: ContextVar[str] = ContextVar("turn")
+T = TypeVar("T")
+
+_occasion: ContextVar[Occasion] = ContextVar("occasion")
 _FILLED_IN = "idempotency_key"
 
 
@@ -33,6 +37,8 @@ class Host:
     """What a guard needs of its framework. Each function takes the context that it gives a tool."""
 
     turn: Callable[[Any], str]
+    conversation: Callable[[Any], object] | None
+    """None if the app names the turns, since one of them may then be repeated in another conversation."""
     person: Callable[[Any], Person | None]
     on_approved: Callable[[Any], None] = lambda _: None
     """Called before a tool runs on an approval that an earlier call has recorded."""
@@ -49,16 +55,18 @@ class Guard:
     ) -> None:
         """`injected` names the arguments that the framework fills in."""
         ignore = {*options.get("ignore", ()), *injected}
-
-        def by_turn(**values: Any) -> str:
-            return name_of(_turn.get(), {name: each for name, each in values.items() if name not in ignore})
-
-        settings: dict[str, Any] = {"key": by_turn, **options, "ignore": ignore}
+        settings: dict[str, Any] = {"key": lambda: _occasion.get(), **options, "ignore": ignore}
         self._once: Any = journal.once(**settings)(function)
         self._journal, self._function, self._host = journal, function, host
         self._needs_turn = "key" not in options
         self.name: str = options.get("name") or function.__name__
         self.is_async = inspect.iscoroutinefunction(function)
+        self.refuses_unknown = not any(
+            has_own_rule(hint)
+            for name, hint in hints_of(function).items()
+            if name not in {*injected, "return"}
+        )
+        """Whether to refuse an argument that the function lacks. Else `dry_run` is dropped, and it runs."""
 
     def as_function(self, context: inspect.Parameter, *, goes_first: bool) -> Callable[..., Any]:
         """What to give the framework: the function's own signature, with `context` added if it lacks one."""
@@ -143,11 +151,31 @@ class Guard:
 
     @contextmanager
     def _within(self, context: Any) -> Iterator[None]:
-        token = _turn.set(self.turn(context))
+        turn, conversation = self.turn(context), self._host.conversation
+        client_id = name_of(str(conversation(context) or turn)) if turn and conversation else turn
+        token = _occasion.set(Occasion(client_id, turn))
         try:
             yield
         finally:
-            _turn.reset(token)
+            _occasion.reset(token)
+
+
+def decorator(
+    journal: object, decorate: Callable[[Callable[..., Any]], T]
+) -> Callable[[Callable[..., Any]], T]:
+    """What `guarded_tool` returns. It names the two mistakes that are made in applying it."""
+    if not isinstance(journal, Journal):
+        raise ConfigError('guarded_tool takes a Journal first: @guarded_tool(Journal("journal.db"))')
+
+    def checked(function: Callable[..., Any]) -> T:
+        if not inspect.isroutine(function):
+            raise ConfigError(
+                f"guarded_tool takes a plain function, not a {type(function).__name__}; "
+                "use it in place of the framework's own decorator"
+            )
+        return decorate(function)
+
+    return checked
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, Unpack, get_origin
 from uuid import uuid4
 
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
-from remit.integrations.guard import Guard, Host, OnceOptions, hints_of
+from remit.integrations.guard import Guard, Host, OnceOptions, decorator, hints_of
 from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
@@ -78,14 +78,36 @@ def guarded_tool(
 
     def decorate(function: Callable[..., Any]) -> BaseTool:
         plain: Any = tool(function).tool_call_schema
-        injected = hints_of(function).keys() - plain.model_fields.keys() - {"return"}
-        host = Host(turn=partial(_turn, turn), person=partial(_person, pause), on_approved=_skip_answer)
-        runtime = inspect.Parameter(
-            "runtime", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Runtime
+        hints = hints_of(function)
+        injected = hints.keys() - plain.model_fields.keys() - {"return"}
+        host = Host(
+            turn=partial(_turn, turn),
+            conversation=None if turn else lambda runtime: runtime.execution_info.thread_id,
+            person=partial(_person, pause),
+            on_approved=_skip_answer,
         )
-        return tool(Guard(journal, function, options, host, injected).as_function(runtime, goes_first=False))
+        guard = Guard(journal, function, options, host, injected)
+        name = next((n for n, hint in hints.items() if (get_origin(hint) or hint) is ToolRuntime), "runtime")
+        runtime = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Runtime)
+        made = tool(guard.as_function(runtime, goes_first=False))
+        if guard.refuses_unknown:
+            _refuse_unknown(made, {*injected, name})
+        return made
 
-    return decorate
+    return decorator(journal, decorate)
+
+
+def _refuse_unknown(made: Any, injected: Collection[str]) -> None:
+    """Only what the model wrote is held to this, since an injected state may outgrow its type."""
+    written, validate = made.tool_call_schema, made.args_schema.model_validate
+
+    def model_validate(arguments: dict[str, Any]) -> Any:
+        written.model_validate(
+            {n: each for n, each in arguments.items() if n not in injected}, extra="forbid"
+        )
+        return validate(arguments)
+
+    made.args_schema.model_validate = model_validate
 
 
 def _turn(given: Turn | None, runtime: object) -> str:

@@ -8,19 +8,18 @@ from functools import partial
 from typing import Any, Unpack
 from uuid import uuid4
 
-from pydantic import ValidationError
-
 from remit.actions.tools import TOOLS
+from remit.chat.arguments import BadArguments, model_reader
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting
-from remit.integrations.guard import Guard, Host, OnceOptions, leading_context, waiting_for
+from remit.integrations.guard import Guard, Host, OnceOptions, decorator, leading_context, waiting_for
 from remit.integrations.wallet import AnyKindOfDesk, Call, Resent, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
 from remit.support.recent import Recent
 
 try:
-    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem, function_tool
+    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem
     from agents.function_schema import function_schema
     from agents.result import RunResultBase
     from agents.tool_context import ToolContext
@@ -103,31 +102,42 @@ def guarded_tool(
     def decorate(function: Callable[..., Any]) -> FunctionTool:
         context = leading_context(function, RunContextWrapper, ToolContext)
         injected = {context.name} & inspect.signature(function).parameters.keys()
-        host = Host(turn=partial(_turn, turn), person=lambda ctx: _person(_pauses_itself(made), ctx))
+        host = Host(
+            turn=partial(_turn, turn),
+            conversation=None if turn else _conversation,
+            person=lambda ctx: _person(_pauses_itself(made), ctx),
+        )
         guard = Guard(journal, function, options, host, injected)
         guarded = guard.as_function(context, goes_first=True)
-        plain, schema = function_tool(guarded), function_schema(guarded)
+        schema = function_schema(guarded)
+        read = model_reader(schema.params_pydantic_model)
+
+        async def call(step: Callable[..., Any], contexts: list[Context], arguments: Any) -> Any:
+            args, kwargs = schema.to_call_args(read(arguments, guard.refuses_unknown))
+            run = partial(step, *contexts, *args, **kwargs)
+            return await (run() if guard.is_async else asyncio.to_thread(run))
 
         async def ask(ctx: Context, arguments: dict[str, Any], _: str) -> Waiting | None:
             try:
-                args, kwargs = schema.to_call_args(schema.params_pydantic_model.model_validate(arguments))
-            except ValidationError:
+                return waiting_for(await call(guard.request_approval, [ctx] * (1 + len(injected)), arguments))
+            except BadArguments:
                 return None
-            request = partial(guard.request_approval, ctx, *[ctx] * len(injected), *args, **kwargs)
-            return waiting_for(await (request() if guard.is_async else asyncio.to_thread(request)))
 
         async def invoke(ctx: ToolContext[Any], arguments: str) -> Any:
-            guard.turn(ctx)  # Inside the tool, the SDK would hide a missing conversation from the programmer.
-            return await plain.on_invoke_tool(ctx, arguments)
+            """The SDK's own would hide every error, from the model and from the programmer."""
+            try:
+                return await call(guarded, [ctx], _read(arguments))
+            except BadArguments as error:
+                return str(error)
 
         may_wait = pause and options.get("needs_approval", False) is not False
         pauses = may_wait and _Pauses(ask, guard.turn)
         made: FunctionTool = FunctionTool(
-            plain.name, plain.description, plain.params_json_schema, invoke, needs_approval=pauses
+            schema.name, schema.description or "", schema.params_json_schema, invoke, needs_approval=pauses
         )
         return made
 
-    return decorate
+    return decorator(journal, decorate)
 
 
 def waiting(result: RunResultBase, interruption: ToolApprovalItem) -> Waiting | None:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
-from remit.integrations.guard import Guard, Host, OnceOptions, leading_context
+from remit.integrations.guard import Guard, Host, OnceOptions, decorator, leading_context
 from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
 
@@ -60,11 +60,27 @@ def guarded_tool(
     def decorate(function: Callable[..., Any]) -> Tool[Any]:
         context = leading_context(function, RunContext, Context)
         injected = {context.name} & inspect.signature(function).parameters.keys()
-        host = Host(turn=partial(_turn, turn), person=partial(_person, pause))
+        host = Host(
+            turn=partial(_turn, turn),
+            conversation=None if turn else lambda ctx: ctx.conversation_id,
+            person=partial(_person, pause),
+        )
         guard = Guard(journal, function, options, host, injected)
-        return Tool(guard.as_function(context, goes_first=True), takes_ctx=True)
+        made = Tool(guard.as_function(context, goes_first=True), takes_ctx=True)
+        if guard.refuses_unknown:
+            schema: Any = made.function_schema
+            schema.validator = _RefusingUnknown(schema.validator)
+        return made
 
-    return decorate
+    return decorator(journal, decorate)
+
+
+class _RefusingUnknown:
+    """A tool's own validator, which refuses unknown arguments inside a pydantic model too."""
+
+    def __init__(self, validator: Any) -> None:
+        self.validate_json = partial(validator.validate_json, extra="forbid")
+        self.validate_python = partial(validator.validate_python, extra="forbid")
 
 
 def _turn(given: Turn | None, ctx: Context) -> str:

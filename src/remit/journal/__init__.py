@@ -20,6 +20,7 @@ from remit.journal.oversight import Oversight
 from remit.journal.records import canonical_params, check_key, check_name, entry_id
 from remit.journal.rules import ActionRequest
 from remit.journal.standalone import Journal
+from remit.journal.wrapped import Occasion
 
 __all__ = [
     "ActionFailed",
@@ -35,6 +36,7 @@ __all__ = [
     "Happened",
     "Journal",
     "JournalError",
+    "Occasion",
     "OutcomeUnknown",
     "Oversight",
     "canonical_params",

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, cast, get_type_hints
+from typing import Any, NamedTuple, cast, get_type_hints
 
 from remit.journal import records
 from remit.journal.embedded import EmbeddedJournal
@@ -36,6 +36,14 @@ Outcome = tuple[Any, BaseException | None]
 """What to return or raise. Raised on the journal's loop, SystemExit or KeyboardInterrupt would end it."""
 
 
+class Occasion(NamedTuple):
+    """What `key` returns for a call that has no business key. As in a swarm, the call then runs once for each
+    client, message and set of arguments, and one that is in doubt holds the client's others."""
+
+    client_id: str
+    message_id: str
+
+
 class Wrapped:
     """A function that `Journal.once` has decorated. Its callbacks take the call's arguments as one dict."""
 
@@ -50,6 +58,8 @@ class Wrapped:
         idempotent_for_s: float | None,
         timeout_s: float | None,
     ) -> None:
+        if not callable(function):
+            raise ConfigError(f"a {type(function).__name__} is not a function, so it cannot be guarded")
         self.name = check_name(name or getattr(function, "__name__", None), "name")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"{self.name} is a generator, whose work would happen outside the journal")
@@ -122,9 +132,11 @@ class Wrapped:
         bound.apply_defaults()
         values = dict(bound.arguments)
         params = _canonical(self.name, {n: value for n, value in values.items() if n not in self._ignore})
-        key = check_key(await call(place(self._key), (values,), None))
-        values[_KEY] = id = entry_id(self.name, None, key, "", params)
-        return ActionRequest(id, self.name, params, lambda _: (values,), key=key)
+        named = await call(place(self._key), (values,), None)
+        client_id, message_id = named if isinstance(named, Occasion) else (None, "")
+        key = None if client_id else check_key(named)
+        values[_KEY] = id = entry_id(self.name, client_id, key, message_id, params)
+        return ActionRequest(id, self.name, params, lambda _: (values,), client_id, key)
 
     def _heeding(self, signals: list[BaseException], execute: Callable[..., Any]) -> Callable[..., Any]:
         """Keep a framework's signal for the caller, and tell the journal what it says of the effect."""
@@ -180,6 +192,8 @@ async def _not_yet(_: object) -> None:
 
 def _by_name(callback: Callable[..., Any], names: Collection[str], what: str) -> Callable[..., Any]:
     """Turn a callback into one that picks the arguments that it wants out of a dict."""
+    if not callable(callback):
+        raise ConfigError(f"{what} should be a function of some of the call's arguments")
     parameters = inspect.signature(callback).parameters.values()
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         return lambda values: callback(**values)
