@@ -62,7 +62,7 @@ def create_app(swarm: Swarm, staff_token: str) -> FastAPI:
         chats = []
         for pause in await swarm.paused():
             history = await swarm.session(pause.client_id or "").history(last=40)
-            said = [f"{m.by or m.role}: {m.content}" for m in history if m.content and m.role != "tool"]
+            said = [(m.by or m.role, m.content) for m in history if m.content and m.role != "tool"]
             chats.append({"client": pause.client_id, "reason": pause.reason, "said": said})
         return {"entries": await swarm.pending(), "chats": chats}
 

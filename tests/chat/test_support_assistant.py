@@ -56,9 +56,11 @@ async def test_a_customer_and_an_operator(tmp_path, monkeypatch):
         await say(page, "I want a person")
         await expect(status).to_have_text("A colleague has this chat.")
         await say(page, "It leaked on my zither")
-        await expect(staff.get_by_role("main")).to_contain_text("user: It leaked on my zither")
+        await expect(staff.locator("section p").last).to_have_text("userIt leaked on my zither")
         await say(staff, "Sorry about that.", "Reply")
         await expect(log.get_by_role("listitem").last).to_contain_text("sam")
+        await page.reload()
+        await expect(log.get_by_role("listitem").last).to_be_in_viewport()
         if folder := os.environ.get("REMIT_SCREENSHOTS"):
             for name, each in {"customer": page, "staff": staff}.items():
                 await each.screenshot(path=Path(folder, f"support-{name}.png"), full_page=True)

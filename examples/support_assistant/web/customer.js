@@ -41,7 +41,8 @@ async function send(message) {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ threadId: "support", runId: crypto.randomUUID(), messages: [message] }),
-  });
+  }).catch(() => null);
+  if (!response?.ok) throw new Error("That may not have reached us. It is safe to send it again.");
   const last = JSON.parse((await response.text()).trim().split("\n").at(-1).slice("data: ".length));
   if (last.type !== "RUN_FINISHED") throw new Error(last.message);
 }

@@ -15,8 +15,14 @@ async function call(path, body) {
   return answer;
 }
 
-const complain = (error) => (document.getElementById("error").textContent = error.message);
-const button = (name, path) => make("button", { onclick: () => call(path, {}).catch(complain) }, name);
+const complain = (error) => (document.getElementById("error").textContent = error?.message ?? "");
+const button = (name, path) => make("button", { onclick: () => call(path, {}).then(complain, complain) }, name);
+
+// Each message has an element of its own, so that a customer's text cannot pass for a colleague's.
+const transcript = ({ client, said }) => [
+  `Customer ${client}`,
+  ...said.map(([who, text]) => make("p", {}, make("b", {}, who), text)),
+];
 
 function entryControls({ id, client_id }) {
   const decisions = [button("Approve", `entries/${id}/approve`), button("Deny", `entries/${id}/deny`)];
@@ -38,12 +44,13 @@ function chatControls({ client }) {
 async function refresh() {
   const { entries, chats } = await call("inbox");
   const open = new Map([
-    ...entries.map((entry) => [entry.id, [`${entry.summary ?? entry.action} (${entry.status})`, entryControls(entry)]]),
-    ...chats.map((chat) => [chat.client, [[`Customer ${chat.client}`, ...chat.said].join("\n"), chatControls(chat)]]),
+    ...entries.map((entry) => [entry.id, [[`${entry.summary ?? entry.action} (${entry.status})`], entryControls(entry)]]),
+    ...chats.map((chat) => [chat.client, [transcript(chat), chatControls(chat)]]),
   ]);
-  for (const [id, [text, controls]] of open) {
-    if (!cards.has(id)) cards.set(id, document.querySelector("main").appendChild(make("article", {}, make("p"), ...controls)));
-    cards.get(id).firstChild.textContent = text;
+  for (const [id, [content, controls]] of open) {
+    if (!cards.has(id)) cards.set(id, document.querySelector("main").appendChild(make("article", {}, make("section"), ...controls)));
+    const shown = cards.get(id).firstChild, next = make("section", {}, ...content);
+    if (!shown.isEqualNode(next)) shown.replaceWith(next);
   }
   for (const [id, card] of cards) {
     card.inert = !open.has(id);
@@ -52,6 +59,7 @@ async function refresh() {
 }
 
 for (;;) {
-  await refresh().catch(complain);
+  const failure = await refresh().catch((error) => error);
+  document.getElementById("status").textContent = failure?.message ?? "";
   await new Promise((resolve) => setTimeout(resolve, 500));
 }
