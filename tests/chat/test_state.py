@@ -45,6 +45,25 @@ async def test_state_is_typed_for_each_client_and_lasts(store):
         assert (await swarm.session("bob").snapshot()).state.items == ["jam"]
 
 
+async def test_a_new_value_can_take_the_states_place():
+    def checkout(params, ctx):
+        ctx.state = Cart(spent=params.amount)
+
+    def add(params, ctx):
+        ctx.state = ctx.state.model_copy(update={"items": ["jam"]})
+
+    swarm = (
+        Bot(":memory:", script([pay(5), ToolCall("add")])).given(state=Cart).swarm(execute_action=checkout)
+    )
+    swarm.add_tool("add", agent="payments", execute=add)
+    async with swarm:
+        session = swarm.session("ann")
+        assert statuses(await session.complete("go")) == ["done"]
+        assert await session.state() == Cart(items=["jam"], spent=5)
+        await session.change_state(lambda _: Cart())
+        assert await session.state() == Cart()
+
+
 @pytest.mark.parametrize(
     ("change", "status"), [({"items": ["tea", "gold"]}, "failed"), ({"spent": 1}, "done")]
 )

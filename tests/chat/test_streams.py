@@ -133,4 +133,5 @@ async def test_a_browser_leaves_in_mid_payment_and_reads_the_run_again():
         await swarm.ban("c")
         for content, code in (("hello", "banned"), (" ", "invalid_message")):
             assert (await events_of(http.post("/chat", json=run_input(content, "m2"))))[-1].code == code
+        assert (await events_of(http.post("/chat", json=run_input("hi", ""))))[-1].code == "invalid_message"
     assert bot.paid == [100]

@@ -147,20 +147,19 @@ class Actions:
         can_fail_freely = action.effect.idempotent_for_s and not action.effect.needs_approval
         lacks_deps = tracked.had_deps and ctx.deps is None and not can_fail_freely
         version = conversation.data_version + 1
-        draft: Any = None
+        last = ctx
         data: str | None = None
 
         def arguments(approved_by: str | None) -> tuple[Any, Context]:
-            nonlocal draft
-            given = self._context(ctx, tracked.id, approved_by)
-            draft = given.state  # The last callback to be called is the one that ends the action.
-            return params, given
+            nonlocal last  # The last callback to be called is the one that ends the action.
+            last = self._context(ctx, tracked.id, approved_by)
+            return params, last
 
         def keep_state(tx: Tx) -> None:
             nonlocal data
             assert state_type
             try:
-                store_data(tx, ctx.client_id, data := state_type.dump(draft), version)
+                store_data(tx, ctx.client_id, data := state_type.dump(last.state), version)
             except ChatError as error:
                 log.error("%s is done, but its change of state is dropped: %s", ctx.tool_name, error)
 

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from remit.chat.messages import Message, ToolCall
 from remit.chat.session import Session
 from remit.chat.turns import ActionResult, ChatError, Event, Handoff, Snapshot, TextDelta, ToolResult, Turn
+from remit.journal import check_name
 from remit.protocol import ConfigError, RemitError
 
 try:
@@ -59,7 +60,7 @@ async def run_events(
     yield writer.start(run.run_id)
     try:
         if isinstance(last, ui.UserMessage):
-            async with aclosing(session.stream(_text_of(last), message_id=last.id)) as events:
+            async with aclosing(session.stream(_text_of(last), message_id=_id_of(last))) as events:
                 async for event in events:
                     turn = event if isinstance(event, Turn) else None
                     for each in writer.translate(event):
@@ -129,6 +130,13 @@ def _response(events: AsyncGenerator[ui.BaseEvent, None], *opening: str) -> Stre
                 yield encoder.encode(event)
 
     return StreamingResponse(body(), media_type=encoder.get_content_type(), headers=_HEADERS)
+
+
+def _id_of(message: ui.UserMessage) -> str:
+    try:
+        return check_name(message.id, "a message's id")
+    except ConfigError as error:  # The browser's fault, and not the app's.
+        raise ChatError(error.message) from None
 
 
 def _text_of(message: ui.UserMessage) -> str:

@@ -12,7 +12,7 @@ P = TypeVar("P")
 NO_RESULT = "Action executed but produced no result"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # Not frozen, so that a tool can give `state` a new value.
 class Context:
     """The second argument of every callback."""
 
@@ -27,7 +27,7 @@ class Context:
     """The same in every callback and every run of one action, across crashes. Pass it to the receiver."""
     approved_by: str | None = None
     state: Any = None
-    """A copy of the client's typed state. What a tool changes in it is saved with the tool's result."""
+    """A copy of the client's typed state. A tool may change or replace it. That is saved with its result."""
 
 
 Text = str | Callable[[P, Context], MaybeAsync[str | None]]

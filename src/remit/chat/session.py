@@ -77,13 +77,18 @@ class Session:
         return self._runtime.setup.load_state(data)
 
     async def change_state(self, change: Callable[[Any], object]) -> Any:
-        """Have `change` alter the state in place, between turns. Returns the new state."""
+        """Have `change` alter the state in place or return a new one, between turns. Returns the state.
+
+        A `dict` is only altered in place, since its own methods return the dicts that it holds.
+        """
         if self._runtime.setup.state is None:
             raise ConfigError("this swarm has no state; give it one with `state=`")
 
         async def work(loop: Loop) -> Any:
             ctx = loop.context(loop.conversation.state.agent)
-            await call_inline(change, ctx.state)
+            returned = await call_inline(change, ctx.state)
+            if isinstance(returned, type(ctx.state)) and not isinstance(returned, dict | list):
+                ctx.state = returned
             loop.keep_state(ctx)
             return ctx.state
 
