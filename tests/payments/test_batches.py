@@ -6,6 +6,8 @@ import pytest
 
 from remit import ConfigError
 from remit.actions import BadRows, batch_intent, read_sheet
+from remit.actions.results import results_of
+from remit.actions.sheets import write_results
 from remit.protocol import Intent
 from tests.payments.kit import HOUR, new_address, rpc, yes
 
@@ -107,6 +109,27 @@ async def test_the_same_file_is_not_paid_again_on_another_chain_or_in_another_to
         with pytest.raises(ConfigError, match="was paid as 1 USDC on evm"):
             await desk.send_batch(rows, key="k", chain=chain)
     assert (market.rollup.balance(owner.friend, "USDC"), owner.nonce()) == (0, 1)
+
+
+async def test_a_row_is_not_paid_against_an_address_in_another_column(owner):
+    owner.configure(contacts={"bob": owner.friend})
+    wallet, text = (await owner.desk()).wallet, "to,{},amount,token\nbob,{},1,USDC\n"
+    for cell in (owner.friend.lower(), "12 High Street", ""):
+        assert batch_intent(wallet, read_sheet(text.format("address", cell).encode()))
+    for column, cell in (("address", owner.stranger), ("Wallet address", f"'{owner.friend[:-1]}")):
+        with pytest.raises(BadRows, match=f'line 2: "to" means {owner.friend}, but another column'):
+            batch_intent(wallet, read_sheet(text.format(column, cell).encode()))
+
+
+async def test_results_under_another_key_pay_nobody_again(owner, desk):
+    intent = batch_intent(desk.wallet, rows := strangers(1))
+    [result] = results_of(desk.wallet, intent, await desk.run(intent, key="k", confirm=yes))
+    sheet = read_sheet(write_results([result]).encode())
+    assert (await desk.send_batch(sheet, key="k")).status == "confirmed"
+    run = await desk.send_batch(sheet, key="other", confirm=yes)
+    assert (run.status, run.problem.code, paid(owner, rows)) == ("refused", "already_sent", [1])
+    emptied = read_sheet(write_results([result | {"transaction": None}]).encode())
+    assert (await desk.send_batch(emptied, key="other")).status == "waiting"
 
 
 async def test_a_rows_own_words_name_no_contact_and_hold_nothing_up(owner):

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 
 from remit.actions.arguments import first_problem
 from remit.actions.rows import BadRows, Problem, Row
-from remit.actions.sheets import Sheet
+from remit.actions.sheets import Aside, Sheet
 from remit.actions.typed import send_intent
 from remit.protocol import ConfigError, Intent, ProtocolError
+from remit.protocol.formats import same_address
 from remit.protocol.intents import IntentOptions
 from remit.wallet.directory import Directory
 from remit.wallet.kinds.batch import MAX_ROWS, BatchData, BatchKind, BatchRow
@@ -29,7 +30,7 @@ def batch_intent(
     resolved, problems = dict[str, BatchRow](), list[Problem]()
     for row in sheet.rows:
         try:
-            own = _resolved(wallet, row, chain)
+            own = _resolved(wallet, row, chain, sheet.asides.get(row.line or 0, Aside()))
         except (ProtocolError, ConfigError) as error:
             problems.append((row.line, error.message.removeprefix("data.")))
             continue
@@ -61,8 +62,12 @@ def _as_sheet(given: Iterable[Row | Mapping[str, Any]]) -> Sheet:
     return Sheet(tuple(rows), tuple(problems))
 
 
-def _resolved(wallet: Directory, row: Row, chain: str | None) -> BatchRow:
+def _resolved(wallet: Directory, row: Row, chain: str | None, aside: Aside) -> BatchRow:
     sent = send_intent(wallet, row.amount, row.token, row.to, chain=row.chain or chain)
+    for other in aside.addresses:
+        if not same_address(other, sent.data.to):
+            why = f'"to" means {sent.data.to}, but another column has the address {other}'
+            raise ProtocolError(f"{why}; make them agree")
     return BatchRow(
         line=row.line,
         chain=sent.user.chain,
@@ -72,4 +77,5 @@ def _resolved(wallet: Directory, row: Row, chain: str | None) -> BatchRow:
         id=row.id,
         contact=row.to.casefold() if row.to in wallet.contacts else None,
         memo=row.memo,
+        is_sent=aside.is_sent or None,
     )

@@ -71,7 +71,9 @@ class BundleErrand(Errand):
         assert bundle.bundle
         standing = BINDING if bundle.bundle.is_retry else (*BINDING, State.UNPAID)
         settled = {rows.name_of(part) for part in parts if part.state in standing}
-        drawn = await drawing.rows([row for row in rows_of(bundle.intent) if row.name not in settled])
+        listed = rows_of(bundle.intent)
+        rows.refuse_sent_elsewhere(parts, listed)
+        drawn = await drawing.rows([row for row in listed if row.name not in settled])
         return drawn, [part for part in parts if part.state not in standing]
 
     async def _judge_stored(self) -> None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
 
 from remit.actions.rows import BadRows, Problem, tidy
@@ -32,6 +33,11 @@ class Header:
         """The cells of the columns that are read, by name."""
         return {name: cell for name, cell in zip(self.names, cells, strict=False) if name in COLUMNS}
 
+    @cached_property
+    def like_to(self) -> list[int]:
+        """The places of the other columns whose names could mean the recipient."""
+        return [at for at, name in enumerate(self.names) if _letters(name) in _OTHER_NAMES["to"]]
+
 
 def find_header(text: str) -> Header:
     """The first record that names the required columns. Raises BadRows if its columns leave any doubt."""
@@ -60,7 +66,7 @@ def _problems(header: Header) -> list[Problem]:
     if len(header.names) > MAX_COLUMNS:
         return [(header.line, f"a file has at most {MAX_COLUMNS} columns")]
     causes = []
-    letters = {name: re.sub(r"[\W\d_]", "", name[:100]) for name in header.names if name not in COLUMNS}
+    letters = {name: _letters(name) for name in header.names if name not in COLUMNS}
     for column in COLUMNS:
         copies = [name for name, bare in letters.items() if bare in (column, f"{column}s")]
         if (count := header.names.count(column)) > 1:
@@ -76,6 +82,10 @@ def _problems(header: Header) -> list[Problem]:
             elif column in REQUIRED:
                 causes.append(f'no column is named "{column}"; the header needs {_NEEDED}')
     return [(header.line, cause) for cause in causes]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W\d_]", "", name[:100])
 
 
 def _is_near(name: str, column: str) -> bool:

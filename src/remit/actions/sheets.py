@@ -23,6 +23,15 @@ RESULT_COLUMNS = (
 _LABELS = {"to": "recipient"}
 _TOTAL = re.compile(r"(?:grand |sub[- ]?)?(?:totals?|sum):?", re.IGNORECASE)
 _SCIENTIFIC = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
+_ADDRESS = re.compile(r"0[xX][0-9a-zA-Z]{20,64}|[1-9A-HJ-NP-Za-km-z]{32,44}")
+
+
+@dataclass(frozen=True)
+class Aside:
+    """What a row's other columns say. They pay nobody, but the row must not go against them."""
+
+    addresses: tuple[str, ...] = ()
+    is_sent: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Sheet:
     problems: tuple[Problem, ...]
     row_numbers: Mapping[int, int] = field(default_factory=dict, compare=False, repr=False)
     """By line, the row that a spreadsheet shows, where that is another number."""
+    asides: Mapping[int, Aside] = field(default_factory=dict, compare=False, repr=False)
+    """By line."""
 
     def checked(self, more: Iterable[Problem] = ()) -> tuple[Row, ...]:
         """The rows, or BadRows with the file's problems and those that the caller found in the rows."""
@@ -75,7 +86,8 @@ def read_sheet(data: bytes) -> Sheet:
     if not below:
         problems.append((None, "the file has no rows below its header"))
     numbers = {each.line: each.number for each in (*above, *below) if each.line != each.number}
-    return Sheet(tuple(rows), tuple(problems), numbers)
+    asides = {each.line: _aside(header, each.cells) for each in below}
+    return Sheet(tuple(rows), tuple(problems), numbers, asides)
 
 
 def write_results(results: Iterable[Mapping[str, object]]) -> str:
@@ -110,6 +122,13 @@ def _values(header: Header, cells: list[str]) -> dict[str, str]:
         text = tidy(cell)
         values[name] = text if name == "memo" and text[1:2].isalpha() else text.removeprefix("'").strip()
     return values
+
+
+def _aside(header: Header, cells: list[str]) -> Aside:
+    named = dict(zip(header.names, cells, strict=False))
+    others = (tidy(cells[at]).strip("' ") for at in header.like_to if at < len(cells))
+    is_sent = tidy(named.get("status", "")).lower() in ("confirmed", "pending")
+    return Aside(tuple(filter(_ADDRESS.fullmatch, others)), is_sent and bool(tidy(named.get("transaction", ""))))
 
 
 def _looks_like_payment(header: Header, cells: list[str]) -> bool:

@@ -62,6 +62,7 @@ class RefusalCode(StrEnum):
     NOT_GRANTED = "not_granted"
     OVER_GRANT_LIMIT = "over_grant_limit"
     GRANT_ENDED = "grant_ended"
+    ALREADY_SENT = "already_sent"
 
     # Allowed: what the policy does not cover, and a person may approve.
     NO_BUDGET = "no_budget"

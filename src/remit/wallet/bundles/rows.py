@@ -7,6 +7,7 @@ from remit.protocol import ConfigError
 from remit.protocol.formats import same_address
 from remit.wallet.bundles.parts import BINDING, Part, State
 from remit.wallet.kinds.batch import BatchRow, row_name
+from remit.wallet.refusals import RefusalCode, Refused
 
 _MAX_NAMED = 10
 
@@ -58,6 +59,16 @@ def relisted(parts: Sequence[Part], rows: Sequence[BatchRow]) -> list[Part]:
         advice = "Put those rows back as they were. To pay someone again, add a row with a new id"
         raise ConfigError(f"{named}{more}. {advice}", code="key_conflict")
     return kept
+
+
+def refuse_sent_elsewhere(parts: Sequence[Part], rows: Sequence[BatchRow]) -> None:
+    """Under a new key, a payout's results would pay again the very rows that they show as paid."""
+    known = {name_of(part) for part in parts}
+    if lines := [row.line for row in rows if row.is_sent and row.name not in known]:
+        more = f" and {len(lines) - 1:,} more" if lines[1:] else ""
+        why = f"the file shows a transaction for line {lines[0]}{more}, which this key has not sent"
+        advice = "use the key that did, or empty the column `transaction` to pay again"
+        raise Refused(RefusalCode.ALREADY_SENT, f"{why}; {advice}")
 
 
 def _is_same_payment(row: BatchRow, part: Part) -> bool:

@@ -40,6 +40,8 @@ class BatchRow(WireModel):
     contact: Omittable[_Text] = None
     """The name that `to` was resolved from. It only helps to know the row again."""
     memo: Omittable[_Text] = None
+    is_sent: Omittable[bool] = None
+    """Whether its file shows a transaction for it, as the results of a payout do."""
 
     @property
     def name(self) -> str:
