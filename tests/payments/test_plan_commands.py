@@ -38,7 +38,7 @@ async def test_no_flag_approves_a_plan_from_words(owner):
 
 async def test_a_planners_answer_is_shown_plainly(owner):
     done = await owner.cli("do", "make me rich\x1b[2J", "--yes", code=1)
-    assert done.stdout.startswith("No planner understands") and done.stdout.endswith("\nNothing was paid.\n")
+    assert done.stdout.startswith("No planner understands") and done.stdout.endswith(". Nothing was paid.\n")
     assert "retry" not in done.stderr and "\x1b" not in done.output + (await owner.cli("history")).output
 
 

@@ -10,6 +10,7 @@ import pytest
 from remit import Agent, ConfigError, ProtocolError, Quote, Refused, RemitError
 from remit.actions import plan_intent
 from remit.actions.granted import GrantDesk
+from remit.agents.planners import plan_by_rules
 from remit.protocol import ReasoningIntent
 from remit.wallet import RefusalCode
 from tests.payments.kit import HOUR, new_address, yes
@@ -297,6 +298,16 @@ async def test_a_plan_from_words_always_waits_for_a_person_and_is_planned_once(o
     assert (len(asked), owner.usdc(owner.friend)) == (1, 5)
 
 
+async def test_words_may_spend_a_bridged_token_that_arrives_as_another(owner, desk, market):
+    market.rollup.fund(owner.address, ETH="1")
+    words = f"swap 100 USDC for WETH, bridge it to rollup and send half to {owner.friend}"
+    async with planner(market, plan_by_rules(words)):
+        run = await desk.do(words)
+    assert (run.status, [each.token for each in run.steps]) == ("waiting", ["USDC", "WETH", "ETH"])
+    totals = [line.text for line in run.verdict.lines if line.label == "Total"]
+    assert [text.endswith(", out of what earlier steps deliver") for text in totals] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("answer", "code", "told"),
     [
@@ -307,14 +318,15 @@ async def test_a_plan_from_words_always_waits_for_a_person_and_is_planned_once(o
         ("Sure! Here is your plan", "invalid_plan", "no plan"),
         ({"question": "Which\x1b[2J token?"}, "needs_clarification", r'asks: "Which\x1b[2J token?"'),
         ({"reason": "It cannot be scheduled."}, "cannot_plan", "cannot be scheduled"),
-        ({"declined": "?"}, "cannot_plan", "no planner understands"),
+        ({"declined": "?"}, "cannot_plan", "No planner understands"),
     ],
 )
 async def test_an_answer_that_is_no_plan_of_the_users_signs_nothing(owner, desk, market, answer, code, told):
     async with planner(market, answer):
         run = await desk.do("do what is best", confirm=yes)
     assert (run.status, run.problem.code, owner.nonce()) == ("failed", code, 0)
-    assert told in run.outcome
+    assert told in run.outcome and '".' not in run.outcome
+    assert run.outcome.startswith("Failed") == (code == "invalid_plan")
 
 
 async def test_a_part_is_retried_only_with_its_plan(owner, desk):

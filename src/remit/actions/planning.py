@@ -86,8 +86,16 @@ class Planning:
                 f"the planner's answer is no plan: {error.message}", code="invalid_plan"
             ) from None
         check_against_words(self.wallet, steps, words)
+        steps = [_as_it_arrives(step, steps) for step in steps]
         try:
             read_steps(self.wallet, steps)
         except RemitError as error:
             raise RemitError(error.message, code="cannot_plan") from None
         return steps
+
+
+def _as_it_arrives(step: Written, steps: list[Written]) -> Written:
+    """A planner knows what goes into a bridge, and only the wallet what comes out: WETH arrives as ETH."""
+    source = next((each for number, each in enumerate(steps, 1) if str(number) == step.get("of")), {})
+    bridged = source.get("token", "").casefold() if source.get("do") == "bridge" else None
+    return {k: v for k, v in step.items() if k not in ("token", "sell") or v.casefold() != bridged}

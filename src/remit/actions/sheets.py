@@ -128,7 +128,9 @@ def _aside(header: Header, cells: list[str]) -> Aside:
     named = dict(zip(header.names, cells, strict=False))
     others = (tidy(cells[at]).strip("' ") for at in header.like_to if at < len(cells))
     is_sent = tidy(named.get("status", "")).lower() in ("confirmed", "pending")
-    return Aside(tuple(filter(_ADDRESS.fullmatch, others)), is_sent and bool(tidy(named.get("transaction", ""))))
+    return Aside(
+        tuple(filter(_ADDRESS.fullmatch, others)), is_sent and bool(tidy(named.get("transaction", "")))
+    )
 
 
 def _looks_like_payment(header: Header, cells: list[str]) -> bool:

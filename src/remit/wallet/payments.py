@@ -13,6 +13,8 @@ from remit.wallet.refusals import Problem
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import Request, Verdict
 
+UNPLANNED = ("needs_clarification", "cannot_plan")
+_SENTENCE_ENDS = (".", '."', '?"')
 DAY_S = 24 * 3600
 
 Status = Literal[
@@ -282,6 +284,9 @@ def describe_progress(
     """Where a plan or a batch stands."""
     if status in ("waiting", "approved") and not progress.has_moved_funds:
         return describe_outcome("", status, None, problem, request_id)
+    if problem and problem.code in UNPLANNED:  # A question or a reason is an answer, and no failure.
+        said = problem.message[:1].upper() + problem.message[1:]
+        return f"{said}{'' if said.endswith(_SENTENCE_ENDS) else '.'} Nothing was paid."
     head = status.capitalize() + (f": {problem.message.rstrip('.')}" if problem else "")
     if status == "waiting":
         head = f"Waiting for the owner to approve the rest, as request {request_id}"

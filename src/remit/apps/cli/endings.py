@@ -6,10 +6,10 @@ from shlex import quote
 from remit.actions import Run
 from remit.apps.cli.common import Exit, remote
 from remit.wallet import RefusalCode
+from remit.wallet.payments import UNPLANNED
 
 UNFINISHED = ("running", "waiting", "approved", "pending")
 _EXITS = {"confirmed": Exit.DONE, "answered": Exit.DONE, "refused": Exit.REFUSED, "stopped": Exit.STOPPED}
-_UNPLANNED = ("needs_clarification", "cannot_plan")
 
 
 def exit_code(run: Run) -> Exit:
@@ -21,12 +21,10 @@ def exit_code(run: Run) -> Exit:
 
 
 def in_words(run: Run) -> list[str]:
-    """Its outcome. A planner's question is no failure, and a batch may have many rows to mend."""
+    """Its outcome. A batch may have many rows to mend."""
     problem, reasons = run.problem, run.verdict.reasons if run.verdict else ()
     if not (run.progress and problem):
         return [run.outcome]
-    if problem.code in _UNPLANNED:
-        return [problem.message[:1].upper() + problem.message[1:], "Nothing was paid."]
     if len(reasons) > 1 and problem.message.startswith(reasons[0].message):
         short = run.changed(problem=problem.changed(message="see the reasons above"))
         return [*(f"  {reason.message}" for reason in reasons), short.outcome]
@@ -60,7 +58,7 @@ def advice(run: Run) -> Iterator[str]:
         yield f"Send it with: remit status {key}, or stop it: remit deny {run.request_id}"
     elif run.status == "running":
         yield f"Another process is working on it. Follow it with: remit status {key}"
-    elif run.problem and run.problem.code in _UNPLANNED:
+    elif run.problem and run.problem.code in UNPLANNED:
         yield "Say it again in other words, and under a new key if you gave one."
     elif run.can_retry and run.status == "stopped":
         yield f"What is paid stays paid. To go on with the rest: remit retry {key}"

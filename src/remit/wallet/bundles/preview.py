@@ -95,13 +95,17 @@ def _not_again(wallet: Directory, kind: str, parts: Sequence[Part]) -> Iterator[
 
 def _totals(wallet: Directory, kind: str, drawn: Iterable[Part]) -> Iterator[tuple[str, str]]:
     amounts, counts, costs = Counter[tuple[str, str]](), Counter[tuple[str, str]](), Counter[str]()
+    from_wallet = set()
     for part in drawn:
+        if not (part.terms.share and part.terms.share.of):
+            from_wallet.add(part.terms.source)
         amounts[part.terms.source] += part.terms.order.amount
         counts[part.terms.source] += 1
         costs[part.terms.bounds.chain] += part.terms.costs
     for (chain_id, token), units in amounts.items():
         chain, many = wallet.account(chain_id).chain, counts[chain_id, token]
         total = f"{chain.show(units, token)} on {chain.name}"
+        total += "" if (chain_id, token) in from_wallet else ", out of what earlier steps deliver"
         rows = f"{total}, in {many:,} {'row' if many == 1 else 'rows'}"
         yield "Total", f"at most {total}" if kind == PLAN else rows
     for chain_id, units in (+costs).items():
