@@ -94,6 +94,16 @@ async def test_a_grant_bridges_only_if_it_allows_that(net, arrived):
             assert (await remote.request("bridge", FIFTY, key="more")).problem.code == "over_grant_limit"
 
 
+async def test_a_remote_plan_is_judged_by_the_owners_bridges(net):
+    async with net.desk() as desk, open_service(desk, mcp=False) as service:
+        _, token = await desk.wallet.control.add_grant("planning", per_day={"USDC": "60"}, by="ann")
+        async with Desk.connect(service.url, token) as remote:
+            run = await remote.do([{"do": "bridge", **FIFTY}], confirm="later")
+            assert (run.status, run.steps[0].kind) == ("waiting", "bridge")
+            run = await remote.do([{"do": "bridge", **FIFTY, "bridge": "raft"}])
+    assert (run.status, run.problem.code, run.problem.message[:7]) == ("refused", "no_bridge", "step 1:")
+
+
 async def test_mcp_bridges_once_for_a_key(net, arrived):
     async with net.desk() as desk, McpClient(mcp_server(desk)) as client:
         for _ in range(2):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Unpack
@@ -16,6 +17,7 @@ from remit.wallet.bundles.parts import Share
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.plan import MAX_STEPS, MAX_WORDS_CHARS, PlanData, PlanKind
+from remit.wallet.refusals import Refused
 from remit.wallet.terms import shown_memo
 
 VERBS = ("swap", "send", "bridge", "pay")
@@ -41,7 +43,9 @@ def plan_intent(wallet: Directory, plan: object, **options: Unpack[IntentOptions
             raise ProtocolError(f"say what to do, in at most {MAX_WORDS_CHARS} characters", field="words")
         data = PlanData(words=words)
     else:
-        read_steps(wallet, steps := written_steps(plan))
+        steps = written_steps(plan)
+        with suppress(Refused):  # That is for the wallet to say. A remote desk's stand-in knows no bridges.
+            read_steps(wallet, steps)
         data = PlanData(steps=tuple(steps))
     return Intent.custom(PlanKind().capability, data.to_dict(), **options)
 
@@ -78,6 +82,8 @@ def read_steps(wallet: Directory, steps: Sequence[Written]) -> list[Wanted]:
             reader.add(dict(step))
         except (ProtocolError, ConfigError) as error:
             raise type(error)(f"step {number}: {error.message}", code=error.code) from None
+        except Refused as refusal:
+            raise Refused(refusal.reasons[0].code, f"step {number}: {refusal.message}") from None
     return reader.wanted
 
 
