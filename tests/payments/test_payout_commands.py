@@ -43,6 +43,8 @@ async def test_a_payout_is_shown_once_paid_once_and_written_down(owner):
     assert results(path)[2]["transaction"] == first[0]["transaction"]
 
     await owner.cli("send", "--csv", path, "--key", "2027/01")
+    refused = await owner.json("send", "--csv", path, "--key", "again", "--yes", code=3)
+    assert (refused["problem"]["code"], refused["results"]) == ("already_sent", None)
     assert [owner.usdc(row[0]) for row in rows] == [0.5, 1.5, 2.5, 3.5]
 
 

@@ -90,5 +90,7 @@ async def test_a_plan_under_way_is_listed_sped_up_frozen_and_taken_up_again(owne
     assert "remit retry k" in done.stderr and "Nothing was paid" not in done.output
 
     await owner.cli("unfreeze")
-    await owner.cli("retry", "k", "--yes")
+    assert (
+        "Step 1 sent" not in (await owner.cli("retry", "k", "--yes")).stderr.split("Reserved the budget")[1]
+    )
     assert (owner.usdc(owner.friend), owner.usdc(owner.stranger)) == (5, 5)

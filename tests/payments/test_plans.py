@@ -249,6 +249,11 @@ async def test_steps_that_are_wrong_in_themselves_are_refused_by_name(desk, step
         await desk.do(steps)
 
 
+async def test_a_minimum_that_nobody_offers_is_named(desk):
+    run = await desk.do([SWAP | {"min_out": "5"}])
+    assert run.problem.message == "step 1: no agent offers at least 5 WETH for it"
+
+
 async def test_a_plan_that_would_run_out_of_funds_or_gas_signs_nothing(owner, desk):
     bridge = {"do": "bridge", "amount": "50", "token": "USDC", "to": "rollup"}
     for plan, why in (

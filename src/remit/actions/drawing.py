@@ -166,7 +166,9 @@ class Drawing:
         assert kind
         quotes = [each for each in await self._client.quotes(asked) if each.amount_out]
         if not quotes:
-            raise RemitError("no agent offers a price for it", code="no_quotes")
+            asks = kind.minimum(intent)
+            what = f"at least {order.token_out.show(asks)}" if asks else "a price"
+            raise RemitError(f"no agent offers {what} for it", code="no_quotes")
         records = await self._client.track_records(asked)
         offered = [each.amount_out or 0 for each in quotes]
         proven = [

@@ -25,6 +25,8 @@ class Tally:
         assert progress
         if run.kind == "plan":
             paid = re.split(r"(?<=\.) (?=Step \d)", progress.text)[: progress.paid]
+            if run.timeline[-1].kind == "started":  # After a retry, they would seem to be paid again.
+                self._told.update(range(len(paid)))
             lines = dict(enumerate(paid)) | {_current(progress): f"{_current(progress)} is under way"}
         elif not has_bar and (progress.paid or progress.pending or progress.failed):
             halves = 2 * (progress.paid + progress.failed) + progress.pending

@@ -82,6 +82,7 @@ def _pay(path: Path, values: Values, call: Call) -> Exit:
     from remit.actions.sheets import MAX_SHEET_BYTES, write_results
     from remit.apps.cli.endings import UNFINISHED
     from remit.protocol.formats import printable
+    from remit.wallet import RefusalCode
 
     if call.typed_key is None:
         why = "--csv needs one, like --key 2027-01, since without it a second run would pay everyone again"
@@ -100,6 +101,8 @@ def _pay(path: Path, values: Values, call: Call) -> Exit:
 
     def keep(desk: "AnyDesk", run: "Run") -> dict[str, Any]:
         nonlocal is_written
+        if run.problem and run.problem.code == RefusalCode.ALREADY_SENT:
+            return {"results": None}  # They would show paid rows as skipped.
         if intent is None or (rows := results_of(desk.wallet, intent, run)) is None:
             note("The results are not written, since this key now stands for other rows.", "red")
             return {"results": None}
