@@ -1,17 +1,19 @@
 """The manual is true: its Python runs, its TOML is read, its links lead somewhere, its lists are whole."""
 
+import ast
+import json
 import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
 from remit import Policy
 from remit.apps.cli import app
 from remit.wallet import RefusalCode
-from tests.support.servers import wait_until
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -45,15 +47,12 @@ def test_a_pages_python_runs(dev, page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_readmes_agent_is_short_and_wins(dev, tmp_path):
-    source = blocks(ROOT / "README.md", "python")[0]
+def test_the_guides_agent_is_short_and_wins(dev, tmp_path):
+    source = blocks(ROOT / "docs/selling.md", "py")[0]
     assert len([line for line in source.splitlines() if line]) <= 15
     (tmp_path / "shouter.py").write_text(source)
-    with subprocess.Popen([sys.executable, tmp_path / "shouter.py", dev.facts["hub"]]) as agent:
-        try:
-            wait_until(lambda: dev("ask", "hello").stdout == "HELLO\n", "the agent to win")
-        finally:
-            agent.terminate()
+    with dev.running("agent", tmp_path / "shouter.py", "--pay-to", "0x" + "33" * 20):
+        assert dev("ask", "hello").stdout == "HELLO\n"
 
 
 def test_the_example_policy_is_valid():
@@ -82,3 +81,26 @@ def test_every_code_and_command_is_documented():
     assert [
         c.callback.__name__ for c in app.registered_commands if f"`{c.callback.__name__}" not in manual
     ] == []
+
+
+def test_every_public_name_is_in_the_index():
+    sections = re.split(r"^(?=## )", (ROOT / "docs/api.md").read_text(), flags=re.M)
+    entries = [(section.partition("\n")[0], row) for section in sections for row in section.splitlines()]
+    missing = []
+    for path in (ROOT / "src/remit").rglob("*.py"):
+        module = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+        if exported := re.search(r"^__all__ = (\[.*?\])", path.read_text(), re.M | re.S):
+            rows = [row for title, row in entries if module == "remit" or f"`{module}`" in title + row]
+            listed = re.findall(r"`(\w+)[`(]", "".join(rows))
+            missing += [f"{module}.{name}" for name in ast.literal_eval(exported[1]) if name not in listed]
+    assert missing == []
+
+
+def test_every_route_is_documented(dev):
+    manual = "".join(page.read_text() for page in PAGES)
+    listed = set(re.findall(r"`(?:[A-Z]+ )?(/[\w./{}-]*)", manual))
+    (kinds,) = re.findall(r"`POST /v1/requests/\{kind\}`(.*)", manual)
+    listed |= {f"/v1/requests/{kind}" for kind in re.findall(r"`(\w+)`", kinds)}
+    for server in (dev.facts["hub"], dev.facts["console"].partition("/#")[0]):
+        with urlopen(f"{server}/openapi.json") as reply:
+            assert json.load(reply)["paths"].keys() - listed == set()
