@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,7 @@ os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1",
     PYDANTIC_AI_NO_BANNER="1",
 )
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore Ctrl-C.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -53,6 +53,7 @@ async def test_a_contact_is_saved_applied_and_logged_and_the_file_is_otherwise_k
         await post("contacts", name="bob o'neil", address=SOLANA)
         assert tomllib.loads(path.read_text("utf-8-sig"))["contacts"]["Bob O'Neil"] == {
             "evm": BOB,
+            "rollup": BOB,
             "solana": SOLANA,
         }
         run = await post("requests/send", key="k", amount="1", token="USDC", to="bob o'neil")
@@ -62,7 +63,7 @@ async def test_a_contact_is_saved_applied_and_logged_and_the_file_is_otherwise_k
         log = [(each.action, each.subject, each.detail) for each in await desk.wallet.control.decisions()]
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (before, 0o640)
     assert log == [
-        ("remove contact", "Bob O'Neil", f"{BOB} on evm, {SOLANA} on solana"),
+        ("remove contact", "Bob O'Neil", f"{BOB} on evm, {BOB} on rollup, {SOLANA} on solana"),
         ("add contact", "Bob O'Neil", f"{SOLANA} on solana"),
         ("add contact", "Bob O'Neil", f"{BOB} on evm"),
     ]
@@ -116,7 +117,7 @@ async def test_every_layout_of_the_table_can_be_edited(path):
             path.write_text(text)
             await post("contacts", name="bob", address=BOB)
             await post("contacts", name="ann", address=SOLANA)
-            contacts = {"ann": {"evm": ANN, "solana": SOLANA}, "bob": BOB}
+            contacts = {"ann": {"evm": ANN, "rollup": ANN, "solana": SOLANA}, "bob": BOB}
             assert tomllib.loads(path.read_text()) == tomllib.loads(plain) | {"contacts": contacts}
             await post("contacts/remove", name="bob")
             await post("contacts/remove", name="ann")

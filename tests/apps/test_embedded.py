@@ -197,7 +197,7 @@ def test_the_default_chain_decides_only_where_several_fit(home, chains):
     wallet = Wallet.from_config(home(lambda settings: add_twin(settings, None)))
     with pytest.raises(ConfigError, match="evm and rollup and twin each list USDC"):
         send_intent(wallet, "2", "USDC", BOB)
-    with pytest.raises(ConfigError, match="default_chain: should be one of evm, solana, twin"):
+    with pytest.raises(ConfigError, match="default_chain: should be one of evm, solana, rollup, twin"):
         Wallet.from_config(home(lambda settings: add_twin(settings, "bsae")))
 
 

@@ -31,7 +31,6 @@ from remit.wallet.bundles.parts import State
 from remit.wallet.bundles.state import BATCH
 from remit.wallet.bundles.store import parts_of
 from remit.wallet.kinds import kind_of
-from remit.wallet.kinds.fee import FEE
 from remit.wallet.notices import outbox
 from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Payment, Stage
@@ -145,7 +144,7 @@ class Desk(Shorthands):
         draft = terms.draft(
             intent, self.wallet.chains, now, key=key, memo=memo, requester=requester, grant=grant
         ).changed(from_owner=from_owner and grant is None)
-        if draft.kind == FEE:
+        if draft.moves_funds and not (draft.bundle or draft.kind in REQUESTS):
             raise ConfigError(f"only the wallet itself makes a payment of the kind `{draft.kind}`")
         async with self._claiming(on_update, now) as claim:
             asked = on.Asked(

@@ -13,7 +13,7 @@ NO_FAULT_CODES = frozenset(
         *("no_budget", "no_price_floor", "recipient_not_listed", "approval_required", "outside_approval"),
         *("frozen", "not_granted", "over_grant_limit", "grant_ended"),
         *("host_not_listed", "price_too_high", "insecure_url", "private_address"),
-        *("no_bridge", "bridge_fee_not_covered"),
+        *("no_bridge", "bridge_fee_not_covered", "plan_from_words"),
         # The owner's funds, settings and keys.
         *("insufficient_funds", "unknown_token", "unknown_kind", "no_code", "wrong_chain", "invalid_config"),
         *("key_locked", "wrong_domain", "wrong_password", "bad_signer"),
