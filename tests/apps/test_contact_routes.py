@@ -65,7 +65,7 @@ async def test_a_contact_is_saved_applied_and_logged_and_the_file_is_otherwise_k
     assert log == [
         ("remove contact", "Bob O'Neil", f"{BOB} on evm, {BOB} on rollup, {SOLANA} on solana"),
         ("add contact", "Bob O'Neil", f"{SOLANA} on solana"),
-        ("add contact", "Bob O'Neil", f"{BOB} on evm"),
+        ("add contact", "Bob O'Neil", f"{BOB} on evm, {BOB} on rollup"),
     ]
 
 

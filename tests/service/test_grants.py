@@ -29,6 +29,7 @@ async def test_a_grant_pays_once_within_its_budget_as_a_local_desk_would(owner):
     swap = await agent.run(swap_intent(agent.wallet, "10", "usdc", "weth"), key="s")
     assert [(run.key, run.status, run.memo) for run in runs] == [("k", "confirmed", "lunch")] * 2
     assert (swap.status, owner.paid(), steps[-1].timeline[-1].kind) == ("confirmed", 5, "confirmed")
+    assert [step.timeline[-1].kind for step in steps].count("signed") == 1  # A repeat tells nothing again.
     with pytest.raises(ConfigError, match="the key k already names"):
         await send(agent, "6", key="k")
     assert [(t.budget, t.budget_left) for t in (await agent.holdings())[0].tokens if t.budget] == [

@@ -207,7 +207,7 @@ class RemoteDesk(Shorthands):
         began, told = time.monotonic(), set[Step]()
         is_usual_wait, wait_s = wait_s is None, self.wallet.wait_s if wait_s is None else wait_s
         poll_s = _WATCHED_POLL_S if on_update else _POLL_S
-        if on_update and not is_new and "key" in body and (known := await self.get(body["key"], brief=True)):
+        if on_update and "key" in body and (known := await self.get(body["key"], brief=True)):
             told.update(known.timeline)
         try:
             reply = await self._service.post(
