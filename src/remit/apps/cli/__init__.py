@@ -1,5 +1,7 @@
 """The `remit` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -90,6 +92,9 @@ app.add_typer(grants.grant, name="grant")
 
 
 def main() -> None:
+    # Most objects come from imports and last to the end, so looking for cycles among them is wasted.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app()

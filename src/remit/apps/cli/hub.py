@@ -139,7 +139,6 @@ async def _serve(server: "Hub", as_json: bool) -> None:
         signal.signal(number, on_signal)
     async with server:
         gc.freeze()  # What is loaded by now stays, and need not be walked at every full collection.
-        gc.set_threshold(20_000)  # Reference counts free a round's objects before a collection is due.
         if as_json:
             emit({"hub": server.url})
         else:
