@@ -8,7 +8,8 @@ demo: .venv/.base
 	@$(BIN)/remit demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	@$(BIN)/python -m compileall -q src  # Many tests start a process, which may not write bytecode itself.
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -14,6 +15,7 @@ os.environ.update(
     PYDANTIC_AI_NO_BANNER="1",
 )
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore Ctrl-C.
+gc.set_threshold(20_000)  # Many libraries are loaded, and each full collection walks them all.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

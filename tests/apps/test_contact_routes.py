@@ -63,7 +63,7 @@ async def test_a_contact_is_saved_applied_and_logged_and_the_file_is_otherwise_k
         log = [(each.action, each.subject, each.detail) for each in await desk.wallet.control.decisions()]
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (before, 0o640)
     assert log == [
-        ("remove contact", "Bob O'Neil", f"{BOB} on evm, {BOB} on rollup, {SOLANA} on solana"),
+        ("remove contact", "Bob O'Neil", f"{BOB} on evm, {SOLANA} on solana, {BOB} on rollup"),
         ("add contact", "Bob O'Neil", f"{SOLANA} on solana"),
         ("add contact", "Bob O'Neil", f"{BOB} on evm, {BOB} on rollup"),
     ]
@@ -112,7 +112,7 @@ async def test_every_layout_of_the_table_can_be_edited(path):
         for text in (
             f'contacts.ann = "{ANN}"\n{plain}',
             f'contacts = {{ ann = "{ANN}" }}\n{plain}',
-            f'{plain}[contacts.ann]\nevm = "{ANN}"',
+            f'{plain}[contacts.ann]\nevm = "{ANN}"\nrollup = "{ANN}"',
         ):
             path.write_text(text)
             await post("contacts", name="bob", address=BOB)

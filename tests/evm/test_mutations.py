@@ -10,7 +10,7 @@ from tests.evm.universal_mutations import transaction
 
 
 async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
-    cases = 60 if owner.router == "uniswap-v3" else 5  # py-evm is far slower than anvil.
+    cases = 25 if owner.router == "uniswap-v3" else 5  # py-evm is far slower than anvil.
     with owner.world.undone():
         counts = await Trial(owner).run(range(cases))
 

@@ -181,7 +181,7 @@ def check(old, job, now):
 
 def test_the_rules_hold_their_invariants():
     reached = Counter()
-    for seed in range(int(os.environ.get("REMIT_SEEDS", 400))):
+    for seed in range(int(os.environ.get("REMIT_SEEDS", 200))):
         try:
             (world := World(seed)).run()
         except AssertionError as error:

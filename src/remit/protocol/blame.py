@@ -17,7 +17,7 @@ NO_FAULT_CODES = frozenset(
         # The owner's funds, settings and keys.
         *("insufficient_funds", "unknown_token", "unknown_kind", "no_code", "wrong_chain", "invalid_config"),
         *("key_locked", "wrong_domain", "wrong_password", "bad_signer"),
-        *("key_conflict", "account_busy", "too_many_requests"),
+        *("key_conflict", "already_sent", "account_busy", "too_many_requests"),
         # The owner's node and store.
         *("simulation_unsupported", "rpc_error", "rpc_unavailable", "storage_unavailable", "lease_lost"),
     }
