@@ -9,7 +9,7 @@ demo: .venv/.base
 
 test: .venv/.dev
 	@$(BIN)/python -m compileall -q src  # Many tests start a process, which may not write bytecode itself.
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import run_remit
+
 REMIT = str(Path(sys.executable).with_name("remit"))
 
 
 class Cli:
-    """The installed command, with a home of its own."""
+    """The command, with a home of its own."""
 
     def __init__(self, home):
         self.home = home
         self.env = os.environ | {"REMIT_HOME": str(home)}
 
     def __call__(self, *args, typed="", code=0, **env):
-        done = subprocess.run(
-            [REMIT, *map(str, args)], input=typed, capture_output=True, text=True, env=self.env | env
-        )
+        done = run_remit([*map(str, args)], typed, self.env | env)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stdout + done.stderr
         return done
