@@ -7,7 +7,7 @@ import tomllib
 
 import httpx
 import pytest
-import tomli_w
+import tomlkit
 from typer.testing import CliRunner
 
 from remit import Agent, Client, ConfigError, RemitError, Wallet
@@ -42,7 +42,7 @@ def home(chains, tmp_path):
                 name: str(chains.home / chain[name]) for name in ("key", "password_file") if name in chain
             }
         change(settings)
-        (path := tmp_path / "remit.toml").write_text(tomli_w.dumps(settings))
+        (path := tmp_path / "remit.toml").write_text(tomlkit.dumps(settings))
         return path
 
     return write
@@ -75,7 +75,7 @@ def test_a_new_user_swaps_and_sends_with_init_keys_new_and_one_command(bare, cha
     settings["chains"]["sepolia"] |= {
         k: v for k, v in own.items() if k not in ("rpc", "key", "password_file")
     }
-    (bare.home / "remit.toml").write_text(tomli_w.dumps(settings))
+    (bare.home / "remit.toml").write_text(tomlkit.dumps(settings))
     listed = {row["for"]: row["address"] for row in bare.json("keys", "new")}
     chains.evm.fund(listed["sepolia"], ETH="1")
     swap = bare.json("swap", "0.1", "ETH", "USDC", typed="y\n")

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import pytest
-import tomli_w
+import tomlkit
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
@@ -62,7 +62,7 @@ def write_home(folder, owner, api):
         for chain, bridges in zip(owner.chains(), api.bridges, strict=True)
     }
     policy = {"max_bridge_fee": "0.2", "limits": {symbol: {"per_day": "100"} for symbol in ("USDC", "ETH")}}
-    (folder / "remit.toml").write_text(tomli_w.dumps({"hub": "embedded", "chains": chains, "policy": policy}))
+    (folder / "remit.toml").write_text(tomlkit.dumps({"hub": "embedded", "chains": chains, "policy": policy}))
     return folder / "remit.toml"
 
 

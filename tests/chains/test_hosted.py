@@ -4,7 +4,7 @@ import tomllib
 from contextlib import AsyncExitStack
 
 import pytest
-import tomli_w
+import tomlkit
 
 from remit import Desk
 from remit.actions import send_intent, swap_intent
@@ -56,7 +56,7 @@ async def test_a_swap_and_a_send_are_each_paid_once(
         settings = tomllib.loads(remit_devnet.config_path.read_text())
         settings |= {"hub": hub.url, "default_chain": name}
         settings["chains"][name]["rpc"] = urls
-        remit_devnet.config_path.write_text(tomli_w.dumps(settings))
+        remit_devnet.config_path.write_text(tomlkit.dumps(settings))
         desk = await stack.enter_async_context(Desk.from_config(remit_devnet.config_path))
 
         swap = await desk.run(swap_intent(desk.wallet, "50", "USDC", bought, chain=name))

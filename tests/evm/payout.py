@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import BALANCE_OF
@@ -29,7 +29,7 @@ class Payout:
         chain = {"id": world.chain.id, "rpc": world.url, "finality": 1, "tokens": tokens}
         chain |= {"key": "key.json", "password_file": "password"}
         settings = {"hub": "embedded", "environment": False, "chains": {"evm": chain}}
-        (home / "remit.toml").write_text(tomli_w.dumps(settings))
+        (home / "remit.toml").write_text(tomlkit.dumps(settings))
 
     def add(self, many):
         for _ in range(many):

@@ -6,7 +6,7 @@ import subprocess
 import tomllib
 
 import pytest
-import tomli_w
+import tomlkit
 from pydantic import ValidationError
 
 from remit.chains.evm import PRESETS, EvmChain, EvmKey
@@ -54,7 +54,7 @@ def test_what_is_no_private_key_is_refused_without_being_shown(secret):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_needs_only_a_url_and_survives_toml(name):
     chain = EvmChain(**PRESETS[name], rpc=RPC)
-    written = tomli_w.dumps(chain.model_dump(mode="json", exclude_none=True))
+    written = tomlkit.dumps(chain.model_dump(mode="json", exclude_none=True))
     assert EvmChain(**tomllib.loads(written)) == EvmChain(**chain.model_dump(mode="json")) == chain
 
 

@@ -5,7 +5,7 @@ import threading
 from contextlib import closing
 
 import pytest
-import tomli_w
+import tomlkit
 
 from remit import ConfigError, RemitError, Wallet
 from remit.agents.evm_transfer import transfer_transaction
@@ -167,7 +167,7 @@ def config(tmp_path, monkeypatch):
         own = chain and chain.model_dump(mode="json", exclude_none=True, exclude_defaults=True)
         section = (own or {"preset": "base", "rpc": f"http://127.0.0.1:{free_port()}"}) | settings
         whole = {"hub": "embedded", "chains": {"it": section | {"name": "it"}}} | (top or {})
-        (path := tmp_path / "remit.toml").write_text(tomli_w.dumps(whole))
+        (path := tmp_path / "remit.toml").write_text(tomlkit.dumps(whole))
         return path
 
     yield write

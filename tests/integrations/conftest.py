@@ -3,7 +3,7 @@ import tomllib
 from contextlib import AsyncExitStack
 
 import pytest
-import tomli_w
+import tomlkit
 
 from remit import BlockingDesk
 from remit.apps.service import open_service
@@ -18,7 +18,7 @@ def net(tmp_path_factory):
         net.bob = "0x" + secrets.token_hex(20)
         settings = tomllib.loads(net.config_path.read_text())
         settings["contacts"], settings["policy"]["recipients"] = {"bob": net.bob}, ["bob"]
-        net.config_path.write_text(tomli_w.dumps(settings))
+        net.config_path.write_text(tomlkit.dumps(settings))
         yield net
 
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import httpx2
 import mcp
-import tomli_w
+import tomlkit
 import typer
 from typer.testing import CliRunner
 
@@ -82,7 +82,7 @@ class Owner:
         self.settings["chains"]["evm"].update(evm)
         self.settings["policy"].update(policy)
         self.settings["policy"]["limits"].update(limits)
-        self.config_path.write_text(tomli_w.dumps(self.settings))
+        self.config_path.write_text(tomlkit.dumps(self.settings))
 
     def use_proxy(self):
         """Reach the EVM node through `proxy`, in the desks that are opened from now on."""

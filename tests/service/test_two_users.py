@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import tomli_w
+import tomlkit
 
 from remit.devnet import Playground
 from tests.apps.conftest import REMIT, Cli
@@ -33,7 +33,7 @@ def net(stack):
     net = stack.enter_context(Playground(home))
     settings = tomllib.loads(net.config_path.read_text()) | {"contacts": {"bob": BOB}}
     settings["policy"]["recipients"] = ["bob"]
-    net.config_path.write_text(tomli_w.dumps(settings))
+    net.config_path.write_text(tomlkit.dumps(settings))
     return net
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import tomli_w
+import tomlkit
 
 from remit import ChatAgent, ConfigError, Desk, FunctionModel, Swarm
 from remit.actions import add_wallet_actions, send_intent
@@ -101,7 +101,7 @@ def new_home(net, folder, **settings):
         for token in chain["tokens"].values():
             token.pop("eip3009", None)
     written |= settings
-    (folder / "remit.toml").write_text(tomli_w.dumps(written))
+    (folder / "remit.toml").write_text(tomlkit.dumps(written))
     return evm_key.address
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-import tomli_w
+import tomlkit
 
 from remit.protocol import ConfigError
 from remit.wallet.config import PRESETS
@@ -73,7 +73,7 @@ hosts = []  # sellers that `remit pay` may pay, like "api.example.com"
 
 def starter_config(nodes: Mapping[str, str | Sequence[str]], hub: str) -> str:
     """`nodes` holds an RPC URL, several, or nothing yet, for each preset's name."""
-    text, coin = _TOP.format(hub=tomli_w.dumps({"hub": hub}), first=next(iter(nodes), "base")), "ETH"
+    text, coin = _TOP.format(hub=tomlkit.dumps({"hub": hub}), first=next(iter(nodes), "base")), "ETH"
     for name, rpc in nodes.items():
         if name not in PRESETS:
             raise ConfigError(
@@ -87,7 +87,7 @@ def starter_config(nodes: Mapping[str, str | Sequence[str]], hub: str) -> str:
             node="A node that you trust"
             + (", and that serves eth_simulateV1." if evm else ".")
             + " A list gives spares.",
-            rpc=tomli_w.dumps({"rpc": rpc}),
+            rpc=tomlkit.dumps({"rpc": rpc}),
             key_kind="An encrypted Ethereum keystore."
             if evm
             else "A Solana CLI key file, or an encrypted one.",

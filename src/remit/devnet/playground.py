@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
-import tomli_w
+import tomlkit
 
 from remit.protocol import format_amount
 
@@ -154,7 +154,7 @@ class Playground:
             "policy": policy,
             "chains": {"evm": evm, "solana": solana, "rollup": rollup},
         }
-        self.config_path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+        self.config_path.write_text(tomlkit.dumps(settings), encoding="utf-8")
 
 
 @contextmanager

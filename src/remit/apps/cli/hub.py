@@ -83,6 +83,8 @@ def hub(
     import logging
     import sys
 
+    from uvicorn.loops.auto import auto_loop_factory
+
     from remit.hub import Hub
     from remit.hub.telemetry import JsonFormatter
 
@@ -110,18 +112,15 @@ def hub(
             operator_token=operator_token,
             tracer=_tracer() if otel else None,
         )
-        if sys.platform == "win32":
-            asyncio.run(_serve(server, as_json))
-        else:
+        if sys.platform != "win32":
             import resource
-
-            import uvloop
 
             # The usual soft limit of 1,024 open files would be the real limit on connections.
             soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
             most = 10_240 if hard == resource.RLIM_INFINITY else hard
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
-            uvloop.run(_serve(server, as_json))
+        with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:  # uvloop, if it is installed.
+            runner.run(_serve(server, as_json))
 
 
 async def _serve(server: "Hub", as_json: bool) -> None:
