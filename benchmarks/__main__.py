@@ -16,7 +16,7 @@ def run(names, *, repeats, seconds):
     load = os.getloadavg()[0]
     for pins in {side.pins for name in names for side in GROUPS[name].sides}:
         driver.python_for(pins)
-    if "check" in names:
+    if any(GROUPS[name].needs_anvil for name in names):
         driver.install_anvil()
     groups = {}
     for name in names:

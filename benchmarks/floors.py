@@ -12,6 +12,8 @@ from benchmarks.worker import child, expect, in_wal_mode, main, versions
 
 MESSAGE = b"m" * 600
 
+# Beside the chain's own work: the claim of its key, and the signed bytes before they are sent.
+TRANSFER = {"commit": 2}
 # The call and its claim; the action's result; the answer.
 TURN = {"commit": 3}
 # What a round with three bidders waits for, one step after another. Bidders work side by side.

@@ -1,6 +1,6 @@
 """What is measured, and what it is held against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from benchmarks import floors
@@ -19,6 +19,8 @@ class Side:
     at_once: int = 1
     weight: float = 1
     """How long a sample lasts, as a multiple of the usual."""
+    each: int = 1
+    """How many of the things that its rate counts are in one operation."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,17 @@ class Group:
 
     rows: tuple[Row, ...]
     floor: Floor | None = None
+    most: dict[str, int] = field(default_factory=dict)
+    """Targets for the `counts` that its workloads give among their facts."""
+    needs_anvil: bool = False
 
     @property
     def sides(self):
         sides = [side for row in self.rows for side in (row.remit, *row.others)]
         return list(dict.fromkeys([*sides, *(self.floor.steps if self.floor else ())]))
+
+
+BARE_TRANSFER = Side("signature, broadcast and receipt", "peers.web3", "bare", "web3", weight=0.5)
 
 
 def durable_turns(at_once):
@@ -83,10 +91,33 @@ def steps(counts):
     return {Side(labels[name], "floors", name, weight=0.25): count for name, count in counts.items()}
 
 
+def transfers():
+    remit = Side("Remit", "transfers pending=200", "transfer", weight=2)
+    loop = Side("web3.py", "peers.web3", "transfer", "web3", weight=2)
+    row = Row("One transfer on anvil, the whole path", remit, (loop,), "time", 0.5)
+    floor = Floor("One transfer", remit, {BARE_TRANSFER: 1, **steps(floors.TRANSFER)})
+    most = {f"HTTP requests for a transfer, with {many} pending": 4 for many in (1, 200)}
+    return Group((row,), floor, most, needs_anvil=True)
+
+
+def payouts():
+    remit = Side("Remit", "transfers rows=1000", "payout", weight=0, each=1000)
+    loop = Side("web3.py", "peers.web3 recipients=1000", "transfer", "web3", weight=3)
+    floor = Floor("A row of a payout", remit, {replace(BARE_TRANSFER, command=loop.command): 1})
+    return Group((Row("A payout of 1,000 rows", remit, (loop,), "rate", 5),), floor, needs_anvil=True)
+
+
+def volume():
+    busy = Side("100,000 earlier payments", "transfers history=100000", "transfer", weight=2)
+    idle = Side("no earlier payments", "transfers", "transfer", weight=2)
+    row = Row("A payment with 100,000 in the day's history", busy, (idle,), "time", 1.2)
+    return Group((row,), needs_anvil=True)
+
+
 def turns():
     alone = durable_turns(1)
     rows = (
-        Row("Durable write turn, one at a time", *alone, "speed", 5),
+        Row("Durable write turn, one at a time", *alone, "speed", 7),
         Row("Durable write turns, 64 at once", *durable_turns(64), "rate", 10),
     )
     return Group(rows, Floor("Durable write turn", alone[0], steps(floors.TURN)))
@@ -126,10 +157,8 @@ def bidders():
 
 def check():
     remit, bare = Side("wallet.check", "swaps", "check"), Side("bare eth_simulateV1", "swaps", "simulate")
-    return Group((Row("Checking a swap on anvil", remit, (bare,), "time", 3),))
-
-
-MOST_ROUND_TRIPS = 2
+    row = Row("Checking a swap on anvil", remit, (bare,), "time", 3)
+    return Group((row,), most={"HTTP requests in a check": 2}, needs_anvil=True)
 
 
 def history():
@@ -151,4 +180,7 @@ def imports():
     )
 
 
-GROUPS = {group.__name__: group() for group in (turns, memory, rounds, bidders, check, history, imports)}
+GROUPS = {
+    group.__name__: group()
+    for group in (transfers, payouts, volume, turns, memory, rounds, bidders, check, history, imports)
+}

@@ -6,14 +6,13 @@ import platform
 import sqlite3
 from statistics import median
 
-from benchmarks.plan import MOST_ROUND_TRIPS
 from benchmarks.worker import figures
 
 FIGURES = {"rate": "per_s", "speed": "median_ms", "time": "median_ms", "p99": "p99_ms"}
 CONDITIONS = """\
 Every store on disk is SQLite in WAL mode with `synchronous=FULL`. In a round the hub's store is on disk,
 and the client's and the agents' are at their default, in memory, unless the row says otherwise.
-Turns and checks run on asyncio's own event loop, and rounds on uvloop, on both sides."""
+Payments, turns and checks run on asyncio's own event loop, and rounds on uvloop, on both sides."""
 
 
 def machine():
@@ -25,6 +24,7 @@ def machine():
 
 def summarise(side, samples):
     """Medians over the repeats. One repeat is too short for a p99, so that is taken over them all."""
+    samples = [each | {"took_s": [t / side.each for t in each["took_s"]] * side.each} for each in samples]
     repeats = [figures(sample) for sample in samples]
     whole = figures({"took_s": [t for sample in samples for t in sample["took_s"]], "wall_s": 1})
     return {
@@ -33,7 +33,7 @@ def summarise(side, samples):
         "count": whole["count"],
         "per_s": median(repeat["per_s"] for repeat in repeats),
         "median_ms": median(repeat["median_ms"] for repeat in repeats),
-        "p99_ms": whole["p99_ms"],
+        "p99_ms": whole["p99_ms"] if side.each == 1 else None,
         "cpu_ms": 1000 * sum(sample["cpu_s"] for sample in samples) / whole["count"],
         "repeats": repeats,
     }
@@ -89,13 +89,11 @@ def results_of(group, samples, facts):
     }
     if group.floor:
         results["floor"] = distance(group.floor, summaries)
-    if swaps := facts.get("swaps"):
-        count = swaps["round_trips"]
-        results["round_trips"] = {
-            "count": count,
-            "target": MOST_ROUND_TRIPS,
-            "met": count <= MOST_ROUND_TRIPS,
-        }
+    counts = {name: count for fact in facts.values() for name, count in fact.get("counts", {}).items()}
+    results["counts"] = [
+        {"work": work, "count": counts[work], "target": most, "met": counts[work] <= most}
+        for work, most in group.most.items()
+    ]
     return results
 
 
@@ -115,29 +113,22 @@ def verdict(met):
     return {True: "met", False: "**missed**", None: ""}[met]
 
 
-def ratio_lines(group):
+def result_lines(group):
     for row in group["rows"]:
-        unit, (low, high) = row["unit"], row["ratio_range"]
-        meaning = "as fast" if row["bound"] == "at least" else "the time"
-        yield (
-            row["work"],
-            f"{number(row['remit'])} {unit}",
-            f"{number(row['other'])} {unit}, {row['against']}",
-            f"{number(row['ratio'])}x {meaning}",
-            f"{number(low)} to {number(high)}",
-            f"{row['bound']} {row['target']:.3g}" if row["target"] else "",
-            verdict(row["met"]),
-        )
-    if trips := group.get("round_trips"):
-        yield (
-            "RPC round trips in a check",
-            trips["count"],
-            "",
-            "",
-            "",
-            f"at most {trips['target']}",
-            verdict(trips["met"]),
-        )
+        unit, meaning = row["unit"], "as fast" if row["bound"] == "at least" else "the time"
+        ours, theirs = f"{number(row['remit'])} {unit}", f"{number(row['other'])} {unit}, {row['against']}"
+        yield row["work"], ours, theirs, f"{number(row['ratio'])}x {meaning}"
+    for count in group["counts"]:
+        yield count["work"], count["count"], "", ""
+
+
+def target_lines(group):
+    for row in group["rows"]:
+        spread = " to ".join(map(number, row["ratio_range"]))
+        target = f"{row['bound']} {row['target']:.3g}" if row["target"] else ""
+        yield row["work"], row["against"], number(row["ratio"]), spread, target, verdict(row["met"])
+    for count in group["counts"]:
+        yield count["work"], "", count["count"], "", f"at most {count['target']}", verdict(count["met"])
 
 
 def floor_line(floor):
@@ -152,7 +143,10 @@ def side_line(name, side):
     # Where only a part of an operation is timed, its rate and CPU time are those of something else.
     partly_timed = name in ("history", "imports")
     rate, cpu = ("" if partly_timed else number(side[figure]) for figure in ("per_s", "cpu_ms"))
-    times = number(side["median_ms"]), number(side["p99_ms"]) if side["count"] >= 100 else ""
+    times = (
+        number(side["median_ms"]),
+        number(side["p99_ms"]) if side["p99_ms"] and side["count"] >= 100 else "",
+    )
     return name, side["side"], side["at_once"], rate, *times, cpu, f"{side['count']:,}"
 
 
@@ -170,10 +164,13 @@ def markdown(results):
     parts = [
         f"`{results['command']}` on {results['machine']}. Load average at the start: {results['load']:.1f}.\n"
         f"Medians of {results['repeats']} repeats. Versions: {listed}.",
+        table(
+            "Work|Remit|Against|Ratio", [line for group in groups.values() for line in result_lines(group)]
+        ),
         CONDITIONS,
         table(
-            "Work|Remit|Against|Ratio|Over the repeats|Target|Result",
-            [line for group in groups.values() for line in ratio_lines(group)],
+            "Work|Against|Figure|Over the repeats|Target|Result",
+            [line for group in groups.values() for line in target_lines(group)],
         ),
         floors and table("Work|Steps that it waits for|Floor|Remit|Ratio", map(floor_line, floors)),
         table("Group|Side|At once|Per second|Median, ms|p99, ms|CPU each, ms|Count", sides),

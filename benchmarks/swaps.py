@@ -42,7 +42,7 @@ async def workload(folder, router="uniswap-v2"):
                 expect(outputs_of(await answer.json()), outputs, "the simulation")
 
         wallet = owner.wallet()
-        facts = {"round_trips": round_trips} | versions("remit")
+        facts = {"counts": {"HTTP requests in a check": round_trips}} | versions("remit")
         yield {"check": lambda: check(wallet), "simulate": simulate}, facts
 
 

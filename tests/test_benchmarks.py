@@ -10,17 +10,26 @@ from benchmarks.plan import GROUPS, Row, Side
 from benchmarks.worker import Till, amount_in
 from tests.evm.worlds import npm_file
 
+SMALLER = {
+    "history=10000": "history=200",
+    "history=100000": "history=20",
+    "bidders=300": "bidders=30",
+    "rows=1000": "rows=3",
+    "pending=200": "pending=3",
+}
+
 
 def tiny(side):
-    command = side.command.replace("history=10000", "history=200")
-    return replace(side, command=command.replace("bidders=300", "bidders=30"), at_once=min(side.at_once, 2))
+    command = " ".join(SMALLER.get(word, word) for word in side.command.split())
+    return replace(side, command=command, at_once=min(side.at_once, 2))
 
 
 @pytest.mark.parametrize("name", GROUPS)
 def test_remits_side_runs_and_is_reported(name, tmp_path):
-    if name == "check":
-        npm_file("@foundry-rs")
     group = GROUPS[name]
+    if group.needs_anvil:
+        npm_file("@foundry-rs")
+    group = replace(group, most={work.replace("200", "3"): most for work, most in group.most.items()})
     ours = {side: tiny(side) for side in group.sides if side.pins is None}
 
     samples, facts = driver.measure(list(ours.values()), repeats=1, seconds=0, folder=tmp_path)
@@ -32,7 +41,7 @@ def test_remits_side_runs_and_is_reported(name, tmp_path):
     assert all(row.work in text for row in group.rows)
     assert not list(tmp_path.iterdir())
     if name == "check":
-        assert groups[name]["round_trips"]["met"]
+        assert all(count["met"] for count in groups[name]["counts"])
 
 
 @pytest.mark.parametrize(
