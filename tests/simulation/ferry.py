@@ -4,7 +4,7 @@ import random
 import time
 from contextlib import contextmanager
 
-from remit.agents.across import Terms, deposit_agent
+from remit.agents.across import FillTerms, deposit_agent
 from remit.chains.evm.abi import Call
 from remit.chains.evm.across import FILL_RELAY, Relay
 from remit.devnet.evm.devnet import BRIDGE
@@ -17,7 +17,7 @@ _WAYS = {"at once": 6, "late": 3, "never": 1, "falsely": 2, "falsely, then truly
 
 def ferry_agent(*chains):
     async def terms(route, amount):
-        return Terms(amount * 999 // 1000, now := int(time.time()), now + _FILL_S)
+        return FillTerms(amount * 999 // 1000, now := int(time.time()), now + _FILL_S)
 
     return deposit_agent([chain.devnet.chain for chain in chains], BRIDGE, terms)
 

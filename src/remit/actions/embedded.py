@@ -47,7 +47,8 @@ def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
     Each has the identity that `remit agent` would give it, so `policy.agents` can list it.
     """
     from remit.agents.balances import balance_agent
-    from remit.agents.planners import MODEL_FEE, model_planner, rule_planner
+    from remit.agents.planners import model_planner, rule_planner
+    from remit.agents.planners.model import MODEL_FEE
 
     def made(name: str, make: Callable[..., Agent], fee: str = "0") -> Agent:
         return make(name=name, agent_fee=fee, identity=identity_at(config.agent_identity_path(name)))

@@ -19,14 +19,14 @@ from remit.protocol.formats import printable, same_address
 from remit.sdk import Agent, Job
 from remit.support.recent import Recent
 
-__all__ = ["Terms", "across_agent", "deposit_agent"]
+__all__ = ["FillTerms", "across_agent", "deposit_agent"]
 
 _DEPOSIT_GAS = 200_000
 _KEPT_DEPOSITS = 1024
 _LONGEST_FILL_S = 5 * 3600
 
 
-class Terms(NamedTuple):
+class FillTerms(NamedTuple):
     """What relayers would fill a deposit for. Times are Unix seconds."""
 
     amount_out: int
@@ -61,7 +61,7 @@ def across_agent(
 def deposit_agent(
     chains: Sequence[Chain],
     bridge: str,
-    terms_for: Callable[[Route, int], Awaitable[Terms]],
+    terms_for: Callable[[Route, int], Awaitable[FillTerms]],
     *,
     tag: bytes = b"",
     name: str | None = None,
@@ -69,10 +69,14 @@ def deposit_agent(
     dev_fee: Decimal | str = "0",
     **agent_options: Any,
 ) -> Agent:
-    """Bids what `terms_for(route, amount)` says. `tag` is an integrator id. Other options go to `Agent`."""
+    """Make an agent that bids what `terms_for(route, amount)` says, and writes the deposit for it.
+
+    A route has the `source` and `destination` chains, and the `deposited` and `filled` tokens.
+    `tag` is an integrator id. Other options go to `Agent`.
+    """
     by_id = {chain.id: chain for chain in chains}
     agent = Agent(name=name or bridge, capabilities=[BridgeIntent], chains=[*by_id], **agent_options)
-    quoted: Recent[str, tuple[Route, Terms]] = Recent(_KEPT_DEPOSITS)
+    quoted: Recent[str, tuple[Route, FillTerms]] = Recent(_KEPT_DEPOSITS)
 
     @agent.on("intent-quote")
     async def quote(intent: BridgeIntent) -> Quote | None:
@@ -118,7 +122,7 @@ def deposit_agent(
     return agent
 
 
-async def _suggested(api: WebApi, extra: Mapping[str, str], route: Route, amount: int) -> Terms:
+async def _suggested(api: WebApi, extra: Mapping[str, str], route: Route, amount: int) -> FillTerms:
     bridge = route.source.bridges[route.name]
     query = {
         "inputToken": route.deposited.address,
@@ -131,7 +135,7 @@ async def _suggested(api: WebApi, extra: Mapping[str, str], route: Route, amount
         query["allowUnmatchedDecimals"] = "true"
     reply = await api.get(f"{(bridge.api or '').rstrip('/')}/suggested-fees", {**query, **extra})
     try:
-        terms = Terms(*(int(reply[name]) for name in ("outputAmount", "timestamp", "fillDeadline")))
+        terms = FillTerms(*(int(reply[name]) for name in ("outputAmount", "timestamp", "fillDeadline")))
         is_our_pool = same_address(reply["spokePoolAddress"], bridge.address)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise _failed("gave fees that cannot be read") from None

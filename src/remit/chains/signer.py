@@ -6,7 +6,11 @@ from remit.protocol import ConfigError
 
 
 class Signer(Protocol):
-    """A wallet key, wherever it lives: a file, a hardware wallet, a cloud service."""
+    """A wallet key, wherever it lives: a file, a hardware wallet, a cloud service.
+
+    To pay fees and sellers on EVM chains, it also needs `async def sign_typed_data(data)`. That takes
+    EIP-712 data as `eth_signTypedData_v4` does, and returns 65 bytes, as `sign` does.
+    """
 
     @property
     def address(self) -> str:
@@ -19,13 +23,6 @@ class Signer(Protocol):
         hash, and return r, s and the recovery id (0 or 1, or 27 or 28) as 65 bytes.
         Solana: the payload is the serialised message. Return its 64-byte Ed25519 signature.
         """
-
-
-class TypedDataSigner(Signer, Protocol):
-    """An EVM Signer that can also sign authorizations. Without this method, it pays no fee and no seller."""
-
-    async def sign_typed_data(self, data: dict[str, Any]) -> bytes:
-        """Sign EIP-712 data, given as `eth_signTypedData_v4` takes it. Return 65 bytes, as `sign` does."""
 
 
 async def sign_typed_data(signer: Signer, data: dict[str, Any]) -> bytes:

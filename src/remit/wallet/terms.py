@@ -9,7 +9,8 @@ from remit.protocol.formats import printable
 from remit.protocol.intents import WordsIntent
 from remit.wallet.bundles.state import Bundle
 from remit.wallet.grants import key_within
-from remit.wallet.kinds import BundleKind, Show, kind_of
+from remit.wallet.kinds import kind_of
+from remit.wallet.kinds.base import BundleKind, Show
 from remit.wallet.payments import Payment, Story
 
 MAX_KEY_CHARS = 200

@@ -225,12 +225,13 @@ async def _ready_made(
         text,
         uniswap,
     )
+    from remit.agents.planners.model import MODEL_FEE
     from remit.chains.evm import EvmChain
     from remit.chains.solana import SolanaChain, SolanaKey
     from remit.protocol import ConfigError
 
     def options(*default_name: str) -> dict[str, Any]:
-        usual_fee = planners.MODEL_FEE if kind == "model-planner" else "0"
+        usual_fee = MODEL_FEE if kind == "model-planner" else "0"
         return _options(config, name or "-".join(default_name), fee or usual_fee)
 
     if kind == "text":

@@ -56,12 +56,12 @@ class Relayer:
         self._working.set()
 
     def agent(self) -> "Agent":
-        from remit.agents.across import Terms, deposit_agent
+        from remit.agents.across import FillTerms, deposit_agent
 
-        async def terms(route: Route, amount: int) -> Terms:
+        async def terms(route: Route, amount: int) -> FillTerms:
             whole = at_par(amount, route.deposited, route.filled)
             now = self._devnets[route.source.number].now()
-            return Terms(whole * (1000 - _FEE_PER_MILLE) // 1000, now, now + _FILL_S)
+            return FillTerms(whole * (1000 - _FEE_PER_MILLE) // 1000, now, now + _FILL_S)
 
         return deposit_agent([each.chain for each in self._devnets.values()], BRIDGE, terms)
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from remit.protocol import Intent
-from remit.wallet.kinds.authorized import AuthorizedKind
-from remit.wallet.kinds.base import BundleKind, Kind, Show
+from remit.wallet.kinds.authorized import AuthorizedKind as AuthorizedKind
+from remit.wallet.kinds.base import Kind
 from remit.wallet.kinds.batch import BatchKind
 from remit.wallet.kinds.bridge import BridgeKind
 from remit.wallet.kinds.fee import FeeKind
@@ -13,8 +13,6 @@ from remit.wallet.kinds.plan import PlanKind
 from remit.wallet.kinds.swap import SwapKind
 from remit.wallet.kinds.transfer import TransferKind
 from remit.wallet.refusals import RefusalCode, Refused
-
-__all__ = ["KINDS", "UNGRANTED", "AuthorizedKind", "BundleKind", "Kind", "Show", "kind_named", "kind_of"]
 
 KINDS: tuple[Kind[Any], ...] = (
     SwapKind(),
