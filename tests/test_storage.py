@@ -4,6 +4,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -82,6 +83,37 @@ async def test_a_sqlite_file_is_private_and_synced(tmp_path):
             assert await db.write(lambda tx: tx.one("PRAGMA synchronous"), sync=sync) == (level,)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert sqlite3.connect(path).execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+async def test_a_write_that_skips_its_sync_is_synced_soon_after(tmp_path):
+    statements = []
+    async with open_database(tmp_path / "store.db") as db, asyncio.timeout(20):
+        await db.migrate(COUNTERS)
+        await db.write(bump, sync=False)
+        await db.write(lambda tx: tx.set_trace_callback(statements.append), sync=False)
+        logged = (log := tmp_path / "store.db-wal").stat().st_size
+        while log.stat().st_size == logged:
+            await asyncio.sleep(0.01)
+    assert statements.count("PRAGMA synchronous=FULL") == 1 and statements[-1] == "COMMIT"
+
+
+@pytest.mark.parametrize("wait", ["none", "lock", "disk"])
+async def test_writes_share_a_commit_and_a_cancelled_one_is_still_stored(tmp_path, monkeypatch, wait):
+    monkeypatch.setattr("remit.storage.sqlite._QUICK_SYNC_S", 0 if wait == "disk" else 60)
+    statements = []
+    async with open_database(tmp_path / "store.db") as db:
+        await db.migrate(COUNTERS)
+        await db.write(lambda tx: tx.set_trace_callback(statements.append))
+        statements.clear()
+        with closing(sqlite3.connect(tmp_path / "store.db")) as other:
+            if wait == "lock":
+                other.execute("BEGIN IMMEDIATE")
+            first, *rest = [asyncio.create_task(db.write(bump)) for _ in range(5)]
+            await asyncio.sleep(0)
+            first.cancel()
+            await asyncio.wait([first])
+        await asyncio.gather(*rest)
+        assert (await db.read(count), statements.count("COMMIT")) == (5, 1)
 
 
 async def test_bad_stores_are_named_without_their_passwords(tmp_path):

@@ -128,7 +128,7 @@ async def test_the_history_is_searched_and_filtered(owner, desk, skip_ahead):
 
 
 async def test_a_disk_that_fills_after_the_broadcast_leaves_it_pending(owner, proxied, monkeypatch):
-    async def full(*_):
+    def full(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
     def fill_at_the_broadcast(step):

@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from remit.storage.base import Database, Row, StorageError, T, Tx
 
@@ -21,12 +23,32 @@ _MAX_BATCH = 256
 _LOCK_TIMEOUT_S = 30
 _QUICK_SYNC_S = 0.002
 """While syncs are quicker than this, the hop to a thread and back would be much of their cost."""
+_LATE_SYNC_S = 0.2
+"""How long after a commit that skips its sync a sync is made for it."""
 
-_Write = tuple[Callable[[Tx], Any], bool, asyncio.Future[Any]]
+
+@dataclass(slots=True)
+class _Write:
+    work: Callable[[Tx], Any]
+    sync: bool
+    ended: asyncio.Future[None]
+    value: Any = None
+    error: Exception | None = None
+
+
+_Batch = list[_Write]
+_Step = Callable[[_Batch], None]
+
+
+def _end(batch: _Batch) -> None:
+    for write in batch:
+        if not write.ended.done():
+            write.ended.set_result(None)
 
 
 class _Connection(sqlite3.Connection):
     synced = False
+    """Whether the transaction that was begun last is synced as it commits."""
     sync_s = _QUICK_SYNC_S
     """A moving average of how long a synced commit takes."""
 
@@ -53,10 +75,35 @@ class _Connection(sqlite3.Connection):
             if self.in_transaction:
                 self.execute("RELEASE work")
 
+    def try_begin(self, sync: bool) -> bool:
+        """Begin a transaction, unless another process holds the lock."""
+        if sync != self.synced:
+            self.execute(f"PRAGMA synchronous={'FULL' if sync else 'NORMAL'}")
+            self.synced = sync
+        try:
+            self.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            return False
+        return True
+
+    def apply(self, batch: _Batch) -> None:
+        """Run each write in the open transaction. One that raises is undone, and spares the others."""
+        alone = len(batch) == 1  # The transaction is then the write's own, which saves it a savepoint.
+        for write in batch:
+            try:
+                write.value = write.work(self) if alone else self.attempt(write.work)
+            except Exception as error:
+                if not self.in_transaction:
+                    raise
+                if alone:
+                    self.rollback()
+                write.error = error
+
     def commit_timed(self) -> None:
         start = time.perf_counter()
         self.commit()
-        self.sync_s += (time.perf_counter() - start - self.sync_s) / 16
+        if self.synced:
+            self.sync_s += (time.perf_counter() - start - self.sync_s) / 16
 
     def insist(self, sql: str) -> None:
         """Execute a statement, waiting while another process holds the lock that it needs."""
@@ -106,16 +153,21 @@ class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
         self._path = path.expanduser().absolute()
         self._open: tuple[_Connection, _Connection, ThreadPoolExecutor] | None = None
-        self._waiting: list[_Write] = []
-        self._flusher: asyncio.Task[None] | None = None
+        self._waiting: _Batch = []
+        self._in_thread: asyncio.Future[None] | None = None
+        self._late_sync: asyncio.TimerHandle | None = None
 
     async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[T] = loop.create_future()
-        self._waiting.append((work, sync, done))
-        if self._flusher is None or self._flusher.done():
-            self._flusher = loop.create_task(self._flush())
-        return await done
+        write = self._enqueue(work, sync)
+        try:
+            await asyncio.sleep(0)  # Other tasks add their writes, and the first to wake commits them all.
+        finally:
+            if not write.ended.done():
+                self._flush()
+        await write.ended
+        if write.error:
+            raise write.error
+        return cast(T, write.value)
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         try:
@@ -124,8 +176,12 @@ class SqliteDatabase(Database):
             raise self._unavailable(error) from error
 
     async def close(self) -> None:
-        while self._flusher and not self._flusher.done():
-            await asyncio.wait([self._flusher])
+        self._flush()
+        while self._in_thread or self._late_sync:
+            if self._in_thread:
+                await asyncio.wait([self._in_thread])
+            else:
+                self._sync()
         if self._open:
             (writer, reader, thread), self._open = self._open, None
             thread.shutdown()
@@ -163,53 +219,64 @@ class SqliteDatabase(Database):
             self._open = writer, _connect(self._path, _LOCK_TIMEOUT_S), ThreadPoolExecutor(1, "remit-sqlite")
         return self._open
 
-    async def _flush(self) -> None:
-        while self._waiting:
+    def _enqueue(self, work: Callable[[Tx], Any], sync: bool) -> _Write:
+        self._waiting.append(write := _Write(work, sync, asyncio.get_running_loop().create_future()))
+        return write
+
+    def _flush(self) -> None:
+        while self._waiting and not self._in_thread:
             batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
-            try:
-                results = await self._commit(batch)
-            except Exception as error:
-                results = [(None, self._unavailable(error))] * len(batch)
-            for (_, _, done), (value, failure) in zip(batch, results, strict=True):
-                if done.cancelled():
-                    continue
-                if failure is None:
-                    done.set_result(value)
-                else:
-                    done.set_exception(failure)
+            self._take_step(self._commit, batch)
 
-    async def _commit(self, batch: list[_Write]) -> list[tuple[Any, Exception | None]]:
-        writer, _, thread = self._connections()
-        loop = asyncio.get_running_loop()
-        if (sync := any(sync for _, sync, _ in batch)) != writer.synced:
-            writer.execute(f"PRAGMA synchronous={'FULL' if sync else 'NORMAL'}")
-            writer.synced = sync
-        try:
-            writer.execute("BEGIN IMMEDIATE")
-        except sqlite3.OperationalError:
-            await loop.run_in_executor(thread, writer.insist, "BEGIN IMMEDIATE")
-        results: list[tuple[Any, Exception | None]] = []
-        alone = len(batch) == 1  # The transaction is then the write's own, which saves it a savepoint.
-        try:
-            for work, _sync, _done in batch:
-                try:
-                    results.append((work(writer) if alone else writer.attempt(work), None))
-                except Exception as error:
-                    if not writer.in_transaction:
-                        raise
-                    if alone:
-                        writer.rollback()
-                    results.append((None, error))
-            if not sync:
-                writer.commit()
-            elif writer.sync_s < _QUICK_SYNC_S:
-                writer.commit_timed()
+    def _commit(self, batch: _Batch) -> None:
+        writer = self._connections()[0]
+        if not (writer.in_transaction or writer.try_begin(any(write.sync for write in batch))):
+            self._wait_in_thread(partial(writer.insist, "BEGIN IMMEDIATE"), self._commit, batch)
+            return
+        changes = writer.total_changes
+        writer.apply(batch)
+        if writer.synced and writer.sync_s >= _QUICK_SYNC_S:
+            self._wait_in_thread(writer.commit_timed, _end, batch)
+            return
+        writer.commit_timed()
+        if not (writer.synced or self._late_sync) and writer.total_changes > changes:
+            self._late_sync = asyncio.get_running_loop().call_later(_LATE_SYNC_S, self._sync)
+        _end(batch)
+
+    def _wait_in_thread(self, wait: Callable[[], None], then: _Step, batch: _Batch) -> None:
+        def carry_on(waited: asyncio.Future[None]) -> None:
+            self._in_thread = None
+            if error := waited.exception():
+                self._fail(batch, error)
             else:
-                await loop.run_in_executor(thread, writer.commit_timed)
-        except Exception:
-            writer.rollback()
-            raise
-        return results
+                self._take_step(then, batch)
+            self._flush()
 
-    def _unavailable(self, error: Exception) -> StorageError:
+        self._in_thread = asyncio.get_running_loop().run_in_executor(self._connections()[2], wait)
+        self._in_thread.add_done_callback(carry_on)
+
+    def _take_step(self, step: _Step, batch: _Batch) -> None:
+        try:
+            step(batch)
+        except BaseException as error:
+            self._fail(batch, error)
+            if not isinstance(error, Exception):
+                raise
+
+    def _fail(self, batch: _Batch, error: BaseException) -> None:
+        for write in batch:
+            write.error = self._unavailable(error)
+        _end(batch)
+        if self._open:
+            self._open[0].rollback()
+
+    def _sync(self) -> None:
+        """Sync what was written without. SQLite does so only for a commit that writes a page."""
+        if self._late_sync:
+            self._late_sync.cancel()
+            self._late_sync = None
+        self._enqueue(lambda tx: tx.run(f"PRAGMA user_version={tx.all('PRAGMA user_version')[0][0]}"), True)
+        self._flush()
+
+    def _unavailable(self, error: BaseException) -> StorageError:
         return StorageError(f"cannot use the database {self._path}: {error}")
