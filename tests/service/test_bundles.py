@@ -92,7 +92,7 @@ async def test_a_file_is_read_as_saved_and_its_bad_rows_come_back_by_line(owner)
 
 
 async def test_a_long_batch_is_taken_and_is_polled_in_brief(owner):
-    token = await owner.grant(fees={"ETH": "100"})
+    token = await owner.grant(network_fees={"ETH": "100"})
     async with Desk.connect(owner.url, token) as agent:
         with pytest.raises(BadRows):
             await agent.send_batch([row("zed")], key="big")
@@ -133,7 +133,7 @@ async def test_a_grant_cannot_have_previews_without_end(unstarted, monkeypatch):
 
 
 async def test_a_batch_outlasts_a_lost_reply_and_a_restart(owner, monkeypatch):
-    token, seen, lost = await owner.grant(fees={"ETH": "1"}), [], []
+    token, seen, lost = await owner.grant(network_fees={"ETH": "1"}), [], []
     read = aiohttp.ClientResponse.json
 
     async def lose_one(reply, **options):
@@ -170,7 +170,7 @@ async def freeze_after_one_payment(owner):
 
 
 async def test_mcp_tells_steps_and_a_stop_and_retries_only_the_rest(owner):
-    await owner.grant(fees={"ETH": "1"})
+    await owner.grant(network_fees={"ETH": "1"})
     async with Client(mcp_server(GrantDesk(owner.desk, "agent"))) as client:
 
         async def call(tool, **arguments):

@@ -47,7 +47,7 @@ async def test_a_grant_pays_once_within_its_budget_as_a_local_desk_would(owner):
         ({}, {"amount": "20.000001"}, "over_grant_limit"),
         ({}, {"amount": "0.1", "token": "ETH"}, "not_granted"),
         ({"allow": ["swap"]}, {"amount": "1"}, "not_granted"),
-        ({"fees": {"ETH": "0.000001"}}, {"amount": "1"}, "over_grant_limit"),
+        ({"network_fees": {"ETH": "0.000001"}}, {"amount": "1"}, "over_grant_limit"),
         ({"per_day": {"USDC": "900"}}, {"amount": "400"}, "over_transaction_limit"),
     ],
 )

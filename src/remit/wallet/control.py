@@ -48,7 +48,7 @@ class Control:
         per_day: Amounts,
         allow: Sequence[str] | None = None,
         recipients: Sequence[str] | None = None,
-        fees: Amounts | None = None,
+        network_fees: Amounts | None = None,
         max_waiting: int = USUAL_MAX_WAITING,
         expires_in_s: float | None = None,
     ) -> tuple[Grant, str]:
@@ -63,7 +63,7 @@ class Control:
         grant = Grant(
             name=grant_name(name),
             per_day=self._amounts(per_day, "per_day"),
-            fees=self._amounts(fees or {}, "fees"),
+            network_fees=self._amounts(network_fees or {}, "network_fees"),
             allow=_kinds(allow),
             recipients=None if recipients is None else self._addresses(recipients),
             max_waiting=max_waiting,
@@ -165,7 +165,7 @@ class Control:
         known = {
             name.casefold(): name
             for chain in self._wallet.chains
-            for token in ((chain.native,) if setting == "fees" else (chain.native, *chain.tokens))
+            for token in ((chain.native,) if setting == "network_fees" else (chain.native, *chain.tokens))
             for name in (token.symbol, f"{chain.name}:{token.symbol}")
         }
         amounts = {}

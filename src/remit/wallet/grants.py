@@ -24,8 +24,8 @@ class Grant(Record):
     name: str
     per_day: dict[str, Decimal]
     """Over any 24 hours. A token that is not named here cannot be spent."""
-    fees: dict[str, Decimal] = Field(default_factory=dict)
-    """For network fees and rent, a day. A chain's default is the most that one payment may cost there."""
+    network_fees: dict[str, Decimal] = Field(default_factory=dict)
+    """For any 24 hours, with rent. A chain's default is the most that one payment may cost there."""
     allow: tuple[str, ...]
     recipients: dict[str, tuple[str, ...]] | None = None
     """Addresses by chain id. If given, a payment to any other waits for the owner."""
@@ -44,8 +44,8 @@ class Grant(Record):
     def budgets(self) -> Policy:
         return Policy(limits={name: Limit(per_day=most) for name, most in self.per_day.items()})
 
-    def fee_budgets(self, chain: Chain) -> Policy:
-        stated = Policy(limits={name: Limit(per_day=most) for name, most in self.fees.items()})
+    def network_fee_budgets(self, chain: Chain) -> Policy:
+        stated = Policy(limits={name: Limit(per_day=most) for name, most in self.network_fees.items()})
         if stated.limit(chain, chain.native).per_day is not None:
             return stated
         usual = Limit(per_day=format_amount(chain.most_costs, chain.native.decimals))
@@ -60,7 +60,7 @@ class Grant(Record):
         elif order.amount > left:
             why = f"{token.show(order.amount)} is more than the {token.show(left)} left of the grant's budget"
             yield Reason(RefusalCode.OVER_GRANT_LIMIT, why)
-        if costs > (left := self.fee_budgets(chain).left_today(chains, chain, coin, fees) or 0):
+        if costs > (left := self.network_fee_budgets(chain).left_today(chains, chain, coin, fees) or 0):
             why = f"fees of up to {coin.show(costs)} are more than the {coin.show(left)} left to the grant"
             yield Reason(RefusalCode.OVER_GRANT_LIMIT, why)
 

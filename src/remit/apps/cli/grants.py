@@ -40,7 +40,7 @@ def add(
         list[str] | None,
         typer.Option(metavar="RECIPIENT", help="If given, a payment to anyone else waits for you."),
     ] = None,
-    fees: Annotated[
+    network_fees: Annotated[
         list[str] | None,
         typer.Option(
             metavar="COIN=AMOUNT", help="For network fees a day. [default: the chain's max_network_fee]"
@@ -70,7 +70,7 @@ def add(
             per_day=_amounts(per_day, "--per-day"),
             allow=_words(allow),
             recipients=_words(to),
-            fees=_amounts(fees or [], "--fees"),
+            network_fees=_amounts(network_fees or [], "--network-fees"),
             max_waiting=max_waiting,
             expires_in_s=None if expires is None else duration_s(expires, "--expires"),
         ),

@@ -47,7 +47,7 @@ class Granting(Named):
     perDay: Annotated[dict[str, Text], Field(description='Like {"USDC": "20"}. No other token can be spent.')]
     allow: list[str] | None = None
     recipients: list[str] | None = None
-    fees: dict[str, Text] | None = None
+    networkFees: dict[str, Text] | None = None
     maxWaiting: Annotated[int, Field(ge=0, le=100)] = USUAL_MAX_WAITING
     expires: Annotated[str | None, Field(description='Like "7d" or "12h".')] = None
 
@@ -91,7 +91,7 @@ async def add_grant(caller: Who, desk: OwnersDesk, body: Granting) -> dict[str, 
         per_day=body.perDay,
         allow=body.allow,
         recipients=body.recipients,
-        fees=body.fees,
+        network_fees=body.networkFees,
         max_waiting=body.maxWaiting,
         expires_in_s=duration_s(body.expires, "expires") if body.expires else None,
     )

@@ -30,8 +30,8 @@ class LowBudget(Record):
     token: str
     per_day: str
     left: str
-    for_fees: bool = False
-    """Whether it is a grant's budget for network fees."""
+    for_network_fees: bool = False
+    """Only a grant has such a budget."""
 
 
 class Parts(Record):

@@ -76,11 +76,11 @@ class Outbox:
         for grant in permission.grants(tx, "name = ?", new.grant) if new.grant else ():
             amounts, fees = spending.scopes_of(grant.name)
             budgets.append((amounts, grant.budgets(), grant.name, False))
-            budgets.append((fees, grant.fee_budgets(chain), grant.name, True))
-        for scope, policy, whose, for_fees in budgets:
+            budgets.append((fees, grant.network_fee_budgets(chain), grant.name, True))
+        for scope, policy, whose, for_network_fees in budgets:
             spent = spending.charged(tx, now, scope)
             for low in crossings(policy, self._chains, chain, raised.get(scope, {}), spent):
-                budget = low.changed(for_fees=for_fees)
+                budget = low.changed(for_network_fees=for_network_fees)
                 yield Notice(type="budget.low", at=now, grant=whose, chain=chain.name, budget=budget)
 
 

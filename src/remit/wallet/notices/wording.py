@@ -60,7 +60,7 @@ def _lines(notice: Notice) -> list[str | None]:
         ]
     if budget := notice.budget:
         token, whose = inert(budget.token), f"The budget of {who}" if who else "Your budget"
-        whose += " for network fees" if budget.for_fees else ""
+        whose += " for network fees" if budget.for_network_fees else ""
         return [f"{whose} is {budget.per_day} {token} a day, and {budget.left} {token} of it is left."]
     reasons = ", ".join(inert(code.replace("_", " ")) for code in notice.codes)
     requester = notice.requester and inert(notice.requester)
