@@ -214,6 +214,7 @@ async def test_a_factory_makes_the_signer_and_another_a_decoder(config, v3_owner
     [
         ({"signer": "http://127.0.0.1:1/secret"}, "address: is required"),
         ({"signer": "ws://127.0.0.1:1/secret", "address": TO}, "begins with http"),
+        ({"signer": "http://[::1/secret", "address": TO}, "names a host"),
         ({"signer": "127.0.0.1:1/secret", "address": TO}, "by its URL"),
         ({"signer": "http://127.0.0.1:1/secret", "address": "0x12"}, "40 hex digits"),
         ({"signer": "http://127.0.0.1:1/secret", "preset": "solana"}, "only EVM chains"),

@@ -155,3 +155,9 @@ async def test_no_payee_is_named_for_an_asset_that_the_collector_does_not_take(e
 def test_bad_terms_are_named(options, words):
     with pytest.raises(ConfigError, match=words):
         Agent(name="a", capabilities=["TEXT"], **options)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:1", "http://", "http://127.0.0.1:port"])
+def test_a_facilitators_bad_url_is_named_at_once(evm, url):
+    with pytest.raises(ConfigError, match="a facilitator's URL"):
+        Collector([evm.chain], facilitator=url)

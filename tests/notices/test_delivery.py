@@ -6,6 +6,7 @@ import email.policy
 import json
 import logging
 import time
+from email.utils import formatdate
 
 import pytest
 from aiosmtpd.smtp import SMTP
@@ -80,8 +81,12 @@ async def test_a_failure_is_tried_again_later_and_later_under_the_same_id(desk_w
     ] * 4
 
 
-async def test_retry_after_pauses_the_channel_and_a_notice_is_given_up_in_the_end(desk_with, receiver, clock):
-    receiver.answer("/hook", 429, **{"Retry-After": "600"})
+@pytest.mark.parametrize("as_date", [False, True])
+async def test_retry_after_pauses_the_channel_and_a_notice_is_given_up_in_the_end(
+    desk_with, receiver, clock, as_date
+):
+    wait = formatdate(clock.time() + 600, usegmt=True) if as_date else "600"
+    receiver.answer("/hook", 429, **{"Retry-After": wait})
     async with desk_with(ops=receiver.webhook()) as desk:
         await put(desk, "a", "b")
         for clock.ahead_s, tried in [(0, ["a"]), (500, ["a"]), (601, ["a", "b"]), (4 * 86400, ["a", "b"])]:

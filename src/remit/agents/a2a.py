@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from remit.agents.a2a_tasks import TaskIds
 from remit.protocol import BridgeIntent, ConfigError, Intent, Quote, RemitError, TextIntent, TextResponse
-from remit.protocol.formats import printable
+from remit.protocol.formats import is_http_url, printable
 from remit.protocol.wire import MAX_MESSAGE_BYTES
 from remit.sdk import Agent, Job
 from remit.storage import MEMORY, Store
@@ -84,17 +84,12 @@ class _Remote:
     """Speaks to the A2A agent."""
 
     def __init__(self, url: str, token: str | None, store: Store) -> None:
-        try:
-            parts = urlsplit(url := url.strip())
-            is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            is_http = False
-        if not is_http:
+        if not is_http_url(url := url.strip()):
             raise ConfigError("an A2A agent's URL looks like https://agent.example.com")
         if token and not (token.isascii() and token.isprintable()):
             raise ConfigError("the A2A agent's token should be one line of ASCII")
         self._url = url.removesuffix("/.well-known/agent-card.json").rstrip("/")
-        self._is_local = parts.hostname in ("127.0.0.1", "localhost", "::1")
+        self._is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._tasks = TaskIds(self._url, store)
         self._http: httpx.AsyncClient | None = None

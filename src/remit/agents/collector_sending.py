@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from remit.agents.collector_reading import as_eip3009
+from remit.agents.web_api import read_body
 from remit.chains.evm.abi import Call
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
@@ -16,7 +17,7 @@ from remit.chains.evm.transactions import Price, Unsigned
 from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
 from remit.protocol import ConfigError, ProtocolError, RemitError
-from remit.protocol.formats import printable
+from remit.protocol.formats import is_http_url, printable
 from remit.protocol.wire import MAX_MESSAGE_BYTES, load_json
 from remit.sdk.earnings import HeldFee
 
@@ -77,12 +78,9 @@ class Facilitator:
     address = None
 
     def __init__(self, url: str) -> None:
-        try:
-            parts = urlsplit(url := url.strip())
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
+        if not is_http_url(url := url.strip()):
             raise ConfigError("a facilitator's URL should start with http:// or https://, and name a host")
+        parts = urlsplit(url)
         self._url = parts._replace(path=f"{parts.path.rstrip('/')}/settle").geturl()
 
     async def send(self, chain: EvmChain, node: Rpc, fees: Sequence[Ready]) -> None:
@@ -107,9 +105,7 @@ class Facilitator:
         body = {"x402Version": 2, "paymentPayload": payment, "paymentRequirements": terms}
         try:
             async with session.post(self._url, json=body, allow_redirects=False) as reply:
-                text = b""
-                while len(text) <= MAX_MESSAGE_BYTES and (part := await reply.content.readany()):
-                    text += part
+                text = await read_body(reply, MAX_MESSAGE_BYTES)
         except (aiohttp.ClientError, TimeoutError) as error:  # Its text may hold the URL, and so a key.
             raise _failed(f"the facilitator did not answer ({type(error).__name__})") from None
         try:

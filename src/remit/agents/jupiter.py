@@ -27,6 +27,7 @@ from remit.protocol import (
     SwapIntent,
     less_slippage,
 )
+from remit.protocol.formats import is_http_url
 from remit.sdk import Agent, Job
 from remit.support.recent import Recent
 
@@ -53,7 +54,7 @@ def jupiter_agent(
     """
     if not chain.routers(None):
         raise ConfigError(f'{chain.name} lists no program of the kind "jupiter"')
-    if not api_url.startswith(("http://", "https://")) or not (api_key or "").isprintable():
+    if not is_http_url(api_url) or not (api_key or "").isprintable():
         raise ConfigError("api_url should begin with https://, and api_key should be one line")
     agent = Agent(
         name=name or f"{chain.name}-jupiter", capabilities=["SWAP"], chains=[chain.id], **agent_options

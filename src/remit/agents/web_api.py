@@ -14,6 +14,14 @@ _TIMEOUT_S = 10
 _HINTS = {200: ", not with JSON", 401: "; check api_key", 429: "; it limits requests by api_key"}
 
 
+async def read_body(reply: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    """The whole body, or enough of it to show that it is longer than `max_bytes`."""
+    body = b""
+    while len(body) <= max_bytes and (part := await reply.content.readany()):
+        body += part
+    return body
+
+
 class WebApi:
     """`failed` makes an error from what went wrong. `reason` is the field in which a 400 says why."""
 
@@ -28,9 +36,7 @@ class WebApi:
         request = self._session.get(url, params=query, headers=self._headers, allow_redirects=False)
         try:
             async with request as reply:
-                body = b""
-                while len(body) <= _MAX_REPLY_BYTES and (part := await reply.content.readany()):
-                    body += part
+                body = await read_body(reply, _MAX_REPLY_BYTES)
         except (aiohttp.ClientError, TimeoutError):
             raise self._failed("cannot be reached") from None
         try:

@@ -2,12 +2,11 @@
 
 import re
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from remit.protocol import NATIVE, ConfigError, FeeAsset, format_amount, parse_amount
-from remit.protocol.formats import ChainId, check_address, printable, same_address
+from remit.protocol.formats import ChainId, check_address, is_http_url, printable, same_address
 
 MAX_NODE_URLS = 8
 
@@ -27,7 +26,7 @@ class NodeUrls(tuple[str, ...]):
         if not 1 <= len(urls) <= MAX_NODE_URLS:
             raise ValueError(f"should give 1 to {MAX_NODE_URLS} URLs")
         for number, url in enumerate(urls, 1):
-            if not _is_http_url(url):
+            if not is_http_url(url):
                 which = f"URL {number} " if len(urls) > 1 else ""
                 raise ValueError(f"{which}should start with http:// or https://, and name a host")
         return urls
@@ -152,11 +151,3 @@ class Chain(Settings):
         """An amount in words, also of a token that is not listed."""
         token = self.find_token(address)
         return token.show(units) if token else f"{units} base units of {address}"
-
-
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

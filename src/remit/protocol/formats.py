@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import base58
 from pydantic import AfterValidator, StrictStr
@@ -59,6 +60,15 @@ def check_address(text: str, chain: str) -> str:
 def same_address(first: str, second: str) -> bool:
     """Compare two addresses. Letter case matters in base58, and not in hex."""
     return first == second or (first.startswith("0x") and first.lower() == second.lower())
+
+
+def is_http_url(url: str) -> bool:
+    """Whether it begins with http:// or https://, and names a host and no impossible port."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def printable(text: str, limit: int = 500) -> str:

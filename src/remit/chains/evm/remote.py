@@ -7,7 +7,7 @@ from eth_utils.address import to_checksum_address
 
 from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.protocol import ConfigError, RemitError
-from remit.protocol.formats import check_evm_address, same_address
+from remit.protocol.formats import check_evm_address, is_http_url, same_address
 
 _TYPE = b"\x02"
 _FIELDS = (
@@ -22,24 +22,24 @@ _FIELDS = (
     "accessList",
 )
 _NO_SUCH_METHOD = -32601
+_TIMEOUT_S = 120
+"""Leaves time for a person to confirm on the other side."""
 
 
 class RemoteSigner:
     """A Signer on `eth_signTransaction`, or on Clef's `account_signTransaction` where that is missing.
 
     Authorizations go to `eth_signTypedData_v4`, or to Clef's `account_signTypedData`.
-    `timeout_s` leaves time for a person to confirm on the other side.
     """
 
-    def __init__(self, url: str, address: str, *, timeout_s: float = 120) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise ConfigError("a remote signer's URL begins with http:// or https://")
+    def __init__(self, url: str, address: str) -> None:
+        if not is_http_url(url):
+            raise ConfigError("a remote signer's URL begins with http:// or https://, and names a host")
         try:
             self.address: str = to_checksum_address(check_evm_address(address))
         except ValueError as error:
             raise ConfigError(f"a remote signer's address {error}") from None
         self._url = url
-        self._timeout_s = timeout_s
 
     def __repr__(self) -> str:
         return f"RemoteSigner({self.address})"
@@ -89,14 +89,12 @@ class RemoteSigner:
             raise RemitError(f"the signer did not sign: {error.message}", code="signer_refused") from None
 
     async def _call(self, method: str, *params: object) -> Any:
-        rpc = Rpc(self._url, timeout_s=self._timeout_s)
         try:
-            return await rpc.call(method, *params)
+            async with Rpc(self._url, timeout_s=_TIMEOUT_S) as rpc:
+                return await rpc.call(method, *params)
         except RpcUnavailable as error:
             why = error.message.replace("the node at", "the signer at")
             raise RemitError(why, code="signer_unavailable") from None
-        finally:
-            await rpc.close()
 
 
 def _signature_in(reply: object, asked: list[Any]) -> bytes:

@@ -10,12 +10,12 @@ from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from remit.chains.config import Settings
 from remit.protocol import RemitError
+from remit.protocol.formats import is_http_url
 from remit.support.tasks import start_thread
 from remit.wallet.notices import wording
 from remit.wallet.notices.notice import Notice, Topic
@@ -36,7 +36,7 @@ class NotDelivered(RemitError):
     """A channel did not take a notice. The message never quotes its URL or its answer."""
 
     code = "not_delivered"
-    retry_after_s = 0
+    retry_after_s = 0.0
 
 
 class Channel(Settings):
@@ -54,10 +54,8 @@ class Channel(Settings):
     @field_validator("webhook")
     @classmethod
     def _is_http(cls, url: str | None) -> str | None:
-        with suppress(ValueError):
-            parts = urlsplit(url or "")
-            if url is None or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-                return url
+        if url is None or is_http_url(url):
+            return url
         raise ValueError("should be an https:// or http:// URL")
 
     @field_validator("secret")
@@ -115,6 +113,8 @@ def _key(secret: str) -> bytes:
 async def _post(url: str, key: bytes, notice: Notice) -> None:
     import aiohttp
 
+    from remit.chains.rpc_replies import retry_after_s
+
     happened, now = datetime.fromtimestamp(notice.at, UTC).isoformat(), int(time.time())
     payload = json.dumps({"type": notice.type, "timestamp": happened, "data": notice.to_dict()})
     signature = hmac.digest(key, f"{notice.id}.{now}.{payload}".encode(), "sha256")
@@ -130,8 +130,8 @@ async def _post(url: str, key: bytes, notice: Notice) -> None:
     ):  # The answer's body is never read, so its size does not matter.
         if not 200 <= response.status < 300:
             refusal = NotDelivered(f"it answered with HTTP status {response.status}")
-            with suppress(ValueError):
-                refusal.retry_after_s = min(int(response.headers.get("retry-after", 0)), _MAX_RETRY_AFTER_S)
+            wait_s = retry_after_s(response.headers.get("retry-after"), time.time())
+            refusal.retry_after_s = min(wait_s, _MAX_RETRY_AFTER_S)
             raise refusal
 
 
