@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from remit import Agent, ConfigError, IntentFailed, TextIntent
+from remit import Agent, ConfigError, IntentFailed, RemitError, TextIntent
 from remit.agents.collector import Collector
 from remit.chains.evm import EvmKey
 from remit.chains.evm.abi import Call
@@ -14,6 +14,7 @@ from remit.chains.rpc import Rpc
 from remit.sdk.earnings import Earnings
 from tests.fees.support import Account, HandPayer, address, collector_on, reaches, seller, sums
 from tests.hub.support import market, until
+from tests.support.faults import FaultyProxy
 
 
 async def collect(store, collector):
@@ -98,6 +99,22 @@ async def test_collectors_that_race_or_repeat_send_one_transaction_for_a_fee(evm
     assert evm.balance(agent.payee, "USDC") == 30_000
     async with Rpc(evm.url) as node:
         assert await node.call("eth_getTransactionCount", key.address, "pending") == "0x2"
+
+
+async def test_a_nodes_refusal_that_says_unknown_is_not_taken_for_already_known(evm, tmp_path):
+    def refuse(call, reply):
+        error = {"code": -32000, "message": "unknown transaction type"}
+        return {"id": call["id"], "error": error} if call["method"] == "eth_sendRawTransaction" else None
+
+    async with market(seller(store=(store := tmp_path / "a.db"))) as (_, client):
+        await HandPayer(evm).buy(client)
+        await reaches(store, "0", "0.04", "0")
+    with (
+        FaultyProxy(evm.url, rewrite=refuse) as proxy,
+        pytest.raises(RemitError, match="unknown transaction"),
+    ):
+        chain = evm.chain.model_copy(update={"rpc": proxy.url})
+        await collect(store, Collector([chain], key=EvmKey.generate()))
 
 
 async def test_a_client_that_has_not_paid_is_turned_away_even_with_quotes_in_hand(evm, tmp_path):

@@ -1,5 +1,6 @@
 """The two ways of putting an authorization on its chain: a key that pays for gas, or an x402 facilitator."""
 
+import re
 from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
@@ -25,6 +26,8 @@ _FACILITATOR_TIMEOUT_S = 30
 _RISE = Fraction(9, 8)
 """Nodes take a replacement only if it offers a tenth more."""
 _MAX_RISES = 12
+_NONCE_IS_TAKEN = re.compile(r"(?i)(?<!un)known|underpriced|nonce too low")
+"""What nodes say when an earlier send has the nonce, which is no failure."""
 
 
 class Ready(NamedTuple):
@@ -64,9 +67,7 @@ class GasKey:
             try:
                 await node.call("eth_sendRawTransaction", raw)
             except RpcError as error:
-                if not any(
-                    words in error.message.lower() for words in ("known", "underpriced", "nonce too low")
-                ):
+                if not _NONCE_IS_TAKEN.search(error.message):
                     raise _failed(f"{self.address} cannot send on {chain.name}: {error.message}") from None
         if too_dear:
             raise _failed(f"collecting a fee on {chain.name} could cost more than its max_network_fee")
