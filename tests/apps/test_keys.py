@@ -15,7 +15,7 @@ from remit import ConfigError
 from remit.apps.cli import app
 from remit.chains.evm import EvmKey
 from remit.chains.solana import SolanaKey
-from remit.wallet.importing import read_secret
+from remit.wallet.key_import import read_secret
 from tests.apps.conftest import REMIT
 
 # Foundry's development phrase, with the addresses that `cast wallet address` gives for it.

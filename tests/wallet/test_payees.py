@@ -95,7 +95,7 @@ async def test_only_an_unlisted_recipient_costs_a_round_trip(devnet, monkeypatch
             asked.append(calls[0][1][0])
             return await super().batch(*calls)
 
-    monkeypatch.setattr("remit.wallet.activity.Rpc", Watched)
+    monkeypatch.setattr("remit.wallet.payees.Rpc", Watched)
     for to in ("bob", DAVE, devnet.evm_key.address, FRESH):
         await verdict_on(devnet, to)
     assert asked == [FRESH]

@@ -1,1 +1,1 @@
-"""Ready-made agents, written on the public SDK. Each module has one function that makes one."""
+"""Ready-made agents, written on the public SDK, and the collector of their fees."""

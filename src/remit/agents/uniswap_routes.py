@@ -20,17 +20,20 @@ _GAS_PER_HOP = 150_000
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Tokens as pools know them, and each hop's fee tier. With no hop, it only wraps or unwraps."""
+    """Tokens as pools know them, and the pools between them. With no hop, it only wraps or unwraps."""
 
     path: tuple[str, ...]
-    fees: tuple[int, ...]
     amount_out: int
     hops: tuple[Hop, ...] = ()
 
     @property
+    def fees(self) -> tuple[int, ...]:
+        return tuple(hop.fee for hop in self.hops)
+
+    @property
     def typical_gas(self) -> int:
         """A node cannot estimate a swap whose approval is still to come."""
-        return _GAS_PER_HOP * max(len(self.fees), 1)
+        return _GAS_PER_HOP * max(len(self.hops), 1)
 
 
 class Exchange:
@@ -44,7 +47,7 @@ class Exchange:
         """Direct, or through one of the chain's first four tokens, in two round trips at most."""
         swap = intent.data
         first, goal = self._chain.pooled(swap.input_token), self._chain.pooled(swap.output_token)
-        start = Route((first,), (), swap.amount)
+        start = Route((first,), swap.amount)
         if first == goal:
             return start
         listed = [token.address.lower() for token in self._chain.tokens[:_MAX_CONNECTORS]]
@@ -59,7 +62,7 @@ class Exchange:
         swap, gas_limit = intent.data, 2 * route.typical_gas
         native_in, native_out = swap.input_token == NATIVE, swap.output_token == NATIVE
         value = swap.amount if native_in else 0
-        if not route.fees:
+        if not route.hops:
             data = DEPOSIT.encode() if native_in else WITHDRAW.encode(swap.amount)
             return EthTx(to=route.path[0], data="0x" + data.hex(), value=value, gas_limit=gas_limit)
         head = await self._rpc.call("eth_getBlockByNumber", "latest", False)
@@ -89,5 +92,5 @@ class Exchange:
         for (route, token, hop), reply in zip(tries, replies, strict=True):
             amount_out, path = pools.amount_out(hop, route.amount_out, reply), (*route.path, token)
             if amount_out > (best[path].amount_out if path in best else 0):
-                best[path] = Route(path, (*route.fees, hop.fee), amount_out, (*route.hops, hop))
+                best[path] = Route(path, amount_out, (*route.hops, hop))
         return list(best.values())

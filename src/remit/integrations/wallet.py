@@ -30,7 +30,7 @@ from remit.protocol.formats import printable
 from remit.storage import StorageError
 from remit.support.calls import is_duration
 from remit.support.recent import Recent
-from remit.wallet.retelling import MAX_STEPS
+from remit.wallet.retelling import MAX_TIMELINE_LINES
 
 AnyKindOfDesk = AnyDesk | BlockingDesk
 
@@ -228,7 +228,7 @@ def _decides(decision: Decision, run: Run, is_new: bool) -> bool:
     if decision.id is not None:
         return decision.id == run.request_id
     requests = sum(step.kind == "waiting" for step in run.timeline)
-    return not is_new and requests == 1 and len(run.timeline) < MAX_STEPS
+    return not is_new and requests == 1 and len(run.timeline) < MAX_TIMELINE_LINES
 
 
 def _words(run: Run, is_repeat: bool = False) -> str:

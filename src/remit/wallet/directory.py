@@ -1,4 +1,4 @@
-"""The names that a wallet knows: its chains, addresses, tokens and contacts. Typed requests need no more."""
+"""A wallet's chains, addresses, tokens and contacts: all that it takes to read a request as it was typed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Holder:
 
 
 class Directory:
-    """What a Wallet shares with the stand-in that a remote desk has for it."""
+    """The base of Wallet, and of the keyless copy that a desk has of a wallet behind a service."""
 
     chains: tuple[Chain, ...]
     accounts: Sequence[Holder]

@@ -16,9 +16,8 @@ def check_url(typed: str) -> str:
     """A URL in the one spelling that is shown, compared and fetched: ASCII, and without a fragment."""
     try:
         url = URL(typed.strip()).with_fragment(None)
-        is_http = (
-            url.scheme in ("http", "https") and url.port and set(host := _host(url)) <= _NAME_CHARS and host
-        )
+        host = _host(url)
+        is_http = bool(url.scheme in ("http", "https") and url.port and host and set(host) <= _NAME_CHARS)
     except ValueError:
         is_http = False
     if not is_http:

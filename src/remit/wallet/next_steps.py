@@ -10,14 +10,23 @@ from remit.wallet.verdicts import Approval
 
 class Next(Enum):
     ANSWER = auto()
+    """Have an agent answer a question or a task, which moves no funds."""
     AUCTION = auto()
+    """Fetch what would be signed, since there is nothing yet or it has expired."""
     CONFIRM = auto()
+    """Ask a person at the caller's own prompt."""
     HOLD = auto()
+    """Leave a request for the owner to approve later."""
     COMMIT = auto()
+    """Check it, and sign if the policy or an approval allows."""
     JOIN = auto()
+    """Wait for the call that is working on it, or take over an approval that nobody is carrying out."""
     PRESENT = auto()
+    """Hand the stored authorization to its seller."""
     FOLLOW = auto()
+    """Wait for the chain, or for a bundle's parts."""
     STOP = auto()
+    """Nothing is left for this caller to do."""
 
 
 @dataclass

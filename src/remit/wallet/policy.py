@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -18,7 +18,6 @@ from remit.wallet.kinds import kind_named
 from remit.wallet.plans import Order
 from remit.wallet.refusals import Reason, RefusalCode
 
-T = TypeVar("T")
 Amount = Fee
 """Whole tokens, as a person writes them: "2.5"."""
 Address = Annotated[str, AfterValidator(check_any_address)]
@@ -147,7 +146,8 @@ class Policy(Settings):
         return self.floor_for(chain, order.token_in.symbol, order.token_out.symbol)
 
     def floor_for(self, chain: Chain, sold: str, bought: str) -> PriceFloor | None:
-        return _lookup(self.price_floors, chain, f"{sold}/{bought}")
+        name = _best_name(self.price_floors, chain, f"{sold}/{bought}")
+        return None if name is None else self.price_floors[name]
 
     def left_today(self, chains: Sequence[Chain], chain: Chain, token: Token, spent: Spent) -> int | None:
         """What remains of this token's budget in base units, or None if it has no budget."""
@@ -261,8 +261,3 @@ def _written_names(written: Iterable[str], chain: Chain, subject: str) -> list[s
 
 def _best_name(written: Iterable[str], chain: Chain, subject: str) -> str | None:
     return next(iter(_written_names(written, chain, subject)), None)
-
-
-def _lookup(table: Mapping[str, T], chain: Chain, subject: str) -> T | None:
-    name = _best_name(table, chain, subject)
-    return None if name is None else table[name]

@@ -2,14 +2,14 @@
 
 from remit.wallet.payments import Candidate, Payment, Report, Step
 
-MAX_STEPS = 200
+MAX_TIMELINE_LINES = 200
 MAX_REPORTS = 8
 _MAX_REPORTED_HASHES = 32
 
 
 def told(payment: Payment, now: float, kind: str, text: str, **story: object) -> Payment:
     """Add a line to the timeline, and change other parts of the story."""
-    timeline = (*payment.story.timeline, Step(at=now, kind=kind, text=text))[-MAX_STEPS:]
+    timeline = (*payment.story.timeline, Step(at=now, kind=kind, text=text))[-MAX_TIMELINE_LINES:]
     return payment.changed(story=payment.story.changed(timeline=timeline, **story))
 
 

@@ -236,6 +236,7 @@ class ApprovalRequired(Refused):
 def describe(
     chain: Chain, order: Order, plan: Plan, bounds: Bounds, agent_fee: Decimal, contact: str | None = None
 ) -> Sequence[Line]:
+    """The lines of a payment's preview."""
     whose = "this wallet" if same_address(order.recipient, order.account) else contact
     arrives = kind_named(order.kind).arrives(order, bounds.least_out)
     for change in plan.changes:

@@ -1,6 +1,7 @@
 """What a planner is told, and what it answers. docs/planners.md describes both."""
 
 import json
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
@@ -18,7 +19,15 @@ class NoPlan(Exception):
     def __init__(self, kind: Literal["question", "reason", "declined"], text: str) -> None:
         super().__init__(text)
         self.answer: Answer = {kind: text}
-        self.is_declined = kind == "declined"
+
+
+def is_declined(read: Callable[[str], object], words: str) -> bool:
+    """Whether a planner that reads words this way should not bid. A question or a reason is worth a bid."""
+    try:
+        read(words)
+    except NoPlan as no_plan:
+        return "declined" in no_plan.answer
+    return False
 
 
 def check_length(words: str) -> None:

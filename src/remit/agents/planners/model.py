@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from remit.agents.planners.answers import Answer, Listing, NoPlan, check_length, to_json
+from remit.agents.planners.answers import Answer, Listing, NoPlan, check_length, is_declined, to_json
 from remit.agents.planners.evidence import clauses_shown_by, refuse_hedges
 from remit.agents.planners.prompt import FIELDS, SCHEMA, prompt
 from remit.agents.planners.steps import make_steps
@@ -59,11 +59,8 @@ def model_planner(
 
     @agent.on("intent-quote")
     async def quote(intent: ReasoningIntent) -> Quote | None:
-        try:
-            _screen(intent.data.raw_intent)
-        except NoPlan as no_plan:
-            if no_plan.is_declined:
-                return None
+        if is_declined(_screen, intent.data.raw_intent):
+            return None
         metadata = {"estimated_time": job_s}
         return Quote(intent_id=intent.id, agent_fee=agent_fee, dev_fee=dev_fee, metadata=metadata)
 

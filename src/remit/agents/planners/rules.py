@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from remit.agents.planners.answers import Answer, Listing, NoPlan, to_json
+from remit.agents.planners.answers import Answer, Listing, NoPlan, is_declined, to_json
 from remit.agents.planners.grammar import read_clauses
 from remit.agents.planners.steps import make_steps
 from remit.protocol import Quote, ReasoningIntent, TextResponse
@@ -31,11 +31,8 @@ def rule_planner(
 
     @agent.on("intent-quote")
     async def quote(intent: ReasoningIntent) -> Quote | None:
-        try:
-            read_clauses(intent.data.raw_intent)
-        except NoPlan as no_plan:
-            if no_plan.is_declined:
-                return None
+        if is_declined(read_clauses, intent.data.raw_intent):
+            return None
         return Quote(intent_id=intent.id, agent_fee=agent_fee, dev_fee=dev_fee)
 
     @agent.on("execute")

@@ -15,7 +15,7 @@ from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, emit, load_config,
 if TYPE_CHECKING:
     from remit.chains.config import Chain
     from remit.wallet.config import Config
-    from remit.wallet.importing import Key
+    from remit.wallet.key_import import Key
 
 
 class KeyAction(StrEnum):
@@ -119,7 +119,7 @@ def _make(config: "Config", files: dict[Path, "Chain"], encrypt: bool | None) ->
 def _import(config: "Config", files: dict[Path, "Chain"], encrypt: bool | None, **derivation: Any) -> None:
     from remit.apps.cli.passwords import keystore_password, new_password
     from remit.protocol import ConfigError
-    from remit.wallet.importing import read_secret
+    from remit.wallet.key_import import read_secret
 
     def no_room(taken: list[Path]) -> ConfigError:
         if not taken:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from remit.chains.rpc import RpcError
 from remit.devnet.evm.machine import (
-    CHAIN_NUMBER,
     EMPTY_ROOT,
     GAS_LIMIT,
     Database,
@@ -38,7 +37,7 @@ class Block:
 class EvmLedger:
     """One chain. It is not thread-safe: the server's lock guards it."""
 
-    def __init__(self, chain_number: int = CHAIN_NUMBER) -> None:
+    def __init__(self, chain_number: int) -> None:
         self.chain_number = chain_number
         self.listeners: list[Callable[[Block], object]] = []
         self.mining = True

@@ -16,7 +16,7 @@ from remit.chains.solana.messages import checked_signature
 from remit.chains.solana.node import CONFIRMED, Node, ask_accounts, read_account
 from remit.protocol import NATIVE, ConfigError, RemitError, Response, SolTxResponse
 from remit.protocol.formats import printable
-from remit.wallet.authorizer import Authorizer, require_funds
+from remit.wallet.authorizer import Authorizer, require_funds, require_in_time
 from remit.wallet.driver import SLOW_SIGNER_S, IsOurs, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
@@ -153,8 +153,7 @@ class SolanaDriver:
         )
         if not alive["value"]:
             raise Refused(RefusalCode.QUOTE_EXPIRED, "the transaction's blockhash has expired")
-        if time.time() >= receipt.sign_by:
-            raise Refused(RefusalCode.DEADLINE_PASSED, "the time to sign it has passed")
+        require_in_time(receipt.sign_by)
         # The blockhash was there at the simulated slot, so it outlives none from that slot or later. The
         # answer may come from a node that lags, and a slot adds one block at most.
         lag_slots = max(receipt.plan.call["slot"] - latest["context"]["slot"], 0)
