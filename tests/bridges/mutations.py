@@ -4,7 +4,6 @@ Each is offered to a wallet whose policy covers a fee of 1%. What it signs is mi
 The judge reads only the two chains.
 """
 
-import argparse
 import asyncio
 import random
 import tempfile
@@ -15,15 +14,12 @@ from remit import Refused
 from remit.chains.evm.abi import APPROVE, TRANSFER, unhex
 from tests.bridges.worlds import STRANGER, SYMBOLS, Owner, crossing_world, deposited, word
 from tests.support.deals import deliver
+from tests.support.trials import Harm, count_and_seed, reported
 
 ADDRESSES = ("depositor", "recipient", "inputToken", "outputToken", "exclusiveRelayer")
 AMOUNTS = ("inputAmount", "outputAmount", "destinationChainId")
 TIMES = ("quoteTimestamp", "fillDeadline", "exclusivityParameter")
 TAILS = ("1dc0de00a1", "73c0de", "1dc0de00a173c0de", "1dc0de", "00", "1dc0de00a100", "ff" * 32)
-
-
-class Harm(AssertionError):
-    pass
 
 
 class Trial:
@@ -160,17 +156,9 @@ class Trial:
 
 async def main(count, seed):
     with crossing_world() as world, tempfile.TemporaryDirectory() as folder:
-        trial = Trial(owner := Owner(world, Path(folder)))
-        try:
+        async with reported(Trial(Owner(world, Path(folder)))) as trial:
             await trial.run(range(seed, seed + count))
-        finally:
-            await owner.close()
-            for what, times in sorted(trial.counts.items()):
-                print(f"{times:7} {what}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("count", type=int)
-    parser.add_argument("seed", type=int, nargs="?", default=0)
-    asyncio.run(main(**vars(parser.parse_args())))
+    asyncio.run(main(**vars(count_and_seed().parse_args())))

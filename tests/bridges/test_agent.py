@@ -107,7 +107,7 @@ async def test_what_the_api_cannot_price_gets_no_quote_and_says_why(owner, world
             across_agent(chains[:1])
 
 
-async def test_the_command_runs_it(owner, world, tmp_path):
+async def test_the_agent_command_runs_the_across_agent(owner, world, tmp_path):
     async with mock_api(world) as api, Hub(drain_s=0) as hub, Client(hub.url) as client:
         write_home(tmp_path, owner, api)
         running = Cli(tmp_path).running("agent", "across", "--hub", hub.url)

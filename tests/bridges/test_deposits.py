@@ -9,8 +9,9 @@ from remit import ApprovalRequired, Refused
 from remit.chains.evm import PRESETS, EvmChain, EvmKey, across
 from remit.chains.evm.bridges import routes
 from remit.wallet.evm import decoding
-from tests.bridges.mutations import Harm, Trial
+from tests.bridges.mutations import Trial
 from tests.bridges.worlds import STRANGER, across_file, deposited, word
+from tests.support.trials import Harm
 
 
 async def code_of(wallet, delivery):

@@ -3,7 +3,6 @@
 python -m tests.evm.mutations COUNT [SEED] [--universal]
 """
 
-import argparse
 import asyncio
 import random
 import tempfile
@@ -23,12 +22,9 @@ from tests.evm.owners import THIEF, Owner
 from tests.evm.universal_world import NAME, PERMIT2_ALLOWANCE, with_universal_router
 from tests.evm.worlds import ALLOWANCE, DECIMALS, NEVER, POOL_WETH, PRICE, anvil_world
 from tests.support.deals import deliver
+from tests.support.trials import Harm, count_and_seed, reported
 
 TRADED = ["ETH", "WETH", "USDC", "DAI", "USDT"]
-
-
-class Harm(AssertionError):
-    pass
 
 
 def worth(chain, symbol, ether):
@@ -280,23 +276,17 @@ async def main(count, seed=0, universal=False):
         world = with_universal_router(anvil) if universal else anvil
         owner = Owner(world, Path(folder), next(iter(world.chain.routers)))
         world.fund(owner.address, ETH=10)
-        trial, started = Trial(owner), time.monotonic()
-        try:
+        started = time.monotonic()
+        async with reported(Trial(owner)) as trial:
             for first in range(seed, seed + count, 1000):
                 await trial.run(range(first, min(first + 1000, seed + count)))
                 print(
                     f"{trial.counts['honest: confirmed']} after {time.monotonic() - started:.0f} s",
                     flush=True,
                 )
-        finally:
-            await owner.close()
-            for what, times in sorted(trial.counts.items()):
-                print(f"{times:7} {what}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("count", type=int)
-    parser.add_argument("seed", type=int, nargs="?", default=0)
+    parser = count_and_seed()
     parser.add_argument("--universal", action="store_true", help="swap through the Universal Router alone")
     asyncio.run(main(**vars(parser.parse_args())))

@@ -85,7 +85,7 @@ async def test_already_known_is_no_failure(owner):
     assert (roles(receipt), paid(owner)) == ([ACTION], 60)
 
 
-async def test_a_receipt_that_comes_late_and_without_logs(owner):
+async def test_a_receipt_that_comes_late_and_without_logs_still_confirms(owner):
     def without_logs(receipt):
         return {"result": receipt and receipt | {"logs": []}}
 
@@ -112,7 +112,7 @@ async def test_a_node_that_has_lost_the_receipt_is_not_believed(owner):
         assert (await wallet.refresh(receipt)).status == "confirmed"
 
 
-async def test_nor_one_that_counts_a_nonce_as_spent_too_early(owner):
+async def test_a_node_that_counts_a_nonce_as_spent_too_early_is_not_believed(owner):
     with FaultyProxy(owner.world.url) as proxy:
         wallet = owner.wallet(rpc=proxy.url)
         owner.world.send(owner.friend)
@@ -128,7 +128,7 @@ async def test_nor_one_that_counts_a_nonce_as_spent_too_early(owner):
         assert (await wallet.refresh(receipt)).status == "pending"
 
 
-async def test_nor_one_that_serves_a_receipt_from_an_abandoned_block(owner):
+async def test_a_receipt_from_an_abandoned_block_is_not_believed(owner):
     def stale(receipt):
         return {"result": receipt and receipt | {"blockHash": "0x" + "11" * 32}}
 
@@ -185,7 +185,7 @@ async def test_a_swap_whose_approval_was_sped_up_waits_for_gas_that_it_may_pay(o
     assert roles(receipt) == [("approve", "replaced"), APPROVED, ACTION]
 
 
-async def test_or_cancelled(owner):
+async def test_an_underpriced_transaction_is_cancelled_on_its_nonce(owner):
     wallet = owner.wallet()
     receipt = await wallet.cancel(await hanging(owner, wallet, owner.transfer()))
     receipt = await mine_until_final(owner, wallet, receipt)
@@ -244,7 +244,7 @@ async def test_a_swap_that_is_reorganised_away_is_pending_again_and_sent_again(o
 
 
 @pytest.mark.parametrize("tag", ["safe", "finalized"])
-async def test_finality_by_the_nodes_tag(owner, tag):
+async def test_a_payment_is_final_once_the_nodes_tag_reaches_its_block(owner, tag):
     wallet, world = owner.wallet(finality=tag), owner.world
     receipt = await wallet.commit(owner.transfer())
     block = int(world.mined(receipt.transactions[0].hash)["blockNumber"], 16)
@@ -254,7 +254,7 @@ async def test_finality_by_the_nodes_tag(owner, tag):
     assert (await wallet.refresh(receipt)).status == "confirmed"
 
 
-async def test_a_nonce_taken_from_outside_the_wallet(owner):
+async def test_a_payment_whose_nonce_is_taken_from_outside_the_wallet_is_replaced(owner):
     wallet, world = owner.wallet(finality=3), owner.world
     world.pause()
     receipt = await wallet.commit(owner.transfer())
@@ -266,7 +266,7 @@ async def test_a_nonce_taken_from_outside_the_wallet(owner):
     assert (receipt.status, receipt.fee, paid(owner)) == ("replaced", 0, 0)
 
 
-async def test_two_commits_at_once_with_mining_paused(owner):
+async def test_unmined_commits_get_their_own_nonces_and_hold_back_their_funds(owner):
     wallets = owner.wallet(), owner.wallet()
     owner.world.pause()
     receipts = await asyncio.gather(*(wallet.commit(owner.transfer()) for wallet in wallets))
@@ -295,7 +295,7 @@ async def test_swaps_of_one_token_take_turns_at_its_allowance(owner):
     assert (owner.balance("USDC"), owner.allowance("USDC")) == (930 * USDC, 0)
 
 
-async def test_a_budget_of_100_and_two_spends_of_60(owner):
+async def test_only_one_of_two_spends_at_once_fits_a_budget(owner):
     policy = owner.policy(limits={"USDC": Limit(per_day="100"), "ETH": Limit(per_day="1")})
     wallets = [owner.wallet(policy=policy) for _ in range(2)]
     owner.world.pause()

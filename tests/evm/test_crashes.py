@@ -49,7 +49,7 @@ def killed_at(index, proxy, owner, delivery):
     return child.exitcode != 0
 
 
-async def test_sigkill_at_each_step(owner):
+async def test_a_kill_at_each_step_moves_the_funds_once(owner):
     with FaultyProxy(owner.world.url) as proxy:
         for index in itertools.count():
             delivery = await deal(owner)
@@ -62,7 +62,7 @@ async def test_sigkill_at_each_step(owner):
     assert index >= LEAST_STEPS_PER_TRANSACTION * len(receipt.transactions)
 
 
-async def test_a_lost_request_or_reply_at_each_step(owner):
+async def test_a_lost_request_or_reply_at_each_step_moves_the_funds_once(owner):
     with FaultyProxy(owner.world.url) as proxy:
         wallet = owner.wallet(rpc=proxy.url)
         for index in itertools.count():

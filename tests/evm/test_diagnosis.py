@@ -41,7 +41,7 @@ async def test_a_router_is_compared_with_its_settings(anvil_chain, universal_cha
     assert "mend `wrapped_native`" in problem
 
 
-async def test_a_rollup_that_the_settings_do_not_name(anvil_chain):
+async def test_a_rollup_that_the_settings_do_not_name_is_found(anvil_chain):
     with anvil_chain.undone():
         anvil_chain.rpc("anvil_setCode", GAS_PRICE_ORACLE, "0x00")
         (problem,) = await problems(anvil_chain)
@@ -56,7 +56,7 @@ async def test_a_cap_on_batches_neither_is_a_problem_nor_hides_one(anvil_chain, 
     assert found == ["WETH has 18 decimals, not 6; mend `decimals`"]
 
 
-async def test_a_fallback_node_that_is_down(anvil_chain):
+async def test_a_fallback_node_that_is_down_is_named(anvil_chain):
     (problem,) = await problems(anvil_chain, rpc=[anvil_chain.url, f"http://127.0.0.1:{free_port()}"])
     assert "cannot be reached" in problem
 

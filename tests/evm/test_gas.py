@@ -129,7 +129,7 @@ async def test_a_transfers_limit_holds_if_the_recipient_has_emptied_its_balance(
 
 
 @pytest.mark.parametrize("least_gas", [200_000, 900_000])
-async def test_a_token_that_needs_far_more_gas_than_it_uses(trader, least_gas):
+async def test_a_token_that_needs_far_more_gas_than_it_uses_gets_it(trader, least_gas):
     world, settings = trader.world, trader.with_shares(rounding=2)
     world.send(settings["tokens"][-1].address, Function("setLeastGas", "uint256").encode(least_gas))
     receipt = await settle(trader.wallet(**settings), trader.transfer("10", settings["tokens"][-1]))

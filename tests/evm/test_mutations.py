@@ -5,8 +5,9 @@ import pytest
 from remit.wallet.evm.effects import Expectation
 from remit.wallet.evm.uniswap import UniswapV2, UniswapV3
 from remit.wallet.evm.universal import UniversalRouter
-from tests.evm.mutations import Harm, Trial
+from tests.evm.mutations import Trial
 from tests.evm.universal_mutations import transaction
+from tests.support.trials import Harm
 
 
 async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
@@ -18,7 +19,7 @@ async def test_no_accepted_response_harms_and_no_honest_one_is_refused(owner):
     assert sum(times for what, times in counts.items() if what.startswith("altered")) == cases
 
 
-async def test_nor_through_the_universal_router(universal_owner):
+async def test_no_accepted_response_harms_through_the_universal_router(universal_owner):
     with universal_owner.world.undone():
         counts = await Trial(universal_owner).run(range(10))
 

@@ -118,7 +118,7 @@ async def test_a_response_may_not_approve_or_permit(trader):
         assert await refusal(trader, altered(trader.transfer(), data=data)) == "forbidden_call"
 
 
-async def test_nor_hide_anything_in_a_multicall(owner):
+async def test_a_response_may_hide_nothing_in_a_multicall(owner):
     honest, usdc = await owner.swap(), owner.world.tokens["USDC"]
     data, v3 = unhex(honest.response.tx.data), owner.router == "uniswap-v3"
     swap = uniswap.MULTICALL_BY.decode(data)[1][0] if v3 else data
@@ -150,7 +150,7 @@ async def test_other_honest_forms_of_a_v3_swap_pass(v3_owner):
         assert "does not expire within an hour" in verdict.preview
 
 
-async def test_a_token_that_keeps_a_fee(trader):
+async def test_a_tokens_fee_on_transfer_counts_against_the_minimum(trader):
     """Its event and the router both say 100, and the balance rises by 98."""
     assert await refusal(trader, await trader.swap("50", "USDC", "FEE", slippage=1)) == "output_too_low"
     # 98 is above a minimum of 97, but the router would also send 97, of which 95 would arrive.
@@ -275,7 +275,7 @@ async def test_the_owner_can_add_a_decoder(owner):
     assert (receipt.received, receipt.plan.via, receipt.plan.decoded) == (25 * 10**15, "otc", True)
 
 
-async def test_a_token_or_router_without_code(owner):
+async def test_a_token_or_router_without_code_is_refused(owner):
     tokens = {"USDC": {"address": new_address(), "decimals": 6}}
     transfer = owner.transfer()
     intent = transfer.intent.model_copy(
@@ -290,7 +290,7 @@ async def test_a_token_or_router_without_code(owner):
     assert await refusal(owner, swap, routers=routers) == "no_code"
 
 
-async def test_a_node_on_another_chain(owner):
+async def test_a_node_on_another_chain_is_refused(owner):
     owner.user = owner.user.model_copy(update={"chain": "eip155:1"})
     assert await refusal(owner, owner.transfer(), id="eip155:1") == "wrong_chain"
 

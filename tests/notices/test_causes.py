@@ -116,7 +116,7 @@ async def test_a_change_and_its_notice_are_stored_together_or_not_at_all(desk_wi
         assert ((await desk.get("rent")).status, await kept(desk)) == ("waiting", [waiting])
 
 
-async def test_moving_a_store_of_the_first_release_causes_none(net, tmp_path, monkeypatch):
+async def test_upgrading_a_store_of_the_first_release_causes_no_notice(net, tmp_path, monkeypatch):
     with closing(sqlite3.connect(old := tmp_path / "old.db")) as db:
         db.executescript((Path(__file__).parents[1] / "stores/v1.sql").read_text())
         (lapses_at,) = db.execute("SELECT max(open_until) FROM wallet_requests").fetchone()

@@ -177,3 +177,15 @@ async def test_a_wallet_alone_commits_a_new_delivery_after_retry(owner, desk):
     await wallet.retry("k", by="ann")
     assert (await wallet.wait(await wallet.commit(owner.delivery(wallet), key="k"))).status == "confirmed"
     assert owner.usdc(owner.friend) == 5
+
+
+async def test_an_earlier_attempts_receipt_cannot_cancel_or_speed_up_its_retry(owner, desk):
+    wallet = desk.wallet
+    owner.evm.pause_mining()
+    first = await wallet.cancel(await wallet.commit(owner.delivery(wallet), key="k"))
+    owner.evm.mine()
+    await wallet.wait(first)
+    await wallet.retry("k", by="owner")
+    second = await wallet.commit(owner.delivery(wallet), key="k")
+    assert [(await step(first)).status for step in (wallet.cancel, wallet.speed_up)] == ["cancelled"] * 2
+    assert (await wallet.receipt("k")).transactions == second.transactions

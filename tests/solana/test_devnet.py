@@ -58,7 +58,7 @@ def test_a_response_is_signed_and_sent_without_the_wallet(world):
     assert ask(world, "GetTokenAccountBalance", world.ata(world.friend, "USDC")).value.amount == "3000000"
 
 
-def test_the_usual_questions_are_answered(world, net):
+def test_the_usual_rpc_methods_are_answered(world, net):
     ask(world, "RequestAirdrop", world.friend, SOL)
     assert ask(world, "GetBalance", world.friend).value == SOL
     assert (

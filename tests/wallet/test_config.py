@@ -77,6 +77,6 @@ def test_a_mistake_is_named_and_no_secret_is_shown(load, old, new, cause):
     assert "secret" not in str(caught.value)
 
 
-def test_another_encoding_is_named(load):
+def test_a_file_in_another_encoding_is_named(load):
     with pytest.raises(ConfigError, match="save it again as UTF-8"):
         load(encoding="cp1252")

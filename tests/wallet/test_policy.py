@@ -132,7 +132,7 @@ def codes(verdict):
         ),
     ],
 )
-async def test_what_a_policy_says_of_a_transfer(quick, policy, expected, may_approve):
+async def test_a_policy_covers_asks_about_or_refuses_a_transfer(quick, policy, expected, may_approve):
     wallet, delivery = await quick.wallet(**policy), quick.send("60")
     verdict = await wallet.check(delivery)
     assert (codes(verdict), verdict.needs_approval) == (expected, may_approve)
@@ -154,7 +154,7 @@ async def test_a_swap_needs_a_floor_that_neither_agent_nor_model_chose(quick):
     assert codes(await wallet.check(quick.swap(min_amount_out=1, slippage=99))) == ["slippage_too_high"]
 
 
-async def test_the_preview_says_it_all(quick):
+async def test_the_preview_shows_every_term_of_a_payment(quick):
     preview = (await (await quick.wallet()).check(quick.swap())).preview
     for fact in (
         "Leaves: 50 USDC",

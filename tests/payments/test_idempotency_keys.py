@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from remit import Client, ConfigError, Desk, Wallet
+from remit import Client, ConfigError, Delivery, Desk, Wallet
 from remit.actions import ask_intent, send_intent, swap_intent
 from remit.storage import StorageError
 from tests.payments.kit import yes
@@ -116,3 +116,29 @@ async def test_a_desk_works_without_async_with(owner):
     assert await desk.history() == []
     assert (await owner.send(desk)).status == "confirmed"
     await desk.close()
+
+
+async def test_a_delivery_fetched_under_a_renewed_id_is_still_its_keys(owner, desk):
+    assert (await owner.send(desk, "1001", key="k", confirm="later")).status == "refused"
+    owner.evm.fund(owner.address, USDC="2000")
+    waiting = await owner.send(desk, "1001", key="k", confirm="later")
+    request = await desk.wallet.approve(waiting.request_id, by="owner")
+    receipt = await desk.wallet.wait(await desk.wallet.commit(Delivery.from_json(request.delivery)))
+    await desk.settle()
+    assert (receipt.key, owner.usdc(owner.friend)) == ("k", 1001)
+
+
+async def test_an_interruption_that_was_shown_is_not_paid_by_asking_how_it_stands(owner, desk):
+    async def hang():
+        signing.set()
+        await asyncio.Event().wait()
+
+    signing = asyncio.Event()
+    owner.before_signing(hang)
+    task = asyncio.create_task(owner.send(desk, key="k"))
+    await signing.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    owner.before_signing(None)
+    assert (await desk.get("k")).problem.code == "interrupted"
+    assert ((await owner.send(desk, key="k", reopen=False)).status, owner.usdc(owner.friend)) == ("failed", 0)
