@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from remit.chains.config import Chain
 from remit.protocol import ProtocolError
 from remit.protocol.formats import check_evm_address, check_key, printable
-from remit.wallet.contacts import visible
+from remit.support.text import visible
 from remit.wallet.directory import Directory
 
 # The short names of EIP-3770, which Safe puts before an address that exists on that chain alone.

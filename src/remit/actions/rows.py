@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, S
 from remit.protocol.amounts import plain_amount
 from remit.protocol.errors import ProtocolError, RemitError
 from remit.protocol.formats import printable
-from remit.wallet.contacts import visible
+from remit.support.text import visible
 from remit.wallet.terms import MAX_MEMO_CHARS
 
 _PROBLEMS_SHOWN = 20

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import socket
+import unicodedata
 
 _MAX_CHARS = 16_000
 
@@ -14,6 +15,12 @@ def clean_text(text: str, max_chars: int = _MAX_CHARS) -> str:
         note = f"… [cut from {len(text)} characters]"
         text = text[: max(max_chars - len(note), 0)] + note
     return (text if text.isascii() else text.encode(errors="replace").decode()).replace("\0", "\ufffd")
+
+
+def visible(text: str) -> str:
+    """Pasted text without what cannot be seen: zero-width and direction marks, and odd kinds of space."""
+    kept = (" " if unicodedata.category(c) == "Zs" else c for c in text if unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", "".join(kept))
 
 
 def describe_error(error: BaseException) -> str:

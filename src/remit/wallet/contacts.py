@@ -1,7 +1,6 @@
 """The owner's names for addresses. A contact is a name, not a permission. Pure."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from os.path import commonprefix
@@ -9,6 +8,7 @@ from os.path import commonprefix
 from remit.chains.config import Chain
 from remit.protocol import ConfigError
 from remit.protocol.formats import check_address, check_evm_address, check_key, printable, same_address
+from remit.support.text import visible
 
 WrittenContacts = Mapping[str, str | Mapping[str, str]]
 """By name, an address for every chain of its family, or a table of addresses by chain name."""
@@ -25,12 +25,6 @@ def is_contact_name(text: str) -> bool:
 def check_any_address(text: str) -> str:
     """Accept an address of either family."""
     return check_evm_address(text) if re.fullmatch("(?is)0x.*|[0-9a-f]{40}", text) else check_key(text)
-
-
-def visible(text: str) -> str:
-    """Pasted text without what cannot be seen: zero-width and direction marks, and odd kinds of space."""
-    kept = (" " if unicodedata.category(c) == "Zs" else c for c in text if unicodedata.category(c) != "Cf")
-    return unicodedata.normalize("NFC", "".join(kept))
 
 
 def looks_like(address: str, known: str) -> bool:

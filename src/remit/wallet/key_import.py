@@ -15,7 +15,7 @@ from remit.chains.keystore import MAX_KEY_FILE_BYTES, Encrypted
 from remit.chains.solana import SolanaKey
 from remit.chains.solana.keys import listed_pair
 from remit.protocol import ConfigError
-from remit.wallet.contacts import visible
+from remit.support.text import visible
 
 Key = EvmKey | SolanaKey
 

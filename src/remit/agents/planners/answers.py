@@ -6,8 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-MAX_STEPS = 10
-_MAX_WORDS_CHARS = 2000
+from remit.wallet.kinds.plan import MAX_WORDS_CHARS
 
 Step = dict[str, str | int]
 Answer = dict[str, Any]
@@ -31,8 +30,8 @@ def is_declined(read: Callable[[str], object], words: str) -> bool:
 
 
 def check_length(words: str) -> None:
-    if len(words) > _MAX_WORDS_CHARS:
-        raise NoPlan("declined", f"The request is longer than {_MAX_WORDS_CHARS} characters.")
+    if len(words) > MAX_WORDS_CHARS:
+        raise NoPlan("declined", f"The request is longer than {MAX_WORDS_CHARS} characters.")
 
 
 def to_json(answer: Answer) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from remit.agents.planners.answers import MAX_STEPS, NoPlan, check_length
+from remit.agents.planners.answers import NoPlan, check_length
 from remit.agents.planners.clauses import THERE, Clause
 from remit.agents.planners.words import (
     FLAGS,
@@ -22,6 +22,7 @@ from remit.agents.planners.words import (
     refuse_obstacles,
     split,
 )
+from remit.wallet.kinds.plan import MAX_STEPS
 
 _SWAP = "(?P<verb>swap|convert|exchange|trade|sell|turn|change) "
 _BUY = "(?P<verb>buy|purchase|get) [me ]"

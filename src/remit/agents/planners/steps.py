@@ -6,10 +6,11 @@ Both planners end here, so what is ambiguous or impossible is decided once, and 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from remit.agents.planners.answers import MAX_STEPS, Listing, NoPlan, Step, is_same
+from remit.agents.planners.answers import Listing, NoPlan, Step, is_same
 from remit.agents.planners.clauses import THERE, Clause
 from remit.agents.planners.shares import Pots
 from remit.agents.planners.words import WELL_KNOWN_CHAINS, mixes_scripts
+from remit.wallet.kinds.plan import MAX_STEPS
 
 _UNSAID_TO = {"send": "Who should get it?", "bridge": "To which chain?", "pay": "Which URL?"}
 

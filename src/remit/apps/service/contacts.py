@@ -23,9 +23,10 @@ from remit.apps.service.owner import Named, OwnersDesk
 from remit.apps.service.routes import Who
 from remit.protocol import ConfigError, ProtocolError
 from remit.protocol.formats import printable
+from remit.support.text import visible
 from remit.wallet import Wallet, audit
 from remit.wallet.config import read_config
-from remit.wallet.contacts import NAME_RULE, Contacts, is_contact_name, visible
+from remit.wallet.contacts import NAME_RULE, Contacts, is_contact_name
 
 Entry = str | dict[str, str]
 """As remit.toml has it: one address for every chain that it fits, or addresses by chain."""
