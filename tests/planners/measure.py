@@ -1,4 +1,4 @@
-"""Measures the planners on the labelled requests. docs/planners.md has the method and the figures.
+"""Measures the planners on the labelled requests. docs/testing.md has the method and the figures.
 
 python -m tests.planners.measure [--model NAME --base-url URL --replies FILE]
 """

@@ -1,7 +1,7 @@
 """Reads a node's HTTP reply, and tells answers from faults. No I/O.
 
 Providers reuse error numbers and HTTP statuses freely, so most faults are known by their words.
-docs/nodes.md names the source of each.
+docs/testing.md names the source of each.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Public chains, complete but for `rpc`. docs/ethereum.md names the source of each address."""
+"""Public chains, complete but for `rpc`. docs/testing.md names the source of each address."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

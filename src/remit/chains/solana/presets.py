@@ -1,4 +1,4 @@
-"""Settings for the public clusters, all but `rpc`. docs/solana.md names the source of each address."""
+"""Settings for the public clusters, all but `rpc`. docs/testing.md names the source of each address."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
