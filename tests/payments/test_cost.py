@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from remit.actions import send_intent
 from remit.wallet import records, teller
 
 PENDING, COPIES = 10, 200
@@ -40,6 +41,7 @@ async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(own
     owner.configure(evm={"finality": 100})
     desk, costs = await owner.desk(), []
     wallet = desk.wallet
+    await owner.send(desk, wait_s=0)  # The first also asks for the balances.
     for count in (3, PENDING):
         while len(await wallet.unsettled()) < count:
             await wallet.commit(owner.delivery(wallet, "0.001", token="ETH"))
@@ -54,6 +56,32 @@ async def test_round_trips_do_not_grow_with_the_payments_that_await_finality(own
     owner.evm.mine(100)
     assert (await node_cost(owner, asyncio.gather(*waits)))[0] <= 2
     assert {run.status for run in await desk.history()} == {"confirmed"}
+
+
+@pytest.mark.parametrize("token", ["USDC", "ETH"])
+async def test_a_transfer_takes_four_round_trips_and_the_next_takes_three(owner, proxied, desk, token):
+    for trips in (4, 3):
+        paying = desk.run(send_intent(desk.wallet, "0.001", token, owner.friend))
+        assert (await node_cost(owner, paying))[0] == trips
+    assert [run.status for run in await desk.history()] == ["confirmed"] * 2
+
+
+async def test_a_simulation_is_not_signed_on_once_another_payment_has_landed(owner):
+    """The second process spends most of the balance, and sees that land, between the check and the commit."""
+    owner.configure(limits={"USDC": {"per_day": "5000"}})
+    desk, other, landed = await owner.desk(), await owner.desk(), []
+    commit = desk.wallet.commit_claimed
+
+    async def commit_late(*arguments):
+        if not landed:
+            landed.append(
+                await other.wallet.wait(await other.wallet.commit(owner.delivery(other.wallet, "200")))
+            )
+        await commit(*arguments)
+
+    desk.wallet.commit_claimed = commit_late
+    run = await owner.send(desk, "900")
+    assert (run.status, run.problem.code, owner.nonce()) == ("refused", "insufficient_funds", 1)
 
 
 async def test_a_wait_ends_while_the_node_still_hangs(owner, proxied, desk, monkeypatch):

@@ -9,12 +9,14 @@ from remit.protocol import ChainIntent, Delivery, Intent, Quote, RemitError
 from remit.protocol.formats import printable
 from remit.protocol.ranking import rank
 from remit.sdk import Client, Event, IntentFailed, TrackRecord
-from remit.wallet import Approval, Refused, Verdict, Wallet, permission
+from remit.wallet import Approval, Refused, Wallet, permission
 from remit.wallet import events as on
 from remit.wallet.books import Claim
+from remit.wallet.committing import Examined
 from remit.wallet.kinds import kind_of
 from remit.wallet.payments import Bid
 from remit.wallet.refusals import Problem
+from remit.wallet.teller import Teller
 from remit.wallet.terms import amounts_of
 
 _LINES = {
@@ -45,7 +47,6 @@ class Auction:
         self._fees = Bidding(wallet, self._intent, claim.payment.grant, claim.payment.key)
         self._is_repeat = is_repeat
         self._refusals: dict[str, Refused] = {}
-        self._verdict: Verdict | None = None
         self._updates = 0
         self._updated_at = 0.0
         self._unsaid = ""
@@ -73,11 +74,28 @@ class Auction:
             self._intent, check=check, on_event=self._tell_event, screen=self._fees.screen
         )
 
-    async def for_a_payment(self, approval: Approval | None) -> Verdict:
+    async def for_a_payment(self, approval: Approval | None) -> Examined:
         """Note the best delivery that passes the wallet's checks, or lacks only an approval."""
-        payment, asked, kind = self._claim.payment, self._intent, kind_of(self._intent)
-        assert kind and isinstance(asked, ChainIntent)
-        await self._wallet.screen(asked, grant=payment.grant, key=payment.key)
+        payment, asked = self._claim.payment, self._intent
+        assert isinstance(asked, ChainIntent)
+        account, order = await self._wallet.committer.screen(asked, payment.grant, payment.key)
+        teller = self._wallet.teller_for(account.chain.id, account.address)
+        await teller.require_funds(order, afresh=False)
+        try:
+            delivery, examined = await self._best_delivery(asked, approval, teller)
+        except RemitError:
+            teller.forget_funds()  # They may have left, or the node may be down.
+            raise
+        self._claim.note(on.Delivered(self._claim.runner, delivery, to_report=True))
+        line = "The wallet decoded and simulated it: it does what was asked"
+        self._tell("checked", line, verdict=examined.verdict)
+        return examined
+
+    async def _best_delivery(
+        self, asked: ChainIntent, approval: Approval | None, teller: Teller
+    ) -> tuple[Delivery, Examined]:
+        payment, kind, passed = self._claim.payment, kind_of(asked), list[Examined]()
+        assert kind
         standing = approval or (payment.request and payment.request.approval(time.time()))
         if standing and standing.bounds.least_out > kind.minimum(asked):
             self._intent = kind.with_minimum(asked, standing.bounds.least_out)
@@ -85,12 +103,13 @@ class Auction:
             self._intent = renewed(self._intent)
 
         async def vet(delivery: Delivery) -> None:
-            self._verdict, _ = await self._wallet.committer.judge(delivery, self._claim.payment, approval)
-            if not (self._verdict.ok or self._verdict.needs_approval):
-                refusal = self._refusals[delivery.response.agent_id] = Refused.of(self._verdict.reasons)
-                self._shown = {"verdict": self._verdict, "response": delivery.response.to_dict()}
+            examined = await self._wallet.committer.examine(delivery, self._claim.payment, approval, teller)
+            if not ((verdict := examined.verdict).ok or verdict.needs_approval):
+                refusal = self._refusals[delivery.response.agent_id] = Refused.of(verdict.reasons)
+                self._shown = {"verdict": verdict, "response": delivery.response.to_dict()}
                 # The agent is told the code, and never the owner's figures.
                 raise RemitError("the wallet refused it", code=refusal.code)
+            passed.append(examined)
 
         self._begin()
         try:
@@ -107,12 +126,7 @@ class Auction:
             if standing and failure.code == "no_quotes" and kind.minimum(self._intent) > kind.minimum(asked):
                 await self._explain_price(asked, standing)
             raise
-        assert self._verdict
-        self._claim.note(on.Delivered(self._claim.runner, delivery, to_report=True))
-        self._tell(
-            "checked", "The wallet decoded and simulated it: it does what was asked", verdict=self._verdict
-        )
-        return self._verdict
+        return delivery, passed[-1]
 
     async def _explain_price(self, asked: ChainIntent, approval: Approval) -> None:
         """If agents bid only below what was approved, raise an error with the old figure beside the new."""

@@ -12,6 +12,7 @@ from remit.storage import StorageError
 from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
 from remit.wallet import events as on
 from remit.wallet.books import Claim
+from remit.wallet.committing import Examined
 from remit.wallet.kinds import AuthorizedKind, kind_named
 from remit.wallet.next_steps import Next, Stance, next_step
 from remit.wallet.replies import Reply
@@ -52,6 +53,8 @@ class Errand:
         self._auctions = 0
         self._verdict: Verdict | None = None
         """Of the delivery that this call has fetched."""
+        self._examined: Examined | None = None
+        """The same, from an auction that has only just ended."""
         self._shown: Intent | None = None
         """Of the delivery that a person has approved at this call's prompt."""
 
@@ -80,7 +83,7 @@ class Errand:
 
     async def _commit(self) -> None:
         approval = self.caller.approval  # After a prompt, what the auction examined is no longer fresh.
-        examined = self._verdict.plan if self._verdict and approval is None else None
+        examined, self._examined = self._examined if approval is None else None, None
         await self._unless_stale(self._wallet.commit_claimed(self._claim, approval, examined))
 
     async def _follow(self) -> None:
@@ -108,7 +111,8 @@ class Errand:
             )
         claim, kind = self._claim, kind_named(self._claim.payment.kind)
         if not isinstance(kind, AuthorizedKind):
-            self._verdict = await self._new_auction().for_a_payment(self.caller.approval)
+            self._examined = await self._new_auction().for_a_payment(self.caller.approval)
+            self._verdict = self._examined.verdict
         elif kind.buys_content:
             self._auctions += 1
             self._verdict = await Buying(self._wallet, claim, self._shown).for_a_payment(self.caller.approval)
@@ -161,7 +165,7 @@ class Errand:
             if self._auctions >= MAX_AUCTIONS:
                 raise
             self._claim.note(on.WentStale(self._claim.runner, refusal))
-            self._verdict = None
+            self._verdict = self._examined = None
 
     async def _present(self) -> None:
         """If another call is handing the authorization over, its reply is this one's too."""

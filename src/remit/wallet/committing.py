@@ -4,7 +4,7 @@ import math
 import secrets
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from remit.protocol import NATIVE, ChainIntent, RemitError
 from remit.storage import StorageError, Tx
@@ -14,7 +14,7 @@ from remit.wallet.accounts import Account, account_for
 from remit.wallet.books import Books, Claim
 from remit.wallet.charges import Charge, Offer
 from remit.wallet.checks import Checks
-from remit.wallet.driver import reading_replies
+from remit.wallet.driver import Neighbours, reading_replies
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Payment, Stage
 from remit.wallet.permission import Permission
@@ -27,6 +27,20 @@ from remit.wallet.verdicts import Approval, Verdict
 
 SIGNING_WINDOW_S = 600
 MAX_WAITING = 100
+_FRESH_S = 2
+"""For so long after it began, an examination may be signed on without another."""
+
+
+@dataclass(frozen=True)
+class Examined:
+    """What a call has found its own delivery to do, and when."""
+
+    delivery: Offer
+    verdict: Verdict
+    approval: Approval | None
+    began_at: float
+    landings: int
+    """The account's count of them, before the node was asked."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,13 @@ class Committer:
         # A part never waits for a person. Its bundle stops, and can be tried again with a new preview.
         return verdict.changed(needs_approval=False) if shown else verdict, approval
 
+    async def examine(
+        self, delivery: Offer, payment: Payment, approval: Approval | None, teller: Teller
+    ) -> Examined:
+        """`judge`, for a caller that may commit the delivery straight away."""
+        began_at, landings = time.time(), await self.books.read(teller.landings)
+        return Examined(delivery, *await self.judge(delivery, payment, approval), began_at, landings)
+
     async def screen(self, intent: ChainIntent, grant: str | None, key: str | None) -> tuple[Account, Order]:
         """Raise Refused if no response to this intent could pass. No node is asked."""
         now = time.time()
@@ -112,14 +133,14 @@ class Committer:
         await claim.record(on.Held(claim.runner, verdict, secrets.token_hex(5)), guard=check_room)
 
     async def commit(
-        self, claim: Claim, teller: Teller, approval: Approval | None, examined: Plan | None = None
+        self, claim: Claim, teller: Teller, approval: Approval | None, examined: Examined | None = None
     ) -> None:
         """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was.
 
-        `examined` is what this call has just found the delivery to do. It spares one simulation where the
-        driver makes another as it signs.
+        `examined` is what this call has just found. While that is fresh, the node is not asked again.
         """
-        examined = examined if teller.account.driver.simulates_to_sign else None
+        if examined and not (teller.account.driver.simulates_to_sign and examined.delivery is claim.delivery):
+            examined = None
         for race in range(MAX_RACES):
             async with teller.in_turn():
                 with suppress(Raced):
@@ -133,13 +154,17 @@ class Committer:
         claim: Claim,
         teller: Teller,
         approval: Approval | None,
-        examined: Plan | None,
+        examined: Examined | None,
         *,
         look_first: bool,
     ) -> None:
         delivery = claim.delivery
         turn = await self.books.read(teller.turn)
-        verdict, approval = await self.judge(delivery, claim.payment, approval, examined)
+        if examined and _holds(examined, claim.payment):
+            verdict, approval = examined.verdict, examined.approval
+        else:
+            plan, examined = examined.verdict.plan if examined else None, None
+            verdict, approval = await self.judge(delivery, claim.payment, approval, plan)
         if not verdict.ok:
             return await self.hold(claim, verdict)
 
@@ -149,7 +174,15 @@ class Committer:
         if name := claim.payment.grant:
             grant = await self.books.read(lambda tx: permission.grant_named(tx, name))
             receipt = receipt.changed(sign_by=min(receipt.sign_by, grant.expires_at or math.inf))
-        others, in_lane = await self.books.read(lambda tx: teller.neighbours_of(tx, receipt))
+
+        def read(tx: Tx) -> tuple[Neighbours, list[Payment]]:
+            others, in_lane = teller.neighbours_of(tx, receipt)
+            if examined:
+                self.check_limits(tx, teller, receipt, claim.payment.grant)  # Or a signer is asked in vain.
+                others = replace(others, is_as_examined=teller.landings(tx) == examined.landings)
+            return others, in_lane
+
+        others, in_lane = await self.books.read(read)
         if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):
             await teller.watcher.observe(unsure)  # They may have left the lane since anyone last looked.
             raise Raced
@@ -200,6 +233,13 @@ class Committer:
             )
         if reasons := reasons or list(self.checks.policy.over_limits(chains, chain, wanted, spent)):
             raise Refused.of(reasons)
+
+
+def _holds(examined: Examined, payment: Payment) -> bool:
+    """Whether a verdict that let a delivery pass still does, apart from the limits."""
+    assert payment.candidate
+    until = min(examined.began_at + _FRESH_S, payment.candidate.expires_at)
+    return examined.verdict.ok and examined.began_at <= time.time() < until
 
 
 def _receipt(

@@ -72,6 +72,8 @@ class Neighbours:
     """What open authorizations may yet take, by token address."""
     first_mined: int | None = None
     """The lowest nonce that was last seen in a block that is not final."""
+    is_as_examined: bool = False
+    """This payment was examined a moment ago, and all that its simulation may have missed is listed here."""
 
 
 IsOurs = Callable[[str], Awaitable[bool]]
@@ -84,7 +86,7 @@ class Driver(Protocol):
     confirms_at_once: bool
     """Whether a look straight after sending is likely to find the transaction."""
     simulates_to_sign: bool
-    """Whether `proceed` checks a call afresh before it signs."""
+    """Whether `proceed` checks a call afresh before it signs, unless it `is_as_examined`."""
     authorizer: "Authorizer"
     """For the same account's payments that their payee submits."""
 

@@ -22,6 +22,12 @@ def turn(tx: Tx, account: str) -> int:
     return row[0] if row else 0
 
 
+def landings(tx: Tx, account: str) -> int:
+    """It goes up whenever a payment stops being owed, which makes a balance that was read before too high."""
+    row = tx.one("SELECT landings FROM wallet_accounts WHERE account = ?", account)
+    return row[0] if row else 0
+
+
 def read(tx: Tx, account: str, in_lane: Sequence[Receipt]) -> Neighbours:
     (highest,) = tx.all("SELECT max(nonce) FROM wallet_nonces WHERE account = ?", account)[0]
     sql = "SELECT min(nonce) FROM wallet_nonces WHERE account = ? AND mined = 1"
@@ -47,7 +53,11 @@ def update(tx: Tx, old: Payment | None, new: Payment) -> None:
             "ON CONFLICT (account) DO UPDATE SET turn = wallet_accounts.turn + 1",
             account,
         )
-    if (nonces := _open_nonces(new)) != _open_nonces(old):
+    nonces, nonces_before = _open_nonces(new), _open_nonces(old)
+    is_open, was_open = _is_open_authorization(new), _is_open_authorization(old)
+    if was_open > is_open or _unmined(nonces_before) - _unmined(nonces):
+        tx.run("UPDATE wallet_accounts SET landings = landings + 1 WHERE account = ?", account)
+    if nonces != nonces_before:
         tx.run("DELETE FROM wallet_nonces WHERE key = ?", new.key)
         for nonce, (mined, units, fee) in nonces.items():
             values = (
@@ -60,8 +70,8 @@ def update(tx: Tx, old: Payment | None, new: Payment) -> None:
                 str(fee),
             )
             tx.run("INSERT INTO wallet_nonces VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
-    if _is_open_authorization(new) != _is_open_authorization(old):
-        if _is_open_authorization(new):
+    if is_open != was_open:
+        if is_open:
             owes = new.key, account, receipt.order.token_in.address, str(receipt.order.amount)
             tx.run("INSERT INTO wallet_authorizations VALUES (?, ?, ?, ?)", *owes)
         else:
@@ -98,6 +108,10 @@ def _open_nonces(payment: Payment | None) -> dict[int, tuple[bool, int, int]]:
                 units = payment.receipt.order.amount if each.role == "action" else units
                 found[each.nonce] = (mined or each.block is not None, units, max(fee, each.max_fee))
     return found
+
+
+def _unmined(nonces: dict[int, tuple[bool, int, int]]) -> set[int]:
+    return {nonce for nonce, (mined, _, _) in nonces.items() if not mined}
 
 
 def _last_final(tx: Tx, account: str) -> LastFinal | None:

@@ -46,7 +46,7 @@ SCHEMA = Schema(
         CREATE TABLE wallet_names (
             sort TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (sort, name));
         CREATE TABLE wallet_accounts (
-            account TEXT PRIMARY KEY, turn BIGINT NOT NULL,
+            account TEXT PRIMARY KEY, turn BIGINT NOT NULL, landings BIGINT NOT NULL DEFAULT 0,
             final_at DOUBLE PRECISION, final_nonce BIGINT, final_hash TEXT);
         CREATE TABLE wallet_nonces (
             key TEXT NOT NULL, nonce BIGINT NOT NULL, account TEXT NOT NULL, mined INTEGER NOT NULL,

@@ -13,7 +13,9 @@ from remit.wallet.accounts import Account
 from remit.wallet.books import Books, Guard
 from remit.wallet.driver import Finding, Neighbours, reading_replies
 from remit.wallet.payments import WATCHED, Payment, Stage
+from remit.wallet.plans import Order
 from remit.wallet.receipts import Receipt
+from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.watcher import Seen, Watcher
 
 MAX_RACES = 100
@@ -21,6 +23,8 @@ MAX_RACES = 100
 _LEAST_TURN_S, _MOST_TURN_S = 2, 60
 _SIGNER_PATIENCE_S = 5
 _LEAST_LOOK_S = 3
+_LEAST_PAUSE_S = 1 / 256
+"""A test chain mines a moment after the broadcast, which the first look may just miss."""
 
 _Step = Callable[[Receipt, Neighbours], Awaitable[Receipt]]
 
@@ -35,6 +39,7 @@ class Teller:
         self.watcher = Watcher(account, books)
         self._books = books
         self._queue = asyncio.Lock()
+        self._spare: dict[str, int] = {}
         self._turn_s: float = _LEAST_TURN_S
         self._signing: dict[tuple[str, bool], asyncio.Task[RemitError | None]] = {}
 
@@ -72,6 +77,27 @@ class Teller:
     def turn(self, tx: Tx) -> int:
         return neighbours.turn(tx, self.watcher.account_id)
 
+    def landings(self, tx: Tx) -> int:
+        return neighbours.landings(tx, self.watcher.account_id)
+
+    async def require_funds(self, order: Order, *, afresh: bool) -> None:
+        """Raise Refused if the account holds less than the amount. This only spares agents a futile auction.
+
+        So unless it is `afresh`, the node is not asked while the last balances cover all the orders since.
+        """
+        token = order.token_in
+        if afresh or self._spare.get(token.symbol, -1) < order.amount:
+            self._spare = {}
+            with reading_replies(self.account.chain.name):
+                self._spare = await self.account.driver.balances()
+        if (held := self._spare[token.symbol]) < order.amount:
+            why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
+            raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+        self._spare[token.symbol] -= order.amount
+
+    def forget_funds(self) -> None:
+        self._spare = {}
+
     def neighbours_of(self, tx: Tx, receipt: Receipt) -> tuple[Neighbours, list[Payment]]:
         """What a driver needs to sign a step, and the other payments in its lane."""
         account = self.watcher.account_id
@@ -107,7 +133,8 @@ class Teller:
         """Refresh until the payment is final, time runs out, or a key needs a person's help."""
         chain = self.account.chain
         deadline = time.monotonic() + (chain.usual_wait_s if timeout_s is None else timeout_s)
-        pause_s, longest_pause_s = max(chain.block_time_s / 4, 1 / 8), max(chain.block_time_s / 2, 2)
+        pause_s = max(chain.block_time_s / 4, 1 / 8) if chain.block_time_s else _LEAST_PAUSE_S
+        longest_pause_s = max(chain.block_time_s / 2, 2)
         while payment.stage is Stage.SIGNED:
             before, problem = payment, None
             try:

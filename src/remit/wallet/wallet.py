@@ -19,7 +19,7 @@ from remit.wallet.books import Books, Claim
 from remit.wallet.bundles.starting import Starter
 from remit.wallet.charges import Charge
 from remit.wallet.checks import Checks
-from remit.wallet.committing import Committer
+from remit.wallet.committing import Committer, Examined
 from remit.wallet.contacts import Contacts, WrittenContacts
 from remit.wallet.control import Control
 from remit.wallet.directory import Directory
@@ -29,7 +29,6 @@ from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.courier import Courier
 from remit.wallet.notices.outbox import Outbox
 from remit.wallet.payments import WATCHED, PastAttempt, Payment, Stage
-from remit.wallet.plans import Plan
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
@@ -141,7 +140,9 @@ class Wallet(Directory):
 
     async def balances(self, chain: str) -> dict[str, int]:
         """Base units of each listed token on a chain, by symbol."""
-        return await _balances(self.account(chain))
+        account = self.account(chain)
+        with reading_replies(account.chain.name):
+            return await account.driver.balances()
 
     async def budget(self, chain: str) -> dict[str, int]:
         """Base units left today of each token on a chain that has a budget, by symbol."""
@@ -157,10 +158,7 @@ class Wallet(Directory):
     async def screen(self, intent: ChainIntent, *, grant: str | None = None, key: str | None = None) -> None:
         """Raise Refused if no response to this intent could pass, so that no agent need be asked."""
         account, order = await self.committer.screen(intent, grant, key)
-        token = order.token_in
-        if (held := (await _balances(account))[token.symbol]) < order.amount:
-            why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
-            raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+        await self.teller_for(account.chain.id, account.address).require_funds(order, afresh=True)
 
     async def inspect(self, intent: Intent, response: Response) -> Verdict:
         """Judge an unsigned response: all but who sent it, and whether a person must be asked."""
@@ -197,13 +195,13 @@ class Wallet(Directory):
         return receipt if was_mine else await self.refresh(receipt)
 
     async def commit_claimed(
-        self, claim: Claim, approval: Approval | None, examined: Plan | None = None
+        self, claim: Claim, approval: Approval | None, examined: Examined | None = None
     ) -> None:
         """The same for a caller that holds the payment's claim, as a Desk does."""
         offer = claim.delivery
         user = offer.user if isinstance(offer, Charge) else offer.intent.user
         assert user
-        await self.committer.commit(claim, self._teller(user.chain, user.address), approval, examined)
+        await self.committer.commit(claim, self.teller_for(user.chain, user.address), approval, examined)
 
     async def refresh(self, receipt: Receipt) -> Receipt:
         """Look at the chain once, and carry the payment as far as it goes without waiting."""
@@ -392,12 +390,12 @@ class Wallet(Directory):
 
     async def frees_funds(self, account: Account) -> bool:
         """Look an account's open authorizations up. True if some have been used, or have ended."""
-        return await self._teller(account.chain.id, account.address).frees_funds()
+        return await self.teller_for(account.chain.id, account.address).frees_funds()
 
     def teller_of(self, receipt: Receipt) -> Teller:
-        return self._teller(receipt.chain, receipt.order.account)
+        return self.teller_for(receipt.chain, receipt.order.account)
 
-    def _teller(self, chain_id: str, address: str) -> Teller:
+    def teller_for(self, chain_id: str, address: str) -> Teller:
         account = account_for(self.accounts, chain_id, address)
         return next(teller for teller in self._tellers if teller.account is account)
 
@@ -455,11 +453,6 @@ class Wallet(Directory):
 
     async def _spent(self) -> Spent:
         return await self.books.read(lambda tx: spending.spent(tx, time.time()))
-
-
-async def _balances(account: Account) -> dict[str, int]:
-    with reading_replies(account.chain.name):
-        return await account.driver.balances()
 
 
 def _name(by: str) -> str:

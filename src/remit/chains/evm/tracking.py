@@ -2,17 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from eth_utils.crypto import keccak
 
 from remit.chains.evm.abi import TRANSFER_TOPIC, WITHDRAWAL_TOPIC, Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import fee_paid
-from remit.chains.rpc import Rpc, RpcUnavailable
+from remit.chains.rpc import Call as RpcCall
+from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.protocol import NATIVE
 
 _V4_SWAP_TOPIC = "0x" + keccak(b"Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)").hex()
+
+
+class Nonces(NamedTuple):
+    """How far an account's transactions have got, as a node sees it."""
+
+    mined: int
+    """So many are in blocks."""
+    free: int
+    """The next nonce once what the node's pool holds is mined."""
+
+    @staticmethod
+    def requests(account: str) -> list[RpcCall]:
+        return [("eth_getTransactionCount", [account, tag]) for tag in ("latest", "pending")]
+
+    @classmethod
+    def read(cls, mined: Any, pooled: Any) -> Self:
+        for reply in (mined, pooled):
+            if isinstance(reply, RpcError):
+                raise reply
+        return cls(int(mined, 16), max(int(mined, 16), int(pooled, 16)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,30 +104,36 @@ class Spender:
 async def look(
     rpc: Rpc, chain: EvmChain, account: str, hashes: Sequence[str], unmined: Sequence[str]
 ) -> Sighting:
-    """Two round trips at most, however many transactions there are."""
-    depth = chain.finality if isinstance(chain.finality, int) else None
+    """One round trip, and a second if a transaction has become final below the newest final block."""
+    # With a depth of 1, as with a tag, the newest final block can be asked for by name.
+    tag = "latest" if chain.finality == 1 else chain.finality
     chain_id, next_nonce, pooled, *replies, tip = await rpc.gather(
         ("eth_chainId", []),
-        *(("eth_getTransactionCount", [account, tag]) for tag in ("latest", "pending")),
+        *Nonces.requests(account),
         *(("eth_getTransactionByHash", [name]) for name in unmined),
         *(("eth_getTransactionReceipt", [name]) for name in hashes),
-        ("eth_blockNumber", []) if depth else ("eth_getBlockByNumber", [chain.finality, False]),
+        ("eth_blockNumber", []) if isinstance(tag, int) else ("eth_getBlockByNumber", [tag, False]),
     )
     if int(chain_id, 16) != chain.number:
         raise RpcUnavailable(f"the node of {chain.name} is now on the chain eip155:{int(chain_id, 16)}")
-    settled = int(tip, 16) - depth + 1 if depth else int(tip["number"], 16) if tip else -1
+    if isinstance(tag, int):
+        settled, blocks = int(tip, 16) - tag + 1, {}
+    else:
+        settled = int(tip["number"], 16) if tip else -1
+        blocks = {settled: tip}
     receipts = zip(hashes, replies[len(unmined) :], strict=True)
     landed = {name: Landing.read(r) for name, r in receipts if r and r.get("blockNumber")}
 
     # A node can serve a receipt from a block that it has since abandoned.
-    if numbers := sorted({landing.block for landing in landed.values() if landing.block <= settled}):
+    final = {name: landing for name, landing in landed.items() if landing.block <= settled}
+    if numbers := sorted({landing.block for landing in final.values()} - blocks.keys()):
         found = await rpc.gather(*(("eth_getBlockByNumber", [hex(number), False]) for number in numbers))
-        blocks = dict(zip(numbers, found, strict=True))
-        for name, landing in [each for each in landed.items() if each[1].block <= settled]:
-            if (block := blocks[landing.block]) and block["hash"] == landing.block_hash:
-                landed[name] = replace(landing, final_at=int(block["timestamp"], 16))
-            else:
-                del landed[name]
+        blocks |= zip(numbers, found, strict=True)
+    for name, landing in final.items():
+        if (block := blocks[landing.block]) and block["hash"] == landing.block_hash:
+            landed[name] = replace(landing, final_at=int(block["timestamp"], 16))
+        else:
+            del landed[name]
     known = frozenset(name for name, found in zip(unmined, replies, strict=False) if found)
     return Sighting(settled, int(next_nonce, 16), int(pooled, 16), landed, known)
 

@@ -121,7 +121,8 @@ class Starter:
             store.save(tx, bundle.key, [due[0].following(payment, None)])
             return payment
 
-        if payment := await self.books.write(work):
+        # If this is lost, the part is still due. Its signature is synced, and this with it.
+        if payment := await self.books.write(work, sync=False):
             claim.see(payment)
         return payment is not None
 

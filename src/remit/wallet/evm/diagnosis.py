@@ -30,7 +30,7 @@ async def diagnose(chain: EvmChain, rpc: Rpc, decoders: Mapping[str, Decoder]) -
     problems: list[str] = []
     contracts = dict(_contracts(chain))
     try:
-        run, _ = await Examiner(chain, rpc, decoders).simulate(
+        run, *_ = await Examiner(chain, rpc, decoders).simulate(
             [Call(ZERO_ADDRESS, ZERO_ADDRESS)], [code_size(at) for at in (*contracts, *_ROLLUP_CONTRACTS)]
         )
         problems += await rpc.diagnose()

@@ -12,8 +12,10 @@ from remit.chains.evm.abi import Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
 from remit.chains.evm.simulation import Question, Simulation, balance
+from remit.chains.evm.tracking import Nonces
 from remit.chains.rpc import Rpc, RpcError
 from remit.protocol import NATIVE, EthTxResponse, Response
+from remit.support.recent import Recent
 from remit.wallet.evm import pricing
 from remit.wallet.evm.approvals import ApprovalCalls, grant, permit2_expiry
 from remit.wallet.evm.decoders import with_built_in
@@ -50,6 +52,9 @@ class Findings:
     market: Market
     held: Mapping[str, int]
     """The account's balances of the chain's coin and the input token, by address."""
+    nonces: Nonces
+    is_rehearsed: bool
+    """Whether the calls have run within these very gas limits, as they must before they are signed."""
 
     def gas_limits(self, approvals: int) -> list[int]:
         """For so many approvals, the action, and the revocation that a failure would call for."""
@@ -66,7 +71,9 @@ class Examiner:
         self._decoders = with_built_in(decoders)
         # What earlier simulations found. It saves round trips, and changes no result.
         self._state_gas = 0
-        self._limits: dict[Call, GasLimits] = {}
+        self._limits = Recent[Call, GasLimits](_REMEMBERED_CALLS)
+        self._planned = Recent[tuple[str, Call], Findings](_REMEMBERED_CALLS)
+        self._mined = 0
 
     async def plan(self, order: Order, response: Response) -> Plan:
         """Examine a response, and say all that it can cost. It usually takes one round trip."""
@@ -76,6 +83,7 @@ class Examiner:
         call = Call(order.account, tx.to, unhex(tx.data), tx.value)
         found = await self._examine(order, call, None, signing=False)
         promise, effects = found.promise, found.effects
+        self._planned.put((response.quote.intent_id, call), found)
 
         # An allowance that stands now may be another commit's, and be gone by this one's turn.
         gas_limits = found.gas_limits(
@@ -101,12 +109,17 @@ class Examiner:
             call={"to": tx.to, "data": tx.data, "value": str(tx.value), "spender": promise.spender},
         )
 
+    def planned(self, intent_id: str, call: Call) -> Findings | None:
+        """What `plan` last found for this intent's call, if that is enough to sign it."""
+        found = self._planned.get((intent_id, call))
+        return found if found and found.is_rehearsed else None
+
     async def most_fee(self, order: Order) -> int:
         """What most calls of an order's shape stay within, with half as much again for fees that rise."""
         routed = order.is_exchange or bool(order.destination)
         # Bytes that do not compress, since a rollup charges for data.
         calldata = hashlib.shake_128().digest(_ROUTED_BYTES if routed else _TRANSFER_BYTES)
-        run, market = await self.simulate([Call(order.account, order.account, calldata)], ())
+        run, market, _ = await self.simulate([Call(order.account, order.account, calldata)], ())
         usual = GasLimits.usual(calldata, run.state_gas, routed=routed)
         approvals = _MOST_APPROVALS if routed and order.token_in.address != NATIVE else 0
         gas_limits = [gas + market.l1_gas for gas in (*[usual.approval] * approvals, usual.action)]
@@ -142,7 +155,7 @@ class Examiner:
             )
             return whole if approved_in is None else ApprovalCalls(revocation=whole.revocation)
 
-        async def run_within(limits: GasLimits) -> tuple[Simulation, Market]:
+        async def run_within(limits: GasLimits) -> tuple[Simulation, Market, Nonces]:
             before = granted.rehearsal
             gas = [*[limits.approval] * len(before), limits.action]
             return await self.simulate([*before, call], expected.questions(), block, gas)
@@ -152,23 +165,22 @@ class Examiner:
         limits = (signing and self._limits.get(call)) or GasLimits.usual(
             call.data, self._state_gas, routed=routed
         )
-        run, market = await run_within(limits)
+        run, market, nonces = await run_within(limits)
         assumed, granted = granted, needed(run)
         if granted.calls != assumed.calls:
-            run, market = await run_within(limits)
+            run, market, nonces = await run_within(limits)
         if any(result.failure is not None for result in run.results):
-            run, market = await run_within(limits := GasLimits())
+            run, market, nonces = await run_within(limits := GasLimits())
         effects = expected.judge(run, now, len(granted.calls))
 
         roomy, wanted = run, GasLimits.estimate(call.data, run, routed=routed)
         if signing or not wanted.covers(limits):
             while wanted != limits:
-                run, market = await run_within(limits := wanted)
+                run, market, nonces = await run_within(limits := wanted)
                 wanted = limits.raised(run, roomy)
             effects = expected.judge(run, now, len(granted.calls))
-        self._limits[call], self._state_gas = wanted, run.state_gas
-        if len(self._limits) > _REMEMBERED_CALLS:
-            del self._limits[next(iter(self._limits))]
+        self._limits.put(call, wanted)
+        self._state_gas = run.state_gas
 
         return Findings(
             promise=promise,
@@ -183,6 +195,8 @@ class Examiner:
             held={
                 token: run.before[balance(token, order.account)] for token in (NATIVE, order.token_in.address)
             },
+            nonces=nonces,
+            is_rehearsed=wanted == limits or wanted == GasLimits(limits.approval, pricing.PLAIN_GAS),
         )
 
     async def simulate(
@@ -191,10 +205,11 @@ class Examiner:
         questions: Sequence[Question],
         block: str = "latest",
         gas: Sequence[int] = (),
-    ) -> tuple[Simulation, Market]:
-        chain = self._chain
-        chain_id, simulated, *rates = await self._rpc.batch(
+    ) -> tuple[Simulation, Market, Nonces]:
+        chain, mined_before = self._chain, self._mined
+        chain_id, mined, pooled, simulated, *rates = await self._rpc.batch(
             ("eth_chainId", []),
+            *Nonces.requests(calls[-1].sender),
             Simulation.request(calls, questions, block, gas),
             *Market.requests(chain, calls[-1]),
         )
@@ -207,7 +222,11 @@ class Examiner:
                 why = f"the node of {chain.name} does not offer eth_simulateV1; set `rpc` to one that does"
                 raise Refused(RefusalCode.SIMULATION_UNSUPPORTED, why)
             raise simulated
-        return Simulation.read(simulated, questions), Market.read(chain, rates)
+        nonces = Nonces.read(mined, pooled)
+        self._mined = nonces.mined
+        # A batch has no order, so only a count from an earlier one is sure not to be ahead of the simulation.
+        nonces = nonces._replace(mined=min(nonces.mined, mined_before))
+        return Simulation.read(simulated, questions), Market.read(chain, rates), nonces
 
 
 def require_chain(chain: EvmChain, reply: Any) -> None:

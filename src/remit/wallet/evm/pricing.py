@@ -12,7 +12,7 @@ from remit.wallet.refusals import RefusalCode, Refused
 
 PLAIN_GAS = 21_000
 _NEW_SLOTS_GAS = 30_000
-_TOKEN_CALL_GAS = 105_000
+_TOKEN_CALL_GAS = 130_000
 _ROUTER_CALL_GAS = 250_000
 _MOST_GAS_PER_BYTE = 64
 

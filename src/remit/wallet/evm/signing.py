@@ -2,20 +2,21 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from remit.chains.evm.abi import Call, unhex
 from remit.chains.evm.across import Deposit
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import Market
-from remit.chains.evm.tracking import is_lost
-from remit.chains.evm.transactions import Unsigned
+from remit.chains.evm.tracking import Nonces, is_lost
+from remit.chains.evm.transactions import Price, Unsigned
 from remit.chains.rpc import Rpc
 from remit.chains.signer import Signer
 from remit.protocol import RemitError
 from remit.wallet.driver import SLOW_SIGNER_S, Neighbours
 from remit.wallet.evm import pricing
-from remit.wallet.evm.examiner import Examiner
+from remit.wallet.evm.examiner import Examiner, Findings
 from remit.wallet.evm.slots import (
     WAITING,
     Slot,
@@ -84,7 +85,7 @@ class Signing:
         raise RemitError(why, code="nothing_to_speed_up")
 
     async def _sign_next(self, receipt: Receipt, slots: list[Slot], others: Neighbours) -> Receipt:
-        """Check the call afresh, then sign its approvals, or the action itself if it needs none."""
+        """Check the call, then sign its approvals, or the action itself if it needs none."""
         order, call = receipt.order, Task.of(receipt).call(receipt.order.account)
         _require_in_time(receipt)
         if not slots and any(is_behind(receipt, other) for other in others.in_lane):
@@ -93,19 +94,7 @@ class Signing:
             )
             return with_task(receipt, queued=True).changed(detail=detail)
 
-        head, mined_count, nonce = await self._nonces(others)
-        approved_in = max(head, *(slot.mined.block or 0 for slot in slots if slot.mined)) if slots else None
-        found = await self._examiner.examine(order, call, approved_in=approved_in)
-        gas_limits = found.gas_limits(len(found.approvals))
-        for_revoking = slots[-1].variants[0].max_fee if slots else 0
-        left = receipt.plan.network_fee - _most_fee(slots) - for_revoking
-        price = pricing.viable_price(gas_limits, found.market, left, self._chain.native)
-        for token, units in order.spending(pricing.most_fee(gas_limits, price, found.market)).items():
-            if (free := found.held[token] - owed(others, token, mined_count)) < units:
-                show = self._chain.token(token).show
-                why = f"it needs {show(units)}, and the wallet has {show(max(free, 0))} to spare"
-                raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
-
+        found, price, nonce, approved_in = await self._prepare(receipt, call, slots, others)
         _require_in_time(receipt)
         began = time.time()
         if found.approvals and found.revocation:
@@ -123,6 +112,35 @@ class Signing:
             await self._examiner.examine(order, call, approved_in=approved_in and max(approved_in, head))
         _require_in_time(receipt)
         return receipt
+
+    async def _prepare(
+        self, receipt: Receipt, call: Call, slots: list[Slot], others: Neighbours
+    ) -> tuple[Findings, Price, int, int | None]:
+        """A simulation to sign on, a price, a nonce, and the block that holds the approvals, if any."""
+        if others.is_as_examined and (found := self._examiner.planned(receipt.intent_id, call)):
+            with suppress(Refused):  # It may count a transaction twice, so it never has the last word.
+                price = self._price(receipt, slots, others, found, found.nonces.mined)
+                return found, price, await self._free_nonce(found.nonces, others), None
+        head, nonces = await self._head()
+        approved_in = max(head, *(slot.mined.block or 0 for slot in slots if slot.mined)) if slots else None
+        found = await self._examiner.examine(receipt.order, call, approved_in=approved_in)
+        price = self._price(receipt, slots, others, found, nonces.mined)
+        return found, price, await self._free_nonce(nonces, others), approved_in
+
+    def _price(
+        self, receipt: Receipt, slots: list[Slot], others: Neighbours, found: Findings, mined_count: int
+    ) -> Price:
+        """Raises Refused unless the payment's ceiling allows it, and the account can spare all it needs."""
+        gas_limits = found.gas_limits(len(found.approvals))
+        for_revoking = slots[-1].variants[0].max_fee if slots else 0
+        left = receipt.plan.network_fee - _most_fee(slots) - for_revoking
+        price = pricing.viable_price(gas_limits, found.market, left, self._chain.native)
+        for token, units in receipt.order.spending(pricing.most_fee(gas_limits, price, found.market)).items():
+            if (free := found.held[token] - owed(others, token, mined_count)) < units:
+                show = self._chain.token(token).show
+                why = f"it needs {show(units)}, and the wallet has {show(max(free, 0))} to spare"
+                raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
+        return price
 
     async def _revoke(
         self, receipt: Receipt, slots: list[Slot], others: Neighbours, limit_wei: int
@@ -145,7 +163,7 @@ class Signing:
                 "Revoking it waits for cheaper gas, unless you speed it up with "
                 f"`remit status KEY --speed-up`: {refusal.message}"
             )
-        *_, nonce = await self._nonces(others)
+        nonce = await self._free_nonce((await self._head())[1], others)
         return await self._sign(
             receipt, "revoke", Unsigned(self._chain.number, nonce, call, gas, price), market
         )
@@ -193,18 +211,22 @@ class Signing:
         signed = Transaction(role=role, hash=name, raw=raw, max_fee=max_fee, nonce=unsigned.nonce)
         return receipt.changed(transactions=(*receipt.transactions, signed), detail=WAITING)
 
-    async def _nonces(self, others: Neighbours) -> tuple[int, int, int]:
-        """The newest block, how many of the account's transactions are mined, and the first free nonce.
+    async def _head(self) -> tuple[int, Nonces]:
+        head, *counts = await self._rpc.gather(
+            ("eth_blockNumber", []), *Nonces.requests(self._signer.address)
+        )
+        return int(head, 16), Nonces.read(*counts)
+
+    async def _free_nonce(self, nonces: Nonces, others: Neighbours) -> int:
+        """The first nonce that neither the node nor the wallet knows to be taken.
 
         A node may lag, so a nonce that the wallet has seen in a final block is used again only if the chain
         has clearly lost that block, as a test chain does when it is reset.
         """
-        counts = (("eth_getTransactionCount", [self._signer.address, tag]) for tag in ("latest", "pending"))
-        head, mined, pooled = (int(n, 16) for n in await self._rpc.gather(("eth_blockNumber", []), *counts))
-        nonce, final = max(mined, pooled, others.next_nonce), others.last_final
+        nonce, final = max(nonces.free, others.next_nonce), others.last_final
         if final and nonce <= final.nonce and not await is_lost(self._rpc, final.hash, final.mined_at):
-            nonce = final.nonce + 1
-        return head, mined, nonce
+            return final.nonce + 1
+        return nonce
 
     async def _market(self, call: Call) -> Market:
         return Market.read(self._chain, await self._rpc.batch(*Market.requests(self._chain, call)))
