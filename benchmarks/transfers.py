@@ -4,7 +4,7 @@ import time
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 
-import tomli_w
+import tomlkit
 
 from benchmarks.node import CHAIN_ID, DECIMALS, SECRET, anvil, payees
 from benchmarks.worker import expect, main, versions
@@ -28,7 +28,7 @@ def open_desk(home, node, recipients, **changes):
     chain["tokens"] = {"USDC": {"address": node.token, "decimals": DECIMALS}}
     policy = {"recipients": recipients, "limits": {name: {"per_day": "1000000"} for name in ("ETH", "USDC")}}
     settings = {"hub": "embedded", "environment": False, "chains": {"evm": chain | changes}, "policy": policy}
-    (home / "remit.toml").write_text(tomli_w.dumps(settings))
+    (home / "remit.toml").write_text(tomlkit.dumps(settings))
     return Desk.from_config(home / "remit.toml")
 
 

@@ -88,14 +88,13 @@ async def test_the_preview_warns_of_an_address_like_the_wallets_own(devnet):
 
 
 async def test_only_an_unlisted_recipient_costs_a_round_trip(devnet, monkeypatch):
-    asked = []
+    asked, batch = [], Rpc.batch
 
-    class Watched(Rpc):
-        async def batch(self, *calls):
-            asked.append(calls[0][1][0])
-            return await super().batch(*calls)
+    async def watched(rpc, *calls):
+        asked.extend(params[0] for method, params in calls if method == "eth_getCode")
+        return await batch(rpc, *calls)
 
-    monkeypatch.setattr("remit.wallet.payees.Rpc", Watched)
+    monkeypatch.setattr(Rpc, "batch", watched)
     for to in ("bob", DAVE, devnet.evm_key.address, FRESH):
         await verdict_on(devnet, to)
     assert asked == [FRESH]

@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 from remit.actions.drawing import Drawing
-from remit.actions.errand import Errand
+from remit.actions.errand import Decider, Errand
 from remit.actions.planning import Planning
 from remit.actions.reports import send_reports
 from remit.actions.steps import Wanted, read_steps
-from remit.protocol import RemitError
+from remit.protocol import Delivery, RemitError
+from remit.sdk import Client
 from remit.storage import StorageError, Tx
-from remit.wallet import Refused, permission
+from remit.wallet import Refused, Wallet, permission
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.bundles import rows, store
@@ -27,6 +28,14 @@ _COUNT_EVERY_S = 1
 
 
 class BundleErrand(Errand):
+    def __init__(
+        self, client: Client, wallet: Wallet, claim: Claim, confirm: Decider, wait_s: float | None
+    ) -> None:
+        super().__init__(client, wallet, claim, confirm, wait_s)
+        self._deliveries: dict[str, Delivery] = {}
+        """Those of its parts that the hub is still to hear about, by key."""
+        self._reporting = asyncio.Semaphore(_AT_ONCE)
+
     # Before it starts
 
     async def _auction(self) -> None:
@@ -125,13 +134,8 @@ class BundleErrand(Errand):
                 pass
 
         await _all(*(work() for _ in range(_AT_ONCE)))
-        await _all(
-            *(
-                self._carry(part, self._wait_s)
-                for part in await self._live()
-                if part.transaction or not part.problem
-            )
-        )
+        live = [part for part in await self._live() if part.transaction or not part.problem]
+        await _all(*(self._carry(part, self._wait_s) for part in live))
 
     async def _carry(self, part: Part | None, wait_s: float | None, *, follow: bool = True) -> Payment | None:
         """Take a part that has begun as far as it goes, or else the next one whose turn has come."""
@@ -140,8 +144,13 @@ class BundleErrand(Errand):
                 claim.see(await self._wallet.books.get(part.key))
             elif not await self._wallet.starter.open_next(claim, self._claim.payment):
                 return None
-            await self._errand_for(claim, wait_s).run(follow=follow)
-        await send_reports(self._client, self._wallet, claim.payment, may_sign=True)
+            await (errand := self._errand_for(claim, wait_s)).run(follow=follow)
+        if errand.delivery:
+            self._deliveries[claim.payment.key] = errand.delivery
+        if claim.payment.reports:
+            async with self._reporting:  # One look can end a thousand rows.
+                known = self._deliveries.pop(claim.payment.key, None)
+                await send_reports(self._client, self._wallet, claim.payment, may_sign=True, known=known)
         return claim.payment
 
     def _errand_for(self, claim: Claim, wait_s: float | None) -> Errand:

@@ -351,7 +351,8 @@ class Desk(Shorthands):
         if errand.unkept:
             reply, content = errand.unkept
             return Run.of(claim.payment.changed(reply=reply, runner=None)).changed(content=content)
-        return await self._reported(claim.payment)
+        await send_reports(self.client, self.wallet, claim.payment, may_sign=True, known=errand.delivery)
+        return await self._whole(claim.payment)
 
     async def _observed(self, payment: Payment) -> Payment:
         """Look a resolved payment up again, since the chain may have had the last word by now."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from remit.actions.auction import Auction
 from remit.actions.buying import Buying
-from remit.protocol import Intent, RemitError
+from remit.protocol import Delivery, Intent, RemitError
 from remit.sdk import Client, IntentFailed
 from remit.storage import StorageError
 from remit.wallet import Approval, RefusalCode, Refused, Verdict, Wallet
@@ -50,6 +50,8 @@ class Errand:
         )
         self.unkept: tuple[Reply, bytes] | None = None
         """Content that was paid for, and that the store did not take."""
+        self.delivery: Delivery | None = None
+        """The last that an agent has made for this call."""
         self._auctions = 0
         self._verdict: Verdict | None = None
         """Of the delivery that this call has fetched."""
@@ -112,7 +114,8 @@ class Errand:
         claim, kind = self._claim, kind_named(self._claim.payment.kind)
         if not isinstance(kind, AuthorizedKind):
             self._examined = await self._new_auction().for_a_payment(self.caller.approval)
-            self._verdict = self._examined.verdict
+            assert isinstance(self._examined.delivery, Delivery)
+            self._verdict, self.delivery = self._examined.verdict, self._examined.delivery
         elif kind.buys_content:
             self._auctions += 1
             self._verdict = await Buying(self._wallet, claim, self._shown).for_a_payment(self.caller.approval)

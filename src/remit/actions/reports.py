@@ -19,14 +19,20 @@ _TIMEOUT_S = 3
 _REJECTED = ("not_found", "not_bound", "not_yours", "outcome_conflict", "invalid_message")
 
 
-async def send_reports(client: Client, wallet: Wallet, payment: Payment, *, may_sign: bool) -> None:
+async def send_reports(
+    client: Client, wallet: Wallet, payment: Payment, *, may_sign: bool, known: Delivery | None = None
+) -> None:
     """One that carries a live authorization is kept until the hub has it. Any other is tried once.
 
     Unless it `may_sign`, a report that earns fees is left for a later call, so that no signer is waited for.
+    A delivery that is `known` to the caller is not read and verified again.
     """
     done, hub_is_up = set[str](), True
     for report in payment.reports:
-        delivery, paid = Delivery.from_json(report.delivery), fees.Paid([])
+        delivery = (
+            known if known and known.to_json() == report.delivery else Delivery.from_json(report.delivery)
+        )
+        paid = fees.Paid([])
         if report.status == "committed":
             if not may_sign and wallet.fees.due(delivery.intent, delivery.quote):
                 continue

@@ -54,15 +54,10 @@ class Checks:
             raise Refused.of(reasons)
 
     async def examine_offer(
-        self,
-        offer: Offer,
-        spent: Spent,
-        now: float,
-        shown: Bounds | None = None,
-        examined: Plan | None = None,
+        self, offer: Offer, spent: Spent, now: float, shown: Bounds | None = None
     ) -> Verdict:
         if not isinstance(offer, Charge):
-            return await self.examine(offer.intent, offer.response, spent, now, shown, examined)
+            return await self.examine(offer.intent, offer.response, spent, now, shown)
         try:
             return await self._examine_charge(offer, spent)
         except Refused as refusal:
@@ -93,13 +88,7 @@ class Checks:
         return Verdict(order=order, plan=plan, bounds=bounds, lines=lines, coin=chain.native)
 
     async def examine(
-        self,
-        intent: Intent,
-        response: Response,
-        spent: Spent,
-        now: float,
-        shown: Bounds | None = None,
-        examined: Plan | None = None,
+        self, intent: Intent, response: Response, spent: Spent, now: float, shown: Bounds | None = None
     ) -> Verdict:
         """Every check but whether a person must be asked. `shown` is for a part: what its preview said."""
         try:
@@ -108,10 +97,10 @@ class Checks:
                 return Verdict()
             account, order = self.screen(intent, response.quote, response.agent_id, spent)
             with reading_replies(account.chain.name):
-                plan = examined or await account.driver.examine(order, response)
+                plan = await account.driver.examine(order, response)
                 if shown:  # Fees may have risen since. It then offers what is left, if that is enough.
                     plan = plan.changed(network_fee=min(plan.network_fee, shown.network_fee))
-                elif examined is None:
+                else:
                     plan = await self.warn(account, order, plan)
                 below_floor = await self.below_floor(account, order, plan)
             spending = order.spending(plan.network_fee + plan.rent)
@@ -156,7 +145,7 @@ class Checks:
         )
 
     async def warn(self, account: Account, order: Order, plan: Plan) -> Plan:
-        return await warn_of_recipient(account.chain, order, plan, self.contacts, self.policy.recipients)
+        return await warn_of_recipient(account, order, plan, self.contacts, self.policy.recipients)
 
     async def below_floor(self, account: Account, order: Order, plan: Plan) -> list[Reason]:
         if not order.is_exchange or (floor := self.policy.price_floor(account.chain, order)) is None:

@@ -18,7 +18,7 @@ from remit.wallet.driver import Neighbours, reading_replies
 from remit.wallet.kinds.fee import FEE
 from remit.wallet.payments import Payment, Stage
 from remit.wallet.permission import Permission
-from remit.wallet.plans import Order, Plan
+from remit.wallet.plans import Order
 from remit.wallet.policy import Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import Reason, RefusalCode, Refused
@@ -42,6 +42,10 @@ class Examined:
     landings: int
     """The account's count of them, before the node was asked."""
 
+    @property
+    def is_fresh(self) -> bool:
+        return 0 <= time.time() - self.began_at < _FRESH_S
+
 
 @dataclass(frozen=True)
 class Committer:
@@ -49,11 +53,7 @@ class Committer:
     checks: Checks
 
     async def judge(
-        self,
-        delivery: Offer,
-        payment: Payment | None,
-        approval: Approval | None,
-        examined: Plan | None = None,
+        self, delivery: Offer, payment: Payment | None, approval: Approval | None
     ) -> tuple[Verdict, Approval | None]:
         """All four checks. Without an approval of the caller's, the one that the record holds is used."""
         request = payment and payment.request
@@ -70,7 +70,7 @@ class Committer:
             return spending.spent(tx, now, for_key=key), used, permission.read(tx, grant, now, key)
 
         spent, used, allowed = await self.books.read(read)
-        verdict = await self.checks.examine_offer(delivery, spent, time.time(), shown, examined)
+        verdict = await self.checks.examine_offer(delivery, spent, time.time(), shown)
         if not (verdict.ok and (order := verdict.order) and verdict.plan and verdict.bounds):
             return verdict, approval
         chain = account_for(self.checks.accounts, verdict.bounds.chain, order.account).chain
@@ -160,11 +160,10 @@ class Committer:
     ) -> None:
         delivery = claim.delivery
         turn = await self.books.read(teller.turn)
-        if examined and _holds(examined, claim.payment):
-            verdict, approval = examined.verdict, examined.approval
-        else:
-            plan, examined = examined.verdict.plan if examined else None, None
-            verdict, approval = await self.judge(delivery, claim.payment, approval, plan)
+        assert claim.payment.candidate
+        if not (examined and examined.is_fresh and time.time() < claim.payment.candidate.expires_at):
+            examined = await self.examine(delivery, claim.payment, approval, teller)
+        verdict, approval = examined.verdict, examined.approval
         if not verdict.ok:
             return await self.hold(claim, verdict)
 
@@ -177,10 +176,9 @@ class Committer:
 
         def read(tx: Tx) -> tuple[Neighbours, list[Payment]]:
             others, in_lane = teller.neighbours_of(tx, receipt)
-            if examined:
-                self.check_limits(tx, teller, receipt, claim.payment.grant)  # Or a signer is asked in vain.
-                others = replace(others, is_as_examined=teller.landings(tx) == examined.landings)
-            return others, in_lane
+            self.check_limits(tx, teller, receipt, claim.payment.grant)  # Or a signer is asked in vain.
+            is_as_examined = examined.is_fresh and teller.landings(tx) == examined.landings
+            return replace(others, is_as_examined=is_as_examined), in_lane
 
         others, in_lane = await self.books.read(read)
         if look_first and (unsure := [p for p in in_lane if p.receipt and _has_unmined(p.receipt)]):
@@ -233,13 +231,6 @@ class Committer:
             )
         if reasons := reasons or list(self.checks.policy.over_limits(chains, chain, wanted, spent)):
             raise Refused.of(reasons)
-
-
-def _holds(examined: Examined, payment: Payment) -> bool:
-    """Whether a verdict that let a delivery pass still does, apart from the limits."""
-    assert payment.candidate
-    until = min(examined.began_at + _FRESH_S, payment.candidate.expires_at)
-    return examined.verdict.ok and examined.began_at <= time.time() < until
 
 
 def _receipt(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from remit.chains.config import Token
 from remit.chains.rpc import RpcUnavailable
 from remit.protocol import RemitError, Response
 from remit.wallet.plans import Order, Plan
@@ -92,6 +93,9 @@ class Driver(Protocol):
 
     def check_recipient(self, address: str) -> None:
         """Raise Refused if funds sent there are known to be lost."""
+
+    async def has_been_used(self, address: str, token: Token) -> bool:
+        """Whether an address has a nonce, code or a balance. A mistyped one almost never has."""
 
     async def examine(self, order: Order, response: Response) -> Plan:
         """Decode and simulate. Raise Refused unless the response does what the order says, and no more."""

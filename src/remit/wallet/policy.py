@@ -135,12 +135,10 @@ class Policy(Settings):
 
     def limit(self, chain: Chain, token: Token) -> Limit:
         """A token's limits. What the chain's own entry leaves unsaid comes from the general one."""
-        merged = Limit()
-        for name in reversed(_written_names(self.limits, chain, token.symbol)):
-            merged = merged.model_copy(
-                update={key: most for key, most in self.limits[name] if most is not None}
-            )
-        return merged
+        found = [self.limits[name] for name in _written_names(self.limits, chain, token.symbol)]
+        if len(found) < 2:
+            return found[0] if found else Limit()
+        return found[1].model_copy(update={key: most for key, most in found[0] if most is not None})
 
     def price_floor(self, chain: Chain, order: Order) -> PriceFloor | None:
         return self.floor_for(chain, order.token_in.symbol, order.token_out.symbol)

@@ -6,12 +6,14 @@ from typing import Literal
 from remit.protocol import ConfigError, format_amount
 from remit.storage import Row, Tx
 from remit.wallet import neighbours, spending
+from remit.wallet.codec import Codec
 from remit.wallet.payments import WATCHED, Payment, Stage
 from remit.wallet.refusals import RefusalCode, Refused
 
 Sort = Literal["key", "request", "approval", "transaction", "moved"]
 """The sorts of name that belong to one payment for good. Keys and intents' ids are both of the sort `key`."""
 
+_CODEC = Codec(Payment)
 _COLUMNS = (
     "key", "stage", "status", "account", "lane", "runner", "lapses_at", "dated_at",
     "unreported", "words", "grant_name", "part_of", "chain", "token", "amount", "record",
@@ -43,7 +45,7 @@ def where(tx: Tx, condition: str, *values: object) -> list[Payment]:
 
 
 def parsed(rows: Iterable[Row]) -> list[Payment]:
-    return [Payment.model_validate_json(row[0]) for row in rows]
+    return [_CODEC.read(row[0]) for row in rows]
 
 
 def at_stage(stages: Iterable[Stage]) -> str:
@@ -79,7 +81,7 @@ def save(tx: Tx, old: Payment | None, new: Payment, now: float) -> None:
         ),
         receipt and receipt.order.token_in.symbol,
         receipt and format_amount(receipt.order.amount, receipt.order.token_in.decimals),
-        new.model_dump_json(),
+        _CODEC.write(new),
     )
     if old is None:
         bind(tx, "key", new.key, new.key)

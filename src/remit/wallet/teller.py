@@ -122,7 +122,9 @@ class Teller:
         """
         seen = await self.watcher.look_at(key)
         own = seen[key]
-        if not (due := self._due(each for each in seen.values() if _matters_to(own, each.payment))):
+        is_held_up = own.blocked or not (own.payment.receipt and own.payment.receipt.transactions)
+        near = seen.values() if is_held_up else [own]
+        if not (due := self._due(each for each in near if _matters_to(own, each.payment))):
             return own.payment, None
         problems = [await asyncio.shield(self._start_signing(payment)) for payment in due]
         return await self._books.get(key), next(filter(None, problems), None)

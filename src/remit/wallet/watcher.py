@@ -24,6 +24,8 @@ from remit.wallet.receipts import Receipt, Transaction
 
 _CATCH_UP = 2
 """Each look takes in this many of the oldest pending payments too, so that those nobody waits for settle."""
+_SAVED_AT_ONCE = 32
+"""A transaction holds the event loop, so a look at a long batch is stored in several."""
 
 
 class Seen(NamedTuple):
@@ -75,9 +77,12 @@ class Watcher:
             seen[before.key] = Seen(payment, found.finding, found.blocked)
             if after != before or payment.stage is Stage.RESOLVED:
                 events[before.key] = [on.Progressed(before, after, found.finding)]
-        # What the chain shows can be seen again, so it need not wait for the disk.
-        for payment in await self._books.apply_each(events, sync=False) if events else ():
-            seen[payment.key] = seen[payment.key]._replace(payment=payment)
+        keys = list(events)
+        for at in range(0, len(keys), _SAVED_AT_ONCE):
+            some = {key: events[key] for key in keys[at : at + _SAVED_AT_ONCE]}
+            # What the chain shows can be seen again, so it need not wait for the disk.
+            for payment in await self._books.apply_each(some, sync=False):
+                seen[payment.key] = seen[payment.key]._replace(payment=payment)
         return seen
 
     async def send(self, payment: Payment, transactions: Sequence[Transaction]) -> tuple[Payment, bool]:

@@ -1,5 +1,6 @@
 """Judges a plan or a batch as a whole, reserves its budget, and makes a payment of each part in its turn."""
 
+import asyncio
 import secrets
 import time
 from collections import Counter, defaultdict
@@ -45,7 +46,6 @@ class Starter:
 
     async def judge(self, bundle: Payment, approval: Approval | None) -> tuple[Verdict, Approval | None]:
         """Without an approval of the caller's, the one that the record holds is used."""
-        assert bundle.bundle
         approval = approval or (bundle.request.approval(time.time()) if bundle.request else None)
 
         def read(tx: Tx) -> tuple[list[Part], Grant | None, list[Reason]]:
@@ -53,33 +53,45 @@ class Starter:
             grant = permission.grant_named(tx, bundle.grant) if bundle.grant else None
             return parts, grant, self._over_budgets(tx, bundle, _drawn(parts))
 
-        parts, grant, over = await self.books.read(read)
+        found = await self.books.read(read)
+        # This is long work for a long batch, and would keep every other caller waiting.
+        return await asyncio.to_thread(self._verdict, bundle, approval, *found), approval
+
+    def _verdict(
+        self,
+        bundle: Payment,
+        approval: Approval | None,
+        parts: Sequence[Part],
+        grant: Grant | None,
+        over: Sequence[Reason],
+    ) -> Verdict:
+        assert bundle.bundle
         drawn, fees, policy = _drawn(parts), self.committer.checks.fees.paid_in, self.wallet.policy
         verdict = Verdict(
             lines=preview.describe(self.wallet, bundle, parts, fees[1].symbol if fees else None),
             bounds=Bounds.of_parts(seal_of(drawn)),
         )
         if against := [*self._forbidden(bundle, drawn), *over]:
-            return verdict.changed(reasons=tuple(against[:_MAX_REASONS])), approval
+            return verdict.changed(reasons=tuple(against[:_MAX_REASONS]))
         lacking = list[Reason]()
         if approval is None or policy.ask == "never":
             lacking += self._uncovered(bundle, drawn, None if approval else grant)
         if lacking and policy.ask == "never":
-            return verdict.changed(reasons=tuple(lacking)), approval
+            return verdict.changed(reasons=tuple(lacking))
         if approval and not (approval.bounds.admit(verdict) and time.time() < approval.expires_at):
             why = f"the approval by {approval.by} has lapsed, or was for something else"
             lacking.append(Reason(RefusalCode.OUTSIDE_APPROVAL, why))
         if bundle.bundle.steps and (lacking or approval is None):
             lacking.insert(0, _FROM_WORDS)
-        return verdict.changed(reasons=tuple(lacking), needs_approval=bool(lacking)), approval
+        return verdict.changed(reasons=tuple(lacking), needs_approval=bool(lacking))
 
     async def start(self, claim: Claim, approval: Approval | None) -> None:
         """Reserve the budget of every drawn part and allow it, hold them all for a person, or raise."""
         bundle = claim.payment
+        drawn = await self.books.read(lambda tx: store.parts_of(tx, bundle.key, State.DRAWN))
         verdict, approval = await self.judge(bundle, approval)
         if not verdict.ok:
             return await self.committer.hold(claim, verdict)
-        drawn = await self.books.read(lambda tx: store.parts_of(tx, bundle.key, State.DRAWN))
         deadline = time.time() + preview.life_s(bundle.kind, drawn)
         start = Start(
             by=approval and approval.by, deadline=min(deadline, bundle.intent.metadata.deadline or deadline)

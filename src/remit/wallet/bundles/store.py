@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 from remit.storage import Tx
 from remit.wallet.bundles.parts import Part, State
+from remit.wallet.codec import Codec
+
+_CODEC = Codec(Part)
 
 
 def parts_of(tx: Tx, bundle: str, *states: State, limit: int | None = None) -> list[Part]:
@@ -12,13 +15,13 @@ def parts_of(tx: Tx, bundle: str, *states: State, limit: int | None = None) -> l
     among = f"AND state IN ({', '.join(repr(state.value) for state in states)})" if states else ""
     sql = f"SELECT record FROM wallet_parts WHERE bundle = ? {among} ORDER BY is_gone, number"
     rows = tx.all(sql if limit is None else f"{sql} LIMIT {limit}", bundle)
-    return [Part.model_validate_json(record) for (record,) in rows]
+    return [_CODEC.read(record) for (record,) in rows]
 
 
 def find(tx: Tx, key: str) -> Part | None:
     """The part that a payment carries out. None once the part has been drawn again."""
     row = tx.one("SELECT record FROM wallet_parts WHERE key = ?", key)
-    return Part.model_validate_json(row[0]) if row else None
+    return _CODEC.read(row[0]) if row else None
 
 
 def has_open(tx: Tx, bundle: str) -> bool:
@@ -41,7 +44,7 @@ def save(tx: Tx, bundle: str, parts: Iterable[Part]) -> None:
             "INSERT INTO wallet_parts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET "
             "state = excluded.state, is_gone = excluded.is_gone, number = excluded.number, "
             "record = excluded.record",
-            *(part.key, bundle, part.state.value, int(part.is_gone), part.number, part.model_dump_json()),
+            *(part.key, bundle, part.state.value, int(part.is_gone), part.number, _CODEC.write(part)),
         )
 
 

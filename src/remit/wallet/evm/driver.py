@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from remit.chains.config import Chain
+from remit.chains.config import Chain, Token
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.config import EvmChain
 from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
-from remit.protocol import RemitError, Response
+from remit.protocol import NATIVE, RemitError, Response
 from remit.wallet.authorizer import Authorizer
 from remit.wallet.driver import IsOurs, Neighbours, Observation
 from remit.wallet.evm import slots
@@ -53,6 +53,12 @@ class EvmDriver:
 
     def check_recipient(self, address: str) -> None:
         check_recipient(self._chain, address)
+
+    async def has_been_used(self, address: str, token: Token) -> bool:
+        methods = ("eth_getTransactionCount", "eth_getBalance", "eth_getCode")
+        holding = [] if token.address == NATIVE else [BALANCE_OF.eth_call(token.address, address)]
+        replies = await self._rpc.batch(*((method, [address, "latest"]) for method in methods), *holding)
+        return any(isinstance(reply, str) and reply.removeprefix("0x").strip("0") for reply in replies)
 
     async def examine(self, order: Order, response: Response) -> Plan:
         plan = await self._examiner.plan(order, response)

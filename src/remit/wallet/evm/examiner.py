@@ -1,6 +1,7 @@
 """Decodes a call, simulates it behind the approvals that it needs, and prices the lot."""
 
 import hashlib
+import itertools
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -72,7 +73,8 @@ class Examiner:
         # What earlier simulations found. It saves round trips, and changes no result.
         self._state_gas = 0
         self._limits = Recent[Call, GasLimits](_REMEMBERED_CALLS)
-        self._planned = Recent[tuple[str, Call], Findings](_REMEMBERED_CALLS)
+        self._planned = Recent[tuple[str, Call], tuple[int, Findings]](_REMEMBERED_CALLS)
+        self._numbers = itertools.count()
         self._mined = 0
 
     async def plan(self, order: Order, response: Response) -> Plan:
@@ -81,9 +83,11 @@ class Examiner:
             raise Refused(RefusalCode.NOT_BOUND, f"the response is {response.type}, not eth_tx")
         tx, coin = response.tx, self._chain.native
         call = Call(order.account, tx.to, unhex(tx.data), tx.value)
+        name, number = (response.quote.intent_id, call), next(self._numbers)
         found = await self._examine(order, call, None, signing=False)
+        if not ((other := self._planned.get(name)) and other[0] > number):  # One that began later stays.
+            self._planned.put(name, (number, found))
         promise, effects = found.promise, found.effects
-        self._planned.put((response.quote.intent_id, call), found)
 
         # An allowance that stands now may be another commit's, and be gone by this one's turn.
         gas_limits = found.gas_limits(
@@ -111,7 +115,7 @@ class Examiner:
 
     def planned(self, intent_id: str, call: Call) -> Findings | None:
         """What `plan` last found for this intent's call, if that is enough to sign it."""
-        found = self._planned.get((intent_id, call))
+        _, found = self._planned.get((intent_id, call)) or (0, None)
         return found if found and found.is_rehearsed else None
 
     async def most_fee(self, order: Order) -> int:

@@ -9,6 +9,7 @@ from solders.pubkey import Pubkey
 from solders.signature import Signature
 from solders.transaction import VersionedTransaction
 
+from remit.chains.config import Token
 from remit.chains.rpc import RpcError, RpcUnavailable
 from remit.chains.signer import Signer
 from remit.chains.solana import SolanaChain
@@ -43,6 +44,9 @@ class SolanaDriver:
 
     def check_recipient(self, address: str) -> None:
         check_recipient(self._chain, address)
+
+    async def has_been_used(self, address: str, token: Token) -> bool:
+        return bool((await self._node.call("getBalance", address, CONFIRMED))["value"])
 
     async def examine(self, order: Order, response: Response) -> Plan:
         if not isinstance(response, SolTxResponse):
