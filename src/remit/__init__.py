@@ -3,8 +3,9 @@
 Each name is loaded on first use, so that an agent never pays for the wallet's libraries.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from remit.support.exports import on_first_use
 
 if TYPE_CHECKING:
     from remit.actions import BlockingDesk, Desk
@@ -114,12 +115,7 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module 'remit' has no attribute {name!r}")
-        home = next((home for home, names in _HOMES.items() if name in names), "protocol")
-        return getattr(import_module(f"remit.{home}"), name)
+    __getattr__ = on_first_use(__name__, _HOMES | {"protocol": __all__})  # The first home that has it.
 
 
 def __dir__() -> list[str]:

@@ -3,16 +3,18 @@
 Each name is loaded on first use, so that `remit --help` can read `requests` without the wallet's libraries.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from remit.support.exports import on_first_use
+
 if TYPE_CHECKING:
-    from remit.actions.balances import Holdings, holdings
+    from remit.actions.balances import holdings
     from remit.actions.batches import batch_intent
     from remit.actions.blocking import BlockingDesk
     from remit.actions.chat import add_wallet_actions
     from remit.actions.desk import Desk
     from remit.actions.errand import Confirm
+    from remit.actions.held import Holdings
     from remit.actions.rows import BadRows, Row
     from remit.actions.runs import Run, RunPart
     from remit.actions.sheets import read_sheet
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
     from remit.wallet.payments import Bid, Step
 
 _HOMES = {
-    "actions.balances": ("Holdings", "holdings"),
+    "actions.balances": ("holdings",),
+    "actions.held": ("Holdings",),
     "actions.blocking": ("BlockingDesk",),
     "actions.chat": ("add_wallet_actions",),
     "actions.desk": ("Desk",),
@@ -59,9 +62,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"remit.{home}"), name)
-        raise AttributeError(f"module 'remit.actions' has no attribute {name!r}")
+    __getattr__ = on_first_use(__name__, _HOMES)

@@ -1,29 +1,13 @@
-"""What a wallet holds and may still spend, in whole tokens."""
+"""Reads what a wallet holds from its nodes, and what it may still spend from its store."""
 
 import asyncio
 import time
 
+from remit.actions.held import Holding, Holdings
 from remit.protocol import RemitError, format_amount
 from remit.storage import Tx
 from remit.wallet import Policy, Wallet, permission, spending
-from remit.wallet.plans import Record
 from remit.wallet.policy import Spent
-
-
-class Holding(Record):
-    symbol: str
-    balance: str | None
-    """None if the node did not say."""
-    budget: str | None
-    budget_left: str | None
-
-
-class Holdings(Record):
-    chain: str
-    chain_id: str
-    address: str
-    tokens: tuple[Holding, ...]
-    problem: str | None = None
 
 
 async def holdings(wallet: Wallet, *, grant: str | None = None) -> list[Holdings]:

@@ -7,7 +7,7 @@ from functools import partial
 
 from remit.actions import x402
 from remit.actions.sellers import Fetched, NoReply, fetch
-from remit.chains.rpc import RpcUnavailable
+from remit.chains.rpc_replies import RpcUnavailable
 from remit.protocol import Intent, RemitError
 from remit.protocol.formats import printable
 from remit.storage import StorageError, Tx

@@ -1,23 +1,21 @@
 """HTTP calls to a wallet's service, with its errors raised as Remit's own."""
 
 import asyncio
-import io
 import ipaddress
 import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
-from urllib.parse import urlsplit
-
-import aiohttp
+from urllib.parse import urlencode, urlsplit
 
 from remit.protocol import ConfigError, ProtocolError, RemitError
 from remit.protocol.formats import printable
+from remit.support.http import NoAnswer, Origin, Reply, Untrusted
 
 _PATIENCE_S = 5
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
-_MAX_LINE_BYTES = 4 * 2**20
+_MAX_REPLY_BYTES = 64 * 2**20
+"""Of a JSON reply, or of one line of a stream."""
 
 
 class ServiceUnavailable(RemitError):
@@ -35,16 +33,14 @@ class ServiceLink:
         self.url, token = _checked(url), token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise ConfigError("the token is empty or malformed; `remit grant add` prints one")
-        self._headers = {"Authorization": f"Bearer {token}"}
-        self._session: aiohttp.ClientSession | None = None
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._origin = Origin(self.url)
 
     async def close(self) -> None:
-        if self._session:
-            session, self._session = self._session, None
-            await session.close()
+        self._origin.close()
 
     async def get(self, path: str, **query: Any) -> Any:
-        return await self._call("GET", path, True, params=query)
+        return await self._call("GET", f"{path}?{urlencode(query)}", True)
 
     async def post(self, path: str, body: dict[str, Any], *, repeat: bool = True) -> Any:
         """`repeat` is whether it is safe to send again after a lost reply."""
@@ -52,19 +48,22 @@ class ServiceLink:
         return await self._call("POST", path, repeat, text)
 
     async def lines(self, path: str, **query: Any) -> AsyncIterator[bytes]:
-        async with self._exchange("GET", path, params=query, read_bufsize=_MAX_LINE_BYTES) as reply:
-            async for line in reply.content:
-                yield line
+        rest = b""
+        async with self._exchange("GET", f"{path}?{urlencode(query)}") as reply:
+            async for chunk in reply.chunks():
+                *whole, rest = (rest + chunk).split(b"\n")
+                if len(rest) > _MAX_REPLY_BYTES:
+                    raise self._too_large()
+                for line in whole:
+                    yield line
 
-    async def _call(self, method: str, path: str, repeat: bool, body: bytes = b"", **request: Any) -> Any:
+    async def _call(self, method: str, path: str, repeat: bool, body: bytes = b"") -> Any:
         """Once a POST may have been acted on, no later error is passed off as its answer."""
         deadline, pause_s, in_doubt = time.monotonic() + _PATIENCE_S, 0.1, False
         while True:
-            if body:
-                request["data"] = aiohttp.BytesIOPayload(io.BytesIO(body), content_type="application/json")
             try:
-                async with self._exchange(method, path, **request) as reply:
-                    return await reply.json()
+                async with self._exchange(method, path, body) as reply:
+                    return await self._json_in(reply)
             except RemitError as error:
                 is_lost = isinstance(error, ServiceUnavailable)
                 in_doubt |= is_lost and method == "POST"
@@ -77,42 +76,53 @@ class ServiceLink:
             pause_s *= 2
 
     @asynccontextmanager
-    async def _exchange(
-        self, method: str, path: str, **request: Any
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        self._session = self._session or aiohttp.ClientSession(timeout=_TIMEOUT, headers=self._headers)
+    async def _exchange(self, method: str, path: str, body: bytes = b"") -> AsyncIterator[Reply]:
         try:
-            async with self._session.request(
-                method, f"{self.url}/v1/{path}", allow_redirects=False, **request
-            ) as reply:
+            async with self._origin.request(method, f"/v1/{path}", self._headers, body) as reply:
                 if reply.status != 200:
-                    raise await _error_in(reply)
+                    raise await self._error_in(reply, method)
                 yield reply
-        except aiohttp.ClientSSLError:
+        except Untrusted:
             raise ConfigError(
                 f"the certificate of {self.url} is not trusted; SSL_CERT_FILE can name it"
             ) from None
-        except (aiohttp.ClientError, TimeoutError):
+        except NoAnswer:
             raise ServiceUnavailable(f"the wallet's service at {self.url} does not answer") from None
 
+    async def _json_in(self, reply: Reply) -> Any:
+        body = bytearray()
+        async for chunk in reply.chunks():
+            body += chunk
+            if len(body) > _MAX_REPLY_BYTES:
+                raise self._too_large()
+        try:
+            return json.loads(body)
+        except ValueError:
+            raise self._not_remit(reply) from None
 
-async def _error_in(reply: aiohttp.ClientResponse) -> RemitError:
-    try:
-        error = (await reply.json())["error"]
-        code, message = str(error["code"]), printable(error["message"], 2000)
-    except (aiohttp.ContentTypeError, LookupError, TypeError, ValueError):
-        return ServiceUnavailable(f"{reply.url.origin()} answered HTTP {reply.status}, and not as Remit does")
-    if reply.status >= 500 and reply.method == "POST":
-        return ServiceUnavailable(message)
-    if code == ProtocolError.code:
-        return ProtocolError(message)
-    kinds: dict[int, type[RemitError]] = {
-        400: ConfigError,
-        404: ConfigError,
-        409: ConfigError,
-        429: _TryAgain,
-    }
-    return kinds.get(reply.status, RemitError)(message, code=code)
+    async def _error_in(self, reply: Reply, method: str) -> RemitError:
+        try:
+            error = (await self._json_in(reply))["error"]
+            code, message = str(error["code"]), printable(error["message"], 2000)
+        except (LookupError, TypeError):
+            return self._not_remit(reply)
+        if reply.status >= 500 and method == "POST":
+            return ServiceUnavailable(message)
+        if code == ProtocolError.code:
+            return ProtocolError(message)
+        kinds: dict[int, type[RemitError]] = {
+            400: ConfigError,
+            404: ConfigError,
+            409: ConfigError,
+            429: _TryAgain,
+        }
+        return kinds.get(reply.status, RemitError)(message, code=code)
+
+    def _too_large(self) -> RemitError:
+        return ServiceUnavailable(f"an answer of {self.url} is over {_MAX_REPLY_BYTES} bytes")
+
+    def _not_remit(self, reply: Reply) -> RemitError:
+        return ServiceUnavailable(f"{self.url} answered HTTP {reply.status}, and not as Remit does")
 
 
 def _checked(url: str) -> str:

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from remit.actions.arguments import arguments_for
 from remit.actions.auction import bid_for
-from remit.actions.balances import Holdings, holdings
+from remit.actions.balances import holdings
 from remit.actions.bundles import BundleErrand
 from remit.actions.errand import Decider, Errand, join_s
 from remit.actions.fees import Bidding
+from remit.actions.held import Holdings
 from remit.actions.reports import send_reports
 from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run, RunPart, step_by_step
@@ -31,7 +32,7 @@ from remit.wallet.bundles.parts import State
 from remit.wallet.bundles.state import BATCH
 from remit.wallet.bundles.store import parts_of
 from remit.wallet.kinds import kind_of
-from remit.wallet.notices import outbox
+from remit.wallet.notices import pages
 from remit.wallet.notices.notice import Notice
 from remit.wallet.payments import Bid, Payment, Stage
 
@@ -314,9 +315,9 @@ class Desk(Shorthands):
 
         Without `follow`, it ends at the newest.
         """
-        return outbox.stream(self.notice_page, after, follow)
+        return pages.stream(self.notice_page, after, follow)
 
-    async def notice_page(self, after: int | None) -> outbox.NoticePage:
+    async def notice_page(self, after: int | None) -> pages.NoticePage:
         return await self.wallet.outbox.page(after)
 
     @asynccontextmanager

@@ -6,9 +6,10 @@ from uuid import NAMESPACE_URL, uuid5
 
 from remit.actions import redacting
 from remit.actions.arguments import arguments_for
-from remit.actions.balances import Holdings, holdings
+from remit.actions.balances import holdings
 from remit.actions.desk import Desk, Filters, RunOptions
 from remit.actions.errand import Decider
+from remit.actions.held import Holdings
 from remit.actions.quota import ROWS_PER_PLAN, Quota
 from remit.actions.requests import REQUESTS, SWAP, Values
 from remit.actions.runs import OnUpdate, Run
@@ -19,7 +20,7 @@ from remit.wallet.bundles.state import BATCH, PLAN
 from remit.wallet.grants import key_within
 from remit.wallet.kinds import kind_of
 from remit.wallet.kinds.batch import MAX_ROWS
-from remit.wallet.notices.outbox import NoticePage
+from remit.wallet.notices.pages import NoticePage
 from remit.wallet.payments import Bid, Stage
 from remit.wallet.terms import is_tighter
 

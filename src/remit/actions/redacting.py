@@ -2,7 +2,7 @@
 
 import re
 
-from remit.actions.balances import Holdings
+from remit.actions.held import Holdings
 from remit.actions.runs import Run
 from remit.protocol import ConfigError, RemitError
 from remit.wallet import Reason, Receipt, RefusalCode, Verdict

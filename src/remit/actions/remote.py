@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Self, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, Union, Unpack
 from uuid import uuid4
 
 from remit.actions.arguments import arguments_for
-from remit.actions.balances import Holdings
 from remit.actions.connection import ServiceLink, ServiceUnavailable
-from remit.actions.desk import Desk, Filters, RunOptions
+from remit.actions.held import Holdings
 from remit.actions.requests import Values
 from remit.actions.runs import OnUpdate, Run
 from remit.actions.shorthands import Shorthands
@@ -23,10 +23,13 @@ from remit.wallet.bundles.state import BATCH
 from remit.wallet.contacts import Contacts
 from remit.wallet.directory import Directory, Holder
 from remit.wallet.kinds import kind_of
-from remit.wallet.notices import outbox
 from remit.wallet.notices.notice import Notice
+from remit.wallet.notices.pages import NoticePage, stream
 from remit.wallet.payments import Bid, Step
 from remit.wallet.policy import Policy
+
+if TYPE_CHECKING:
+    from remit.actions.desk import Desk, Filters, RunOptions
 
 _POLL_S, _WATCHED_POLL_S = 20, 1
 _LEAST_PAUSE_S = 0.25
@@ -38,17 +41,31 @@ class RemoteWallet(Directory):
     """The wallet's names as the service tells them, so that `send_intent(desk.wallet, ...)` works."""
 
     def __init__(self, told: Mapping[str, Any], url: str) -> None:
-        names = ("id", "name", "native", "tokens")
-        self.chains = tuple(Chain(rpc=url, **{name: each[name] for name in names}) for each in told["chains"])
-        self.accounts = [
-            Holder(on, each["address"]) for on, each in zip(self.chains, told["chains"], strict=True)
-        ]
-        self.contacts = Contacts(told["contacts"], self.chains)
+        self._told = told
+        self._url = url
         self.default_chain = told["defaultChain"]
-        self.policy = Policy(
-            max_slippage=Decimal(told["maxSlippage"]), max_bridge_fee=told.get("maxBridgeFee")
-        )
         self.wait_s: float = told["waitS"]
+
+    # Most calls need none of these, and checking them is a fifth of a short command.
+
+    @cached_property
+    def chains(self) -> tuple[Chain, ...]:  # type: ignore[override]
+        names = ("id", "name", "native", "tokens")
+        return tuple(Chain(rpc=self._url, **{n: each[n] for n in names}) for each in self._told["chains"])
+
+    @cached_property
+    def accounts(self) -> list[Holder]:  # type: ignore[override]
+        told = self._told["chains"]
+        return [Holder(on, each["address"]) for on, each in zip(self.chains, told, strict=True)]
+
+    @cached_property
+    def contacts(self) -> Contacts:  # type: ignore[override]
+        return Contacts(self._told["contacts"], self.chains)
+
+    @cached_property
+    def policy(self) -> Policy:  # type: ignore[override]
+        told = self._told
+        return Policy(max_slippage=Decimal(told["maxSlippage"]), max_bridge_fee=told.get("maxBridgeFee"))
 
 
 class RemoteDesk(Shorthands):
@@ -79,11 +96,11 @@ class RemoteDesk(Shorthands):
         self.loop = None
         await self._service.close()
 
-    async def run(self, intent: Intent, *, memo: str | None = None, **options: Unpack[RunOptions]) -> Run:
+    async def run(self, intent: Intent, *, memo: str | None = None, **options: "Unpack[RunOptions]") -> Run:
         path = "batches/intent" if (kind := kind_of(intent)) and kind.name == BATCH else "intents"
         return await self._ask(path, {"intent": intent.to_dict(), "memo": memo}, intent.id, options)
 
-    async def request(self, name: str, values: Values, **options: Unpack[RunOptions]) -> Run:
+    async def request(self, name: str, values: Values, **options: "Unpack[RunOptions]") -> Run:
         fields = arguments_for(name).read(values).model_dump()
         return await self._ask(f"requests/{name}", fields, str(uuid4()), options)
 
@@ -147,7 +164,7 @@ class RemoteDesk(Shorthands):
     async def pending(self) -> list[Run]:
         return [*map(Run.model_validate, await self._service.get("pending"))]
 
-    async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
+    async def history(self, *, limit: int = 50, offset: int = 0, **filters: "Unpack[Filters]") -> list[Run]:
         runs: list[Run] = []
         while len(runs) < limit:
             size = min(limit - len(runs), _PAGE)
@@ -157,16 +174,16 @@ class RemoteDesk(Shorthands):
                 break
         return runs
 
-    async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
+    async def export(self, **filters: "Unpack[Filters]") -> AsyncIterator[Run]:
         async for line in self._service.lines("runs.jsonl", **_query(filters)):
             yield Run.model_validate_json(line)
 
     def notices(self, *, after: int | None = None, follow: bool = True) -> AsyncIterator[Notice]:
-        return outbox.stream(self.notice_page, after, follow, _WATCHED_POLL_S)
+        return stream(self.notice_page, after, follow, _WATCHED_POLL_S)
 
-    async def notice_page(self, after: int | None) -> outbox.NoticePage:
+    async def notice_page(self, after: int | None) -> NoticePage:
         query = {} if after is None else {"after": after}
-        return outbox.NoticePage.model_validate(await self._service.get("notices", **query))
+        return NoticePage.model_validate(await self._service.get("notices", **query))
 
     async def holdings(self) -> list[Holdings]:
         return [*map(Holdings.model_validate, await self._service.get("holdings"))]
@@ -174,7 +191,7 @@ class RemoteDesk(Shorthands):
     async def quotes(self, values: Values) -> list[Bid]:
         return [*map(Bid.model_validate, await self._service.post("quotes", dict(values)))]
 
-    async def _ask(self, path: str, body: dict[str, Any], fresh_key: str, options: RunOptions) -> Run:
+    async def _ask(self, path: str, body: dict[str, Any], fresh_key: str, options: "RunOptions") -> Run:
         """Every request has a key, so that sending it again after a lost reply is safe."""
         key = options.get("key")
         body |= {"key": fresh_key if key is None else key, "hold": options.get("confirm") == "later"}
@@ -242,7 +259,7 @@ class RemoteDesk(Shorthands):
                 await asyncio.sleep(min(max(asked_at + _LEAST_PAUSE_S - time.monotonic(), 0), left_s))
 
 
-def _query(filters: Filters) -> dict[str, Any]:
+def _query(filters: "Filters") -> dict[str, Any]:
     query: dict[str, Any] = {name: value for name, value in filters.items() if value}
     for name, value in query.items():
         if isinstance(value, datetime):
@@ -252,4 +269,4 @@ def _query(filters: Filters) -> dict[str, Any]:
     return query
 
 
-AnyDesk = Desk | RemoteDesk
+AnyDesk = Union["Desk", RemoteDesk]

@@ -3,26 +3,17 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from remit.chains.config import Chain
-from remit.protocol import Intent, Quote, RemitError, TextResponse
+from remit.protocol import Intent, Quote, TextResponse
 from remit.protocol.formats import check_address
 from remit.sdk import Agent, Job
-from remit.wallet.accounts import driver_for
+from remit.wallet.accounts import reader_for
 
 MAX_ACCOUNTS = 8
 _HELP = "I answer questions about balances. Ask for yours, or name an address, and a token if you like."
-
-
-@dataclass(frozen=True)
-class _KeylessSigner:
-    address: str
-
-    async def sign(self, payload: bytes) -> bytes:
-        raise RemitError("this agent holds no key")
 
 
 def balance_agent(
@@ -69,10 +60,10 @@ def _named_accounts(chains: Sequence[Chain], words: Sequence[str]) -> list[tuple
 
 
 async def _report(chain: Chain, address: str, symbols: set[str]) -> str:
-    driver = driver_for(chain, _KeylessSigner(address), ())
+    reader = reader_for(chain, address)
     try:
-        held = await driver.balances()
+        held = await reader.balances()
     finally:
-        await driver.close()
+        await reader.close()
     shown = [symbol for symbol in held if symbol.casefold() in symbols] or list(held)
     return f"On {chain.name}, {address} holds {', '.join(chain.token(s).show(held[s]) for s in shown)}."

@@ -15,8 +15,8 @@ import aiohttp
 
 from remit.chains.config import NodeUrls
 from remit.chains.rpc_endpoint import Call, Endpoint
-from remit.chains.rpc_replies import Fault, RpcError
-from remit.protocol import ConfigError, RemitError
+from remit.chains.rpc_replies import Fault, RpcError, RpcUnavailable
+from remit.protocol import ConfigError
 
 __all__ = ["Call", "Rpc", "RpcError", "RpcUnavailable"]
 
@@ -27,12 +27,6 @@ _ASK_CHAIN = {"eip155": "eth_chainId", "solana": "getGenesisHash"}
 _FIRST_PAUSE_S = 0.1
 _FAILOVER_TIMEOUT_S = 5
 _AVOID_S = 300
-
-
-class RpcUnavailable(RemitError):
-    """No usable answer came. The node may have acted on the request all the same."""
-
-    code = "rpc_unavailable"
 
 
 @dataclass

@@ -37,6 +37,12 @@ _NEVER_NULL = re.compile(
 )
 
 
+class RpcUnavailable(RemitError):
+    """No usable answer came. The node may have acted on the request all the same."""
+
+    code = "rpc_unavailable"
+
+
 class RpcError(RemitError):
     """The node's answer to a call is an error. `number` and `data` are the JSON-RPC error's."""
 

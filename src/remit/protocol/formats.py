@@ -38,16 +38,25 @@ def check_key(text: str) -> str:
 @lru_cache(maxsize=4096)
 def check_evm_address(text: str) -> str:
     """Accept an address in one letter case, or in mixed case if its EIP-55 checksum holds."""
-    if not _EVM_ADDRESS.fullmatch(text):
-        raise ValueError("should be an Ethereum address: 0x and 40 hex digits")
-    digits = text[2:]
-    if digits not in (digits.lower(), digits.upper()):
-        from Crypto.Hash import keccak  # Loaded late: most agents never see an address.
-
-        mask = keccak.new(digest_bits=256, data=digits.lower().encode()).hexdigest()
-        if any(c.isalpha() and c.isupper() != (m >= "8") for c, m in zip(digits, mask, strict=False)):
-            raise ValueError("fails its checksum, so the address probably has a typo")
+    digits = _evm_digits(text)
+    if digits not in (digits.lower(), digits.upper()) and text != with_checksum(text):
+        raise ValueError("fails its checksum, so the address probably has a typo")
     return text
+
+
+def with_checksum(address: str) -> str:
+    """An Ethereum address in the mixed case of EIP-55."""
+    from Crypto.Hash import keccak  # Loaded late: most agents never see an address.
+
+    digits = _evm_digits(address).lower()
+    mask = keccak.new(digest_bits=256, data=digits.encode()).hexdigest()
+    return "0x" + "".join(c.upper() if m >= "8" else c for c, m in zip(digits, mask, strict=False))
+
+
+def _evm_digits(address: str) -> str:
+    if not _EVM_ADDRESS.fullmatch(address):
+        raise ValueError("should be an Ethereum address: 0x and 40 hex digits")
+    return address[2:]
 
 
 def check_address(text: str, chain: str) -> str:

@@ -1,16 +1,20 @@
 """Which key signs on which chain, and the driver for each such pair."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from remit.chains.config import Chain
+from remit.chains.evm import EvmChain
 from remit.chains.signer import Signer, sign_typed_data
+from remit.chains.solana import SolanaChain
 from remit.protocol import ConfigError, RemitError
-from remit.protocol.formats import printable
+from remit.protocol.formats import check_key, printable
+from remit.wallet import evm, solana
 from remit.wallet.authorizer import Authorizer
 from remit.wallet.directory import Holder
-from remit.wallet.driver import Driver
+from remit.wallet.driver import Driver, Reader
 from remit.wallet.plans import Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -23,12 +27,48 @@ Signers = Sequence[Signer] | Mapping[str, Signer]
 
 @dataclass(frozen=True)
 class Account(Holder):
-    driver: Driver
+    driver: Driver = field(repr=False, compare=False)
     signs_typed_data: bool = True
+
+    @property
+    def reader(self) -> Reader:
+        return self.driver
 
     def carrier(self, plan: Plan) -> Driver | Authorizer:
         """What signs and follows a payment with this plan."""
         return self.driver.authorizer if plan.is_authorization else self.driver
+
+    async def close(self) -> None:
+        await self.driver.close()
+
+
+class _LazyAccount(Account):
+    """Makes its reader and its driver on first use, since loading them is most of a short command."""
+
+    def __init__(
+        self, chain: Chain, signer: Signer, decoders: Sequence["Decoder"], chains: Sequence[Chain]
+    ) -> None:
+        Holder.__init__(self, chain, signer.address)
+        object.__setattr__(self, "signs_typed_data", hasattr(signer, "sign_typed_data"))
+        self._signer = _Guarded(signer)
+        self._decoders = tuple(decoders)
+        self._chains = chains
+
+    @cached_property
+    def reader(self) -> Reader:
+        return reader_for(self.chain, self.address)
+
+    @cached_property
+    def driver(self) -> Driver:  # type: ignore[override]
+        """It shares the reader's connection."""
+        reader: Any = self.reader
+        if isinstance(self.chain, EvmChain):
+            return evm.EvmDriver(self.chain, self._signer, self._decoders, self._chains, reader=reader)
+        return solana.SolanaDriver(cast(SolanaChain, self.chain), self._signer, reader=reader)
+
+    async def close(self) -> None:
+        if opened := vars(self).get("driver") or vars(self).get("reader"):
+            await opened.close()
 
 
 class SignerFailed(RemitError):
@@ -72,23 +112,20 @@ def open_accounts(
             raise ConfigError(f"two chains are both {max(trait, key=trait.count)}")
     accounts = []
     for chain in chains:
-        evm = chain.id.startswith("eip155:")
+        is_evm = chain.id.startswith("eip155:")
         offered = (
             [s for name, s in signers.items() if name in (chain.name, chain.id)]
             if isinstance(signers, Mapping)
             else signers
         )
-        if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == evm]):
+        if not (fitting := [signer for signer in offered if signer.address.startswith("0x") == is_evm]):
             raise ConfigError(f"no signer has an address for {chain.name}")
-        accounts += [
-            Account(
-                chain,
-                signer.address,
-                driver_for(chain, _Guarded(signer), decoders, chains),
-                hasattr(signer, "sign_typed_data"),
-            )
-            for signer in fitting
-        ]
+        if not isinstance(chain, EvmChain | SolanaChain):
+            raise _no_family(chain)
+        for signer in fitting:
+            if isinstance(chain, SolanaChain):
+                _require_solana_address(signer.address)
+            accounts.append(_LazyAccount(chain, signer, decoders, chains))
     return tuple(accounts)
 
 
@@ -101,20 +138,25 @@ def account_for(accounts: Sequence[Account], chain_id: str, address: str) -> Acc
     raise Refused(RefusalCode.WRONG_ACCOUNT, f"this wallet has no key for {address}")
 
 
-def driver_for(
-    chain: Chain, signer: Signer, decoders: Sequence["Decoder"], chains: Sequence[Chain] = ()
-) -> Driver:
+def reader_for(chain: Chain, address: str) -> Reader:
     """Each family's libraries are loaded only by those who use it."""
-    if chain.id.startswith("eip155:"):
-        from remit.chains.evm import EvmChain
-        from remit.wallet.evm import EvmDriver
+    if isinstance(chain, EvmChain):
+        from remit.wallet.evm.reader import EvmReader
 
-        if isinstance(chain, EvmChain):
-            return EvmDriver(chain, signer, decoders, chains)
-    else:
-        from remit.chains.solana import SolanaChain
-        from remit.wallet.solana import SolanaDriver
+        return EvmReader(chain, address)
+    if isinstance(chain, SolanaChain):
+        from remit.wallet.solana.reader import SolanaReader
 
-        if isinstance(chain, SolanaChain):
-            return SolanaDriver(chain, signer)
-    raise ConfigError(f"{chain.name} is neither an EvmChain nor a SolanaChain")
+        return SolanaReader(chain, address)
+    raise _no_family(chain)
+
+
+def _no_family(chain: Chain) -> ConfigError:
+    return ConfigError(f"{chain.name} is neither an EvmChain nor a SolanaChain")
+
+
+def _require_solana_address(address: str) -> None:
+    try:
+        check_key(address)
+    except ValueError:
+        raise ConfigError(f"{printable(address, 60)} is not a Solana address") from None

@@ -8,9 +8,10 @@ import tomllib
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, cast
 
 from pydantic import (
+    BaseModel,
     ConfigDict,
     Field,
     JsonValue,
@@ -20,7 +21,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from remit.chains import evm, solana
 from remit.chains.config import Chain, Settings, Token
@@ -88,12 +88,10 @@ class ModelSection(Settings):
         )
 
 
-class Config(BaseSettings):
+class Config(BaseModel):
     """The environment overrides the file: REMIT_HUB, REMIT_CHAINS__BASE__RPC. Paths start at its folder."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="REMIT_", env_nested_delimiter="__", extra="forbid", hide_input_in_errors=True
-    )
+    model_config = ConfigDict(extra="forbid", defer_build=True, hide_input_in_errors=True)
 
     environment: StrictBool = True
     """A devnet's file turns the overrides off, since they are meant for real chains and real records."""
@@ -109,21 +107,15 @@ class Config(BaseSettings):
     contacts: dict[str, str | dict[str, str]] = {}
     decoders: tuple[str, ...] = ()
     """Each is "module:factory", and the factory returns a Decoder or a list of them."""
-    policy: Policy = Policy()
+    policy: Policy = Field(default_factory=Policy)
     notify: dict[str, Channel] = {}
     model: ModelSection | None = None
     _path: Path = PrivateAttr()
 
+    @model_validator(mode="before")
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        *_: object,
-        **__: object,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return (env_settings, init_settings) if init_settings().get("environment", True) else (init_settings,)
+    def _with_environment(cls, table: Any) -> Any:
+        return _merged(table, _overrides()) if table.get("environment", True) else table
 
     @classmethod
     def blank(cls, path: Path) -> "Config":
@@ -238,9 +230,7 @@ def read_config(path: str | os.PathLike[str]) -> Config:
     try:
         raw = path.read_bytes()
         table = tomllib.loads(raw.decode(json.detect_encoding(raw)), parse_float=Decimal)
-        if hidden := [name for name in table if name.startswith("_")]:  # pydantic-settings would obey these.
-            raise ValueError(f"{hidden[0]} is not a setting")
-        config = Config(**table)
+        config = Config.model_validate(table)
     except FileNotFoundError:
         raise ConfigError(
             f"there is no {path}; `remit dev` or `remit init` writes one", code="no_config"
@@ -255,6 +245,22 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{path}: {error}") from None
     config._path = path
     return config
+
+
+def _overrides() -> dict[str, Any]:
+    """The settings that the environment gives. Most have none, and are spared the library that reads them."""
+    prefixes = tuple(f"REMIT_{name.upper()}" for name in Config.model_fields)
+    if not any(name.upper().startswith(prefixes) for name in os.environ):
+        return {}
+    from pydantic_settings import EnvSettingsSource
+
+    return EnvSettingsSource(cast(Any, Config), env_prefix="REMIT_", env_nested_delimiter="__")()
+
+
+def _merged(table: Any, over: Any) -> Any:
+    if not (isinstance(table, dict) and isinstance(over, dict)):
+        return over
+    return table | {name: _merged(table.get(name), value) for name, value in over.items()}
 
 
 def unlock_keys(config: Config, password: Password = None) -> Keyring:

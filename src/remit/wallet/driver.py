@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from remit.chains.config import Token
-from remit.chains.rpc import RpcUnavailable
+from remit.chains.rpc_replies import RpcUnavailable
 from remit.protocol import RemitError, Response
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
@@ -81,7 +81,16 @@ IsOurs = Callable[[str], Awaitable[bool]]
 """Whether a transaction's hash belongs to one of the wallet's payments."""
 
 
-class Driver(Protocol):
+class Reader(Protocol):
+    """One address on one chain, and the connection to that chain's node."""
+
+    async def balances(self) -> dict[str, int]:
+        """The account's holdings of the chain's coin and each listed token, by symbol."""
+
+    async def close(self) -> None: ...
+
+
+class Driver(Reader, Protocol):
     """One account on one chain. RpcError and RpcUnavailable may leave any method that asks a node."""
 
     confirms_at_once: bool
@@ -130,13 +139,8 @@ class Driver(Protocol):
     async def average_output(self, order: Order, pool: str, window_s: int) -> int:
         """What the order's amount buys at a pool's time-averaged price. Raises Refused if it cannot tell."""
 
-    async def balances(self) -> dict[str, int]:
-        """The account's holdings of the chain's coin and each listed token, by symbol."""
-
     async def diagnose(self) -> list[str]:
         """What is wrong with the node or the chain's settings, each with how to mend it."""
-
-    async def close(self) -> None: ...
 
 
 SLOW_SIGNER_S = 5

@@ -20,7 +20,7 @@ from remit.chains.keystore import Encrypted, read_key_file
 from remit.chains.signer import Signer, sign_typed_data
 from remit.chains.solana import SolanaKey
 from remit.protocol import ConfigError, Identity
-from remit.protocol.formats import check_key, same_address
+from remit.protocol.formats import check_key, same_address, with_checksum
 from remit.support.tasks import start_thread
 
 Password = str | Callable[[], str] | None
@@ -141,9 +141,7 @@ def _solana_keystore(path: Path) -> Encrypted:
 def _as_shown(address: str, solana: bool) -> str:
     if solana:
         return check_key(address)
-    from eth_utils.address import to_checksum_address
-
-    return to_checksum_address(address)
+    return with_checksum(address)
 
 
 def identity_at(path: Path) -> Identity:

@@ -142,7 +142,7 @@ class Wallet(Directory):
         """Base units of each listed token on a chain, by symbol."""
         account = self.account(chain)
         with reading_replies(account.chain.name):
-            return await account.driver.balances()
+            return await account.reader.balances()
 
     async def budget(self, chain: str) -> dict[str, int]:
         """Base units left today of each token on a chain that has a budget, by symbol."""

@@ -11,10 +11,7 @@ from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.text import Text
-
-from remit.actions import Desk, Run, Step
+from remit.actions import Run, Step
 from remit.apps.cli.common import Exit, config_path, emit, note, remote, say
 from remit.apps.cli.endings import advice, exit_code, in_words
 from remit.apps.cli.parts import Tally, activity, list_parts
@@ -24,6 +21,8 @@ from remit.support.tasks import start_thread
 from remit.wallet import Approval, RefusalCode, Refused, Verdict
 
 if TYPE_CHECKING:
+    from rich.status import Status
+
     from remit.actions.remote import AnyDesk
 
 _OUTCOME_CHARS = 5000
@@ -103,8 +102,7 @@ class Terminal:
 
     def __init__(self, print: Callable[..., None] = note) -> None:
         self._print = print
-        self._spinner = Console(stderr=True).status("")
-        self._spinning = False
+        self._spinner: Status | None = None
         self._last: Step | None = None
         self._key: str | None = None
         self._tally = Tally()
@@ -113,7 +111,11 @@ class Terminal:
     def desk(self, home: Path) -> "AnyDesk":
         """The service that REMIT_URL names, or else the wallet in this home."""
         if service := remote():
-            return Desk.connect(*service)
+            from remit.actions.remote import RemoteDesk
+
+            return RemoteDesk(*service)
+        from remit.actions.desk import Desk
+
         return Desk.from_config(config_path(home), password=self.password)
 
     @asynccontextmanager
@@ -173,15 +175,18 @@ class Terminal:
             self._print(f"  {datetime.fromtimestamp(step.at):%H:%M:%S}  {step.text}", _COLOURS.get(step.kind))
 
     def busy(self, text: str) -> None:
-        self._spinner.update(Text(text))
         if sys.stderr.isatty():
-            self._spinning = True
+            from rich.console import Console
+            from rich.text import Text
+
+            self._spinner = self._spinner or Console(stderr=True).status("")
+            self._spinner.update(Text(text))
             self._spinner.start()
 
     def rest(self) -> None:
-        if self._spinning:
-            self._spinning = False
-            self._spinner.stop()
+        if spinner := self._spinner:
+            self._spinner = None
+            spinner.stop()
 
     @contextmanager
     def waiting(self, text: str) -> Iterator[None]:

@@ -22,7 +22,7 @@ from remit.chains.evm.bridges import destinations
 from remit.protocol import ConfigError, Intent
 from remit.protocol.formats import printable
 from remit.wallet.bundles.state import BATCH
-from remit.wallet.notices import outbox
+from remit.wallet.notices.pages import NoticePage
 from remit.wallet.payments import Bid
 
 MAX_WAIT_S = 60
@@ -262,7 +262,7 @@ async def pending(caller: Who, brief: Brief = False) -> Any:
     return JSONResponse(_listed(await caller.desk.pending(), brief))
 
 
-@router.get("/notices", **gives(outbox.NoticePage))
+@router.get("/notices", **gives(NoticePage))
 async def notices(
     caller: Who,
     after: Annotated[

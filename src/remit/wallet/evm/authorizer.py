@@ -14,7 +14,7 @@ from remit.chains.signer import Signer, sign_typed_data
 from remit.wallet.authorizer import Authorizer, as_seen, plan_of, require_funds, require_in_time, unused
 from remit.wallet.charges import Charge
 from remit.wallet.driver import Finding, IsOurs, Neighbours, Observation
-from remit.wallet.evm.examiner import require_chain
+from remit.wallet.evm.reader import require_chain
 from remit.wallet.evm.slots import owed
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction

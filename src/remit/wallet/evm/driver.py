@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from remit.chains.config import Chain, Token
 from remit.chains.evm.abi import BALANCE_OF
 from remit.chains.evm.config import EvmChain
-from remit.chains.rpc import Rpc, RpcError
 from remit.chains.signer import Signer
 from remit.protocol import NATIVE, RemitError, Response
 from remit.wallet.authorizer import Authorizer
@@ -15,15 +14,15 @@ from remit.wallet.evm import slots
 from remit.wallet.evm.authorizer import EvmAuthorizer
 from remit.wallet.evm.decoding import Decoder
 from remit.wallet.evm.diagnosis import diagnose
-from remit.wallet.evm.examiner import Examiner, require_chain
+from remit.wallet.evm.examiner import Examiner
 from remit.wallet.evm.fills import Fills
 from remit.wallet.evm.observing import Observer
 from remit.wallet.evm.oracle import average_output
+from remit.wallet.evm.reader import EvmReader
 from remit.wallet.evm.recipients import check_recipient
 from remit.wallet.evm.signing import Signing
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Receipt, Transaction
-from remit.wallet.refusals import RefusalCode, Refused
 
 # "nonce too low" is also what a node says of a transaction that it has mined.
 _NO_NEWS = re.compile(r"(?i)already ?(known|imported)|^known transaction|nonce too low")
@@ -39,11 +38,17 @@ class EvmDriver:
     simulates_to_sign = True
 
     def __init__(
-        self, chain: EvmChain, signer: Signer, decoders: Sequence[Decoder] = (), chains: Sequence[Chain] = ()
+        self,
+        chain: EvmChain,
+        signer: Signer,
+        decoders: Sequence[Decoder] = (),
+        chains: Sequence[Chain] = (),
+        *,
+        reader: EvmReader | None = None,
     ) -> None:
         self._chain = chain
-        self._address = signer.address
-        self._rpc = Rpc(chain.rpc)
+        self._reader = reader or EvmReader(chain, signer.address)
+        self._rpc = self._reader.rpc
         self._decoders = {decoder.kind: decoder for decoder in decoders}
         self._observer = Observer(chain, self._rpc, signer.address)
         self._examiner = Examiner(chain, self._rpc, self._decoders, chains)
@@ -106,23 +111,7 @@ class EvmDriver:
         return await average_output(self._chain, self._rpc, order, pool, window_s)
 
     async def balances(self) -> dict[str, int]:
-        chain = self._chain
-        chain_id, coin, *tokens = await self._rpc.batch(
-            ("eth_chainId", []),
-            ("eth_getBalance", [self._address, "latest"]),
-            *(BALANCE_OF.eth_call(token.address, self._address) for token in chain.tokens),
-        )
-        require_chain(chain, chain_id)
-        held = {}
-        for token, reply in zip((chain.native, *chain.tokens), (coin, *tokens), strict=True):
-            if isinstance(reply, RpcError):
-                raise reply
-            if reply == "0x":
-                raise Refused(
-                    RefusalCode.NO_CODE, f"{token.symbol} has no code at {token.address} on {chain.name}"
-                )
-            held[token.symbol] = int(reply[:66], 16)
-        return held
+        return await self._reader.balances()
 
     async def diagnose(self) -> list[str]:
         return await diagnose(self._chain, self._rpc, self._decoders)

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from remit.chains.config import Chain
 from remit.chains.evm.abi import Call, unhex
@@ -23,6 +22,7 @@ from remit.wallet.evm.decoders import with_built_in
 from remit.wallet.evm.decoding import Decoder, Promise, decode
 from remit.wallet.evm.effects import Effects, Expectation
 from remit.wallet.evm.pricing import GasLimits
+from remit.wallet.evm.reader import require_chain
 from remit.wallet.plans import Allowance, Order, Plan
 from remit.wallet.refusals import RefusalCode, Refused
 
@@ -231,12 +231,3 @@ class Examiner:
         # A batch has no order, so only a count from an earlier one is sure not to be ahead of the simulation.
         nonces = nonces._replace(mined=min(nonces.mined, mined_before))
         return Simulation.read(simulated, questions), Market.read(chain, rates), nonces
-
-
-def require_chain(chain: EvmChain, reply: Any) -> None:
-    """Judge the node's answer to eth_chainId."""
-    if isinstance(reply, RpcError):
-        raise reply
-    if int(reply, 16) != chain.number:
-        why = f"the node of {chain.name} is on eip155:{int(reply, 16)}, not {chain.id}; mend `rpc`"
-        raise Refused(RefusalCode.WRONG_CHAIN, why)

@@ -20,7 +20,7 @@ from remit.protocol.formats import same_address
 from remit.support.recent import Recent
 from remit.wallet.driver import Finding, Observation, reading_replies
 from remit.wallet.evm.deposits import route_of
-from remit.wallet.evm.examiner import require_chain
+from remit.wallet.evm.reader import require_chain
 from remit.wallet.evm.slots import Task
 from remit.wallet.plans import Order, Plan
 from remit.wallet.receipts import Crossing, Receipt

@@ -1,16 +1,15 @@
 """Stores notices in the transaction of the change that causes them, and reads them back in order."""
 
-import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from remit.chains.config import Chain
 from remit.storage import Tx
 from remit.wallet import permission, spending
 from remit.wallet.books import Books
 from remit.wallet.notices.notice import Notice, about_payment, crossings
+from remit.wallet.notices.pages import NoticePage
 from remit.wallet.payments import DAY_S, Payment
-from remit.wallet.plans import Record
 from remit.wallet.policy import Policy
 
 KEEP_S = 7 * DAY_S
@@ -18,30 +17,6 @@ KEEP_EACH = 10_000
 """For each grant and for the owner, so that a flood pushes out nobody else's notices."""
 PAGE = 200
 _PRUNE_EVERY = 200
-
-
-class NoticePage(Record):
-    notices: tuple[Notice, ...]
-    after: int
-    """Where the next page starts."""
-
-
-async def stream(
-    next_page: Callable[[int | None], Awaitable[NoticePage]],
-    after: int | None,
-    follow: bool,
-    pause_s: float = 0.25,
-) -> AsyncIterator[Notice]:
-    """The notices of page after page. Without `follow`, it ends at the first that is empty."""
-    while True:
-        found = await next_page(after)
-        after = found.after
-        for notice in found.notices:
-            yield notice
-        if not found.notices:
-            if not follow:
-                return
-            await asyncio.sleep(pause_s)
 
 
 class Outbox:

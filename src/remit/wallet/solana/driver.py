@@ -14,9 +14,8 @@ from remit.chains.rpc import RpcError, RpcUnavailable
 from remit.chains.signer import Signer
 from remit.chains.solana import SolanaChain
 from remit.chains.solana.messages import checked_signature
-from remit.chains.solana.node import CONFIRMED, Node, ask_accounts, read_account
+from remit.chains.solana.node import CONFIRMED, ask_accounts, read_account
 from remit.protocol import NATIVE, ConfigError, RemitError, Response, SolTxResponse
-from remit.protocol.formats import printable
 from remit.wallet.authorizer import Authorizer, require_funds, require_in_time
 from remit.wallet.driver import SLOW_SIGNER_S, IsOurs, Neighbours, Observation
 from remit.wallet.plans import Order, Plan
@@ -25,6 +24,7 @@ from remit.wallet.refusals import RefusalCode, Refused
 from remit.wallet.solana.authorizer import SolanaAuthorizer
 from remit.wallet.solana.examine import examine
 from remit.wallet.solana.observing import HISTORY, observe
+from remit.wallet.solana.reader import SolanaReader
 from remit.wallet.solana.recipients import check_recipient
 
 
@@ -32,14 +32,12 @@ class SolanaDriver:
     confirms_at_once = True
     simulates_to_sign = False
 
-    def __init__(self, chain: SolanaChain, signer: Signer) -> None:
-        try:
-            self._user = Pubkey.from_string(signer.address)
-        except ValueError:
-            raise ConfigError(f"{printable(signer.address, 60)} is not a Solana address") from None
+    def __init__(self, chain: SolanaChain, signer: Signer, *, reader: SolanaReader | None = None) -> None:
+        self._reader = reader or SolanaReader(chain, signer.address)
+        self._user = self._reader.user
         self._chain = chain
         self._signer = signer
-        self._node = Node(chain)
+        self._node = self._reader.node
         self.authorizer: Authorizer = SolanaAuthorizer(chain, self._node, signer)
 
     def check_recipient(self, address: str) -> None:
@@ -118,9 +116,7 @@ class SolanaDriver:
         raise Refused(RefusalCode.NO_PRICE_FLOOR, why)
 
     async def balances(self) -> dict[str, int]:
-        assets = await self._node.assets(self._chain.native, *self._chain.tokens)
-        held = await self._node.balances(self._user, assets)
-        return {asset.token.symbol: units for asset, units in zip(assets, held, strict=True)}
+        return await self._reader.balances()
 
     async def diagnose(self) -> list[str]:
         chain = self._chain
