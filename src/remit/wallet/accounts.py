@@ -59,7 +59,7 @@ class _LazyAccount(Account):
         return reader_for(self.chain, self.address)
 
     @cached_property
-    def driver(self) -> Driver:  # type: ignore[override]
+    def driver(self) -> Driver:
         """It shares the reader's connection."""
         reader: Any = self.reader
         if isinstance(self.chain, EvmChain):

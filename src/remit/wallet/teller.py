@@ -89,7 +89,7 @@ class Teller:
         if afresh or self._spare.get(token.symbol, -1) < order.amount:
             self._spare = {}
             with reading_replies(self.account.chain.name):
-                self._spare = await self.account.reader.balances()
+                self._spare = await self.account.driver.balances()
         if (held := self._spare[token.symbol]) < order.amount:
             why = f"the wallet holds {token.show(held)}, less than {token.show(order.amount)}"
             raise Refused(RefusalCode.INSUFFICIENT_FUNDS, why)
