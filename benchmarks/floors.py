@@ -14,6 +14,8 @@ MESSAGE = b"m" * 600
 
 # Beside the chain's own work: the claim of its key, and the signed bytes before they are sent.
 TRANSFER = {"commit": 2}
+# Beside the seller's own work: the claim of its key, the authorization before it is sent, and the content.
+PURCHASE = {"commit": 3}
 # The call and its claim; the action's result; the answer.
 TURN = {"commit": 3}
 # What a round with three bidders waits for, one step after another. Bidders work side by side.

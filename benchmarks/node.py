@@ -1,4 +1,4 @@
-"""An anvil node with one token and one funded payer. Remit and web3.py each get one, set up alike."""
+"""An anvil node with one token and one funded payer. Remit and each peer get their own, set up alike."""
 
 import http.client
 import itertools
@@ -14,7 +14,10 @@ from benchmarks.worker import PATIENCE_S, ROOT, expect
 CHAIN_ID = 31337
 SECRET = b"p" * 32
 DECIMALS = 6
-_TOKEN_CODE = ROOT / "src/remit/devnet/evm/contracts/token.hex"
+DOMAIN = {"name": "USD Coin", "version": "2"}
+# With web3.py's default of 0.1 s, each receipt that came a moment late would be timed as a long sleep.
+POLL_S = 0.001
+_TOKEN_CODE = ROOT / "src/remit/devnet/evm/contracts/usdc.hex"
 _MINT, _BALANCE_OF = "0x40c10f19", "0x70a08231"
 
 
@@ -34,9 +37,7 @@ class Node:
         self._connection, self._recipients, self._owed = connection, itertools.cycle(recipients), Counter()
         self._units = itertools.count(1)
         (self._operator, *_), _ = self.batch(("eth_accounts",), ("anvil_setBalance", payer, hex(10**24)))
-        name = _words(4) + b"USDC".hex().ljust(64, "0")
-        code = _TOKEN_CODE.read_text().strip() + _words(96, 96, DECIMALS) + name
-        self.token = self._transact(data=code)["contractAddress"]
+        self.token = self._transact(data=_TOKEN_CODE.read_text().strip())["contractAddress"]
         self._transact(to=self.token, data=_MINT + _words(int(payer, 16), 10**24))
 
     def next_payment(self):

@@ -114,6 +114,14 @@ def volume():
     return Group((row,), needs_anvil=True)
 
 
+def purchases():
+    remit = Side("Remit", "purchases", "call", weight=2)
+    official = Side("x402's own client", "peers.x402", "call", "x402", weight=2)
+    bare = Side("price, signature and paid request", "peers.x402", "bare", "x402")
+    floor = Floor("A paid call", remit, {bare: 1, **steps(floors.PURCHASE)})
+    return Group((Row("A paid call by x402", remit, (official,), "time", 1),), floor, needs_anvil=True)
+
+
 def turns():
     alone = durable_turns(1)
     rows = (
@@ -182,5 +190,17 @@ def imports():
 
 GROUPS = {
     group.__name__: group()
-    for group in (transfers, payouts, volume, turns, memory, rounds, bidders, check, history, imports)
+    for group in (
+        transfers,
+        payouts,
+        volume,
+        purchases,
+        turns,
+        memory,
+        rounds,
+        bidders,
+        check,
+        history,
+        imports,
+    )
 }

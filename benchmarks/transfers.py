@@ -6,7 +6,7 @@ from itertools import count
 
 import tomlkit
 
-from benchmarks.node import CHAIN_ID, DECIMALS, SECRET, anvil, payees
+from benchmarks.node import CHAIN_ID, DECIMALS, DOMAIN, SECRET, anvil, payees
 from benchmarks.worker import expect, main, versions
 from remit import Desk
 from remit.actions import send_intent
@@ -25,8 +25,9 @@ def open_desk(home, node, recipients, **changes):
     (home / "password").write_text("")
     chain = {"id": f"eip155:{CHAIN_ID}", "rpc": node.url, "finality": 1}
     chain |= {"key": "key.json", "password_file": "password"}
-    chain["tokens"] = {"USDC": {"address": node.token, "decimals": DECIMALS}}
+    chain["tokens"] = {"USDC": {"address": node.token, "decimals": DECIMALS, "eip3009": DOMAIN}}
     policy = {"recipients": recipients, "limits": {name: {"per_day": "1000000"} for name in ("ETH", "USDC")}}
+    policy["hosts"] = ["127.0.0.1"]
     settings = {"hub": "embedded", "environment": False, "chains": {"evm": chain | changes}, "policy": policy}
     (home / "remit.toml").write_text(tomlkit.dumps(settings))
     return Desk.from_config(home / "remit.toml")

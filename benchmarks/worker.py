@@ -79,10 +79,10 @@ def amount_in(text):
 
 
 @asynccontextmanager
-async def child(*arguments, stderr=None):
+async def child(*arguments, stderr=None, python=sys.executable):
     """Start Python, and yield the first line that it prints. It is stopped on the way out."""
     process = await asyncio.create_subprocess_exec(
-        sys.executable, *map(str, arguments), stdout=asyncio.subprocess.PIPE, stderr=stderr, cwd=ROOT
+        python, *map(str, arguments), stdout=asyncio.subprocess.PIPE, stderr=stderr, cwd=ROOT
     )
     try:
         if not (line := await asyncio.wait_for(process.stdout.readline(), PATIENCE_S)):

@@ -9,6 +9,7 @@ from benchmarks import driver, report
 from benchmarks.plan import GROUPS, Row, Side
 from benchmarks.worker import Till, amount_in
 from tests.evm.worlds import npm_file
+from tests.paying.sellers import official_python
 
 SMALLER = {
     "history=10000": "history=200",
@@ -16,6 +17,7 @@ SMALLER = {
     "bidders=300": "bidders=30",
     "rows=1000": "rows=3",
     "pending=200": "pending=3",
+    "purchases": "purchases python=tests/paying/peer/.venv/bin/python",
 }
 
 
@@ -29,6 +31,8 @@ def test_remits_side_runs_and_is_reported(name, tmp_path):
     group = GROUPS[name]
     if group.needs_anvil:
         npm_file("@foundry-rs")
+    if name == "purchases":
+        official_python()
     group = replace(group, most={work.replace("200", "3"): most for work, most in group.most.items()})
     ours = {side: tiny(side) for side in group.sides if side.pins is None}
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from web3 import Account, Web3
 
-from benchmarks.node import CHAIN_ID, SECRET, anvil, payees
+from benchmarks.node import CHAIN_ID, POLL_S, SECRET, anvil, payees
 from benchmarks.worker import expect, main, versions
 
 TRANSFER = {
@@ -15,8 +15,6 @@ TRANSFER = {
     "inputs": [{"name": "to", "type": "address"}, {"name": "amount", "type": "uint256"}],
     "outputs": [{"name": "", "type": "bool"}],
 }
-# With the default of 0.1 s, each receipt that came a moment late would be timed as a long sleep.
-POLL_S = 0.001
 
 
 @asynccontextmanager

@@ -1,9 +1,24 @@
 """A seller on loopback that a test can make hostile."""
 
+from pathlib import Path
+
 from aiohttp import web
 
 from remit.actions import x402
 from remit.devnet.shop import Shop
+from tests.support.servers import missing
+
+PEER = Path(__file__).with_name("peer")
+
+
+def official_python():
+    """The interpreter that has the official x402 package."""
+    python = PEER / ".venv/bin/python"
+    return (
+        python
+        if python.exists()
+        else missing(f"install {PEER}/requirements.txt in {PEER}/.venv, as .ci/run does")
+    )
 
 
 class Seller(Shop):

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 from contextlib import asynccontextmanager
-from pathlib import Path
 from types import SimpleNamespace
 
 import aiohttp
@@ -18,10 +17,10 @@ from remit.chains.evm.abi import Function, unhex
 from remit.chains.evm.remote import RemoteSigner
 from remit.chains.solana import SolanaKey
 from tests.evm.worlds import MINT, Anvil, World, anvil_node, npm_file
+from tests.paying.sellers import PEER, official_python
 from tests.payments.kit import Account, new_address
-from tests.support.servers import free_port, listening, missing, wait_until
+from tests.support.servers import free_port, listening, wait_until
 
-PEER = Path(__file__).with_name("peer")
 DOMAIN = {"name": "USD Coin", "version": "2"}
 
 
@@ -59,8 +58,7 @@ def _artifact(folder, name):
 
 @pytest.fixture(scope="module")
 def official(market):
-    if not (python := PEER / ".venv/bin/python").exists():
-        missing(f"install {PEER}/requirements.txt in {PEER}/.venv, as .ci/run does")
+    python = official_python()
     with anvil_node() as url:
         anvil, solana, payee, seed = UsdcWorld(url), market.solana, SolanaKey.generate(), b"f" * 32
         solana.fund(payee.address, USDC="0")

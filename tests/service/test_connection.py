@@ -55,7 +55,7 @@ async def test_a_connection_is_used_again_while_the_server_keeps_it(hangs_up, co
 @pytest.mark.parametrize(
     ("answer", "said"),
     [
-        (b"HTTP/1.1 307 Moved\r\nLocation: /other\r\nContent-Length: 0\r\n\r\n", "answered HTTP 307"),
+        (b"HTTP/1.1 307 Moved\r\nLocation: /other\r\n\r\n", "answered HTTP 307"),
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n[]", "does not answer"),
         (b"HTTP/1.1 200 OK\r\n\r\n" + b" " * 101, "over 100 bytes"),
         (b"SSH-2.0\r\n", "does not answer"),

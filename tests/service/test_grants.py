@@ -4,11 +4,11 @@ import asyncio
 import json
 import time
 
-import aiohttp
 import pytest
 
 from remit import ConfigError, Desk, Intent, RemitError
 from remit.actions import send_intent, swap_intent
+from remit.support import http
 
 
 def send(desk, amount, to="bob", key=None, token="USDC", memo=None, **options):
@@ -265,14 +265,15 @@ async def test_a_signers_own_words_never_reach_a_grant(owner):
 
 
 async def test_an_error_after_a_lost_reply_is_not_taken_for_a_refusal(owner, monkeypatch):
-    async def lose_one(reply, read=aiohttp.ClientResponse.json):
+    async def lose_one(reply):
         monkeypatch.undo()
-        await read(reply)
+        async for chunk in reply.chunks():
+            yield chunk
         await owner.control.revoke("agent", by="sam")
-        raise aiohttp.ServerDisconnectedError
+        raise http.NoAnswer
 
     agent = await owner.agent()
-    monkeypatch.setattr(aiohttp.ClientResponse, "json", lose_one)
+    monkeypatch.setattr(http.Reply, "chunks", lose_one)
     with pytest.raises(RemitError, match=r"may have been taken.*under the key k") as error:
         await send(agent, "2", key="k")
     assert (error.value.code, owner.paid()) == ("service_unavailable", 2)
