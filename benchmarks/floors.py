@@ -24,9 +24,9 @@ ROUND = {
     "commit": 3,
     # The intent, a quote, the acceptance and the response.
     "sign": 4,
-    # Hub: the intent, three quotes, the acceptance and the response. Winner: the intent and the
+    # Hub: the intent, the best quote, the acceptance and the response. Winner: the intent and the
     # acceptance. Client: the winning quote and the response.
-    "verify": 10,
+    "verify": 8,
     # From the client through the hub to an agent and back, once to quote and once to execute.
     "hop": 8,
 }

@@ -159,8 +159,12 @@ def rounds():
 
 
 def bidders():
-    few, *more = (round_on(f"{count} bidders", f"rounds bidders={count}") for count in (3, 30, 300))
-    return Group(tuple(Row(f"Round with {side.label}", side, (few,), "time") for side in more))
+    few, some, many = (round_on(f"{count} bidders", f"rounds bidders={count}") for count in (3, 30, 300))
+    rows = (
+        Row("Round with 30 bidders", some, (few,), "time"),
+        Row("Round with 300 bidders", many, (few,), "time", 8),
+    )
+    return Group(rows)
 
 
 def check():

@@ -7,7 +7,7 @@ import pytest
 
 from remit import Client
 from remit.hub import Hub
-from remit.protocol import Identity, ProtocolError, Quote, TextIntent, parse_amount
+from remit.protocol import ProtocolError, Quote, TextIntent, parse_amount
 from remit.protocol.signing import _encode
 from tests.hub.support import (
     Peer,
@@ -110,18 +110,6 @@ async def test_a_response_with_a_different_quote_ends_the_attempt(peers):
     assert (await client.next(id=request))["attempt"]["code"] == "invalid_response"
     await client.start("accept", acceptance=signed_acceptance(client.identity, losing).token)
     assert (await peers[2].next(type="execute"))["quote"] == losing.token
-
-
-async def test_a_forged_quote_does_not_use_up_the_agents_turn(hub):
-    async with Peer(hub.url) as client, Peer(hub.url, agent="a") as agent:
-        intent = client.intent()
-        request = await client.start("submit", intent=intent.token)
-        await agent.next(type="call")
-        real = signed_quote(agent.identity, intent).token
-        for token in (forged(real), signed_quote(Identity.generate(), intent).token, real, real):
-            await agent.send(type="offer", intentId=intent.message.id, quote=token)
-        assert [(await agent.next(type="error"))["code"] for _ in range(2)] == ["bad_signature"] * 2
-        assert [bid["quote"] for bid in (await client.next(id=request))["job"]["quotes"]] == [real]
 
 
 async def test_a_quote_cannot_be_accepted_once_it_has_expired(peers):

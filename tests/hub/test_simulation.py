@@ -17,7 +17,8 @@ from remit.hub.auction import Auction
 from remit.hub.jobs import JobRecord
 from remit.hub.rules import Rules
 from remit.protocol import Failure, Identity, Intent, Outcome, RemitError
-from tests.hub.support import signed_acceptance, signed_quote, signed_response
+from remit.protocol.signing import is_genuine
+from tests.hub.support import forged, signed_acceptance, signed_quote, signed_response
 
 RULES = Rules(quote_window_s=3, execute_timeout_s=8, max_attempts=3)
 START = 1_800_000_000
@@ -109,7 +110,7 @@ class World:
         if self.auction:
             with suppress(RemitError):
                 self.auction.bid(agent_id, token, self.now)
-            if self.auction.complete(self.agents):
+            if self.auction.complete(self.agents, self.now):
                 self.close(self.auction)
 
     def close(self, auction):
@@ -125,7 +126,8 @@ class World:
             "agent_fee": f"0.{self.rng.randint(0, 9)}",
             "ttl_s": self.rng.choice([2, 6, 30]),
         }
-        self.send(self.offer, agent.public_key, signed_quote(agent, self.intent, now=self.now, **terms).token)
+        token = signed_quote(agent, self.intent, now=self.now, **terms).token
+        self.send(self.offer, agent.public_key, forged(token) if self.rng.random() < 0.15 else token)
 
     def agent_executes(self, attempt):
         signer = self.agents[
@@ -163,6 +165,7 @@ def check(old, job, now):
     assert len(winners) == len(set(winners)) <= RULES.max_attempts
     standing = [attempt for attempt in job.attempts if not attempt.code]
     assert standing == ([job.attempts[-1]] if job.state in ("executing", "delivered", "committed") else [])
+    assert all(is_genuine(bid.quote) for bid in (*job.bids[:1], *(attempt.bid for attempt in job.attempts)))
     for attempt in job.attempts:
         assert attempt.acceptance.signer == owner and (not attempt.outcome or attempt.outcome.signer == owner)
         assert not (attempt.response and attempt.failure)

@@ -13,6 +13,7 @@ from remit.protocol import Acceptance, Failure, Identity, Intent, Quote, TextInt
 from remit.protocol.signing import recall
 from remit.sdk import HubError, IntentFailed
 from tests.hub.support import agent_for, forged, hang, signed_acceptance, signed_quote, signed_response, until
+from tests.sdk.crowd import swap
 
 
 class Script:
@@ -115,6 +116,19 @@ async def test_the_client_refuses_a_response_that_is_not_the_winners(lie):
         with pytest.raises(IntentFailed) as caught:
             await asking
     assert [(each.status, each.code) for each in caught.value.attempts] == [("refused", "invalid_response")]
+
+
+async def test_a_forged_rival_does_not_shorten_the_wait_for_the_only_bidder():
+    def tokens(intent):
+        real, fake = (signed_quote(Identity.generate(), intent, amount_out=out).token for out in (2, 1))
+        return [real, forged(fake)]
+
+    async with lying_hub() as (hub, url), Client(url, patience_s=0.001, timeout_s=0.1) as client:
+        with pytest.raises(HubError) as caught:
+            await asyncio.gather(client.submit(swap()), hub.quote(tokens))
+        assert caught.value.code == "timeout"
+        await hub.next("accept")
+        assert hub.frames.empty(), "the client gave the agent up, and reported that"
 
 
 async def test_a_silent_hub_is_given_up_on():

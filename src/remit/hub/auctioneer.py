@@ -14,6 +14,7 @@ from remit.hub.jobs import Bid, JobRecord
 from remit.hub.settings import Limits, error_frame
 from remit.protocol import ProtocolError
 from remit.protocol.frames import AgentInfo, Call, Offer
+from remit.protocol.signing import forgery
 from remit.storage import StorageError
 from remit.support.tasks import Tasks, wake, within
 
@@ -90,12 +91,16 @@ class Auctioneer:
                 if "quote" not in offer:
                     auction.decline(agent_id, offer.get("reason"))
                 elif bid := auction.bid(
-                    agent_id, offer["quote"], time.time(), wants_outcome=offer.get("wantsOutcome", False)
+                    agent_id,
+                    offer["quote"],
+                    time.time(),
+                    wants_outcome=offer.get("wantsOutcome", False),
+                    watched=bool(listing.watchers),
                 ):
                     for watcher in listing.watchers:
                         watcher(bid)
             except ProtocolError as error:
-                self._directory.send([agent_id], {**error_frame(error), "intentId": listing.job.id})
+                self._refuse(listing, agent_id, error)
             self._wake_if_complete(listing)
         return True
 
@@ -115,8 +120,11 @@ class Auctioneer:
         self._queue.clear()
         await self.tasks.stop()
 
+    def _refuse(self, listing: _Listing, agent_id: str, error: ProtocolError) -> None:
+        self._directory.send([agent_id], {**error_frame(error), "intentId": listing.job.id})
+
     def _wake_if_complete(self, listing: _Listing) -> None:
-        if listing.auction and listing.wake_up and listing.auction.complete(self._directory):
+        if listing.auction and listing.wake_up and listing.auction.complete(self._directory, time.time()):
             wake(listing.wake_up)
 
     def _admit(self) -> None:
@@ -127,15 +135,19 @@ class Auctioneer:
         directory, deadline = self._directory, listing.job.intent.message.metadata.deadline
         listing.closes_at = min(time.time() + self._window_s, float("inf") if deadline is None else deadline)
         auction = listing.auction = Auction(
-            listing.job, directory.capable(listing.job), resumed=listing.resumed
+            listing.job,
+            directory.capable(listing.job),
+            resumed=listing.resumed,
+            on_forgery=lambda agent_id: self._refuse(listing, agent_id, forgery()),
         )
         try:
             to_call = list(auction.waiting)
-            while not auction.complete(directory) and (left_s := listing.closes_at - time.time()) > 0:
+            while not auction.complete(directory, now := time.time()) and now < listing.closes_at:
                 directory.send(to_call, listing.call())
                 listing.wake_up = asyncio.get_running_loop().create_future()
-                await within(min(left_s, _CALL_AGAIN_S), listing.wake_up)
+                await within(min(listing.closes_at - now, _CALL_AGAIN_S), listing.wake_up)
                 to_call = [agent_id for agent_id in auction.waiting if agent_id not in directory.lines]
+            auction.sift(time.time())  # So that signatures are not checked inside the transaction.
             listing.auction = None
             with suppress(StorageError):  # The job is still quoting on disk, so it will come round again.
                 await self._close(auction)

@@ -205,7 +205,8 @@ class Connection:
                 job = await exchange.submit(
                     sender, frame["intent"], frame.get("agents"), keep=frame.get("keep", ()), watcher=watcher
                 )
-                result["job"], result["maxAttempts"] = job.view(), int(exchange.rules.max_attempts)
+                result["job"] = job.view(unchecked=frame.get("checksQuotes", False))
+                result["maxAttempts"] = int(exchange.rules.max_attempts)
             elif frame["type"] == "accept":
                 attempt = await exchange.accept(
                     sender,

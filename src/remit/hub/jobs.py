@@ -4,13 +4,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from remit.protocol import Acceptance, BaseResponse, Failure, Intent, Outcome, Quote, Signed
 from remit.protocol.frames import AttemptView, BidView, JobView, State
-from remit.protocol.signing import recall
+from remit.protocol.signing import is_genuine, recall
 from remit.protocol.wire import WireModel
 
 M = TypeVar("M", bound=WireModel)
 
 
 class Bid(NamedTuple):
+    """A quote that came over its agent's own connection. Its signature may not have been checked."""
+
     quote: Signed[Quote]
     agent_name: str
     wants_outcome: bool = False
@@ -80,10 +82,11 @@ class JobRecord(NamedTuple):
         wanted = self.only_agents is None or agent_id in self.only_agents
         return wanted and all(attempt.bid.agent_id != agent_id for attempt in self.attempts)
 
-    def view(self) -> JobView:
+    def view(self, *, unchecked: bool = False) -> JobView:
+        """The job as its owner sees it. With `unchecked`, the reader is left to find any forged quote."""
         view: JobView = {
             "state": self.state,
-            "quotes": [bid.view() for bid in self.bids],
+            "quotes": [bid.view() for bid in self.bids if unchecked or is_genuine(bid.quote)],
             "attempts": [attempt.view() for attempt in self.attempts],
         }
         if self.code:
@@ -94,7 +97,7 @@ class JobRecord(NamedTuple):
         """The part that a reader may see: all for the owner, its own for a bidder, and else None."""
         if reader == self.intent.signer:
             return self.view()
-        quotes = [bid.view() for bid in self.bids if bid.agent_id == reader]
+        quotes = [bid.view() for bid in self.bids if bid.agent_id == reader and is_genuine(bid.quote)]
         attempts = [attempt.view() for attempt in self.attempts if attempt.bid.agent_id == reader]
         return {"state": self.state, "quotes": quotes, "attempts": attempts} if quotes or attempts else None
 
@@ -106,7 +109,7 @@ class JobRecord(NamedTuple):
             "keptAgents": self.kept_agents,
             "wantOutcome": [bid.agent_id for bid in bids if bid.wants_outcome],
         }
-        return {**self.view(), **times, **wishes, "intent": self.intent.token}
+        return {**self.view(unchecked=True), **times, **wishes, "intent": self.intent.token}
 
     @staticmethod
     def from_record(record: dict[str, Any], version: int) -> "JobRecord":

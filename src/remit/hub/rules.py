@@ -27,6 +27,7 @@ from remit.protocol.delivery import check_acceptance, check_response
 from remit.protocol.frames import State
 from remit.protocol.intents import WordsIntent
 from remit.protocol.ranking import falls_back, rank, time_for
+from remit.protocol.signing import is_genuine
 
 MAX_BIDS = 100
 MAX_CLOCK_LEAD_S = 300
@@ -39,13 +40,20 @@ def not_found() -> RemitError:
     return RemitError("you have no part in an intent with this id", code="not_found")
 
 
-def best(job: JobRecord, bids: Iterable[Bid]) -> list[Bid]:
-    """The bids worth keeping, in order: the best, and those that the owner asked to keep.
+def shortlist(job: JobRecord, bids: Iterable[Bid], now: float) -> tuple[list[Bid], list[Bid]]:
+    """The bids worth keeping, in order, and the forgeries that were found on the way.
 
-    Of two that rank alike, the earlier comes first.
+    The best are kept, and those that the owner asked for. Of two that rank alike, the earlier comes first.
+    A signature is checked where the hub relies on it: on the first bid, and on all that push others out.
     """
-    ranked = sorted(bids, key=lambda bid: rank(job.intent.message, bid.quote.message))
-    return ranked[:MAX_BIDS] + [bid for bid in ranked[MAX_BIDS:] if bid.agent_id in job.kept_agents]
+    ranked = sorted(_usable_bids(job, bids, now), key=lambda bid: rank(job.intent.message, bid.quote.message))
+    kept: list[Bid] = []
+    forged: list[Bid] = []
+    for bid in ranked:
+        if len(kept) < MAX_BIDS or bid.agent_id in job.kept_agents:
+            is_relied_on = not kept or len(ranked) > MAX_BIDS
+            (forged if is_relied_on and not is_genuine(bid.quote) else kept).append(bid)
+    return kept, forged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +93,8 @@ class Rules:
         """End the quoting. `code` and `why` are the job's if no bid stands."""
         if job.state != "quoting":
             return job
-        if standing := best(job, _usable_bids(job, bids, now)):
+        standing, _ = shortlist(job, bids, now)
+        if standing:
             return self._offer(job._replace(bids=tuple(standing)), now)
         return _fail(job, "all_failed" if job.attempts else code, why, now)
 
@@ -102,6 +111,8 @@ class Rules:
         check_acceptance(job.intent, bid.quote, acceptance)
         if not job.may_ask(bid.agent_id):
             return job
+        if not is_genuine(bid.quote):
+            raise ProtocolError("is not signed by its agent", field="quoteId", code="not_bound")
         if job.state in ("executing", "delivered", "committed"):
             raise RemitError("another quote has been accepted, and stands", code="already_accepted")
         if _past_deadline(job, now):
@@ -172,12 +183,10 @@ class Rules:
     def _move_on(self, job: JobRecord, ended: Attempt, now: float) -> JobRecord:
         job = _replace_attempt(job, ended)
         if len(job.attempts) < self.max_attempts:
-            usable = _usable_bids(job, job.bids, now)
-            lapsed = {
-                b.agent_id for b in job.bids if job.may_ask(b.agent_id) and b.quote.message.expired(now)
-            }
-            missed = lapsed.intersection(job.kept_agents) if usable else lapsed
-            if missed and falls_back(job.intent.message):
+            usable = any(is_genuine(bid.quote) for bid in _usable_bids(job, job.bids, now))
+            lapsed = (bid for bid in job.bids if job.may_ask(bid.agent_id) and bid.quote.message.expired(now))
+            needed = (bid for bid in lapsed if not usable or bid.agent_id in job.kept_agents)
+            if falls_back(job.intent.message) and any(is_genuine(bid.quote) for bid in needed):
                 # Quotes that are needed ran out during the attempt, so the agents are asked again.
                 return self._enter(job, "quoting", now, now + self.quote_window_s)
             if usable:

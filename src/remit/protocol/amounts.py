@@ -12,6 +12,7 @@ from remit.protocol.wire import JsonNumber
 
 MAX_UNITS = 2**256 - 1
 _FEE_DIGITS = 40
+_EXACT = Context(prec=3 * _FEE_DIGITS)
 _YEAR_5000 = 95_617_584_000
 _DECIMAL = re.compile(r"(?=\.?[0-9])([0-9]{0,80})(?:\.([0-9]{0,80}))?")
 _FEE = re.compile(r"[0-9]{1,40}(\.[0-9]{1,40})?")
@@ -61,7 +62,7 @@ def less_slippage(units: int, slippage: Decimal) -> int:
 
 def add_fees(first: Decimal, second: Decimal) -> Decimal:
     """Add without the rounding to 28 digits that `+` does."""
-    return Context(prec=3 * _FEE_DIGITS).add(first, second)
+    return _EXACT.add(first, second)
 
 
 def _units(value: object) -> int:

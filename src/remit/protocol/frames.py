@@ -124,6 +124,7 @@ class Submit(TypedDict):
     """Submits an intent, and gets a JobView once quoting has closed. `agents` narrows who is asked.
 
     The quotes of the agents in `keep` are listed however they rank, and are renewed if they expire.
+    With `checksQuotes`, the client checks each signature that it relies on, so the hub need not check all.
     """
 
     type: Literal["submit"]
@@ -131,6 +132,7 @@ class Submit(TypedDict):
     intent: str
     agents: NotRequired[AgentIds]
     keep: NotRequired[KeptIds]
+    checksQuotes: NotRequired[bool]
     watch: NotRequired[bool]
 
 

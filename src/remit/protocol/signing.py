@@ -38,6 +38,9 @@ _KINDS: Mapping[type, str] = {
 }
 # The last character of a signature has four spare bits. They must be zero, or one message has 16 digests.
 _COMPACT = re.compile(r"([\w-]{1,900})\.([\w-]+)\.([\w-]{85}[AQgw])", re.ASCII)
+_MAX_REMEMBERED = 4096
+_genuine: set[str] = set()
+"""The digests of tokens that this process has lately signed or checked. A digest covers the signer's id."""
 
 
 def kind_of(model: type[WireModel]) -> str:
@@ -94,7 +97,8 @@ class Identity:
         signed = f"{_encode(header.encode())}.{_encode(payload)}"
         signature = crypto_sign(signed.encode(), self._secret)[:64]
         token = f"{signed}.{_encode(signature)}"
-        return Signed(message, self.public_key, answers, token, _digest(token))
+        _remember(digest := _digest(token))
+        return Signed(message, self.public_key, answers, token, digest)
 
 
 def verify(token: str, model: type[N]) -> Signed[N]:
@@ -125,19 +129,36 @@ def _open(token: str, model: type[N], *, check_signature: bool) -> Signed[N]:
     signer, answers = str(header.get("kid")), header.get("re")
     if not isinstance(answers, str | None):
         raise ProtocolError("should be the digest of a signed message", field="re")
-    if check_signature and not is_signed_by(token, signer):
-        raise ProtocolError("the signature was not made by this key", field="kid", code="bad_signature")
-    return Signed(model.from_json(_decode(parts[2])), signer, answers, token, _digest(token))
+    digest = _digest(token)
+    if check_signature and not _signature_holds(token, signer, digest):
+        raise forgery()
+    return Signed(model.from_json(_decode(parts[2])), signer, answers, token, digest)
 
 
-def is_signed_by(token: str, signer: str) -> bool:
-    """Check a token's signature, which `recall` leaves out."""
-    signed, _, signature = token.rpartition(".")
-    try:
-        crypto_sign_open(_decode(signature) + signed.encode(), key_bytes(signer))
-    except (BadSignatureError, ValueError):
-        return False
+def is_genuine(signed: Signed[WireModel]) -> bool:
+    """Check the signature that `recall` left out. Asking again about a genuine message costs nothing."""
+    return _signature_holds(signed.token, signed.signer, signed.digest)
+
+
+def forgery() -> ProtocolError:
+    return ProtocolError("the signature was not made by this key", field="kid", code="bad_signature")
+
+
+def _signature_holds(token: str, signer: str, digest: str) -> bool:
+    if digest not in _genuine:
+        signed, _, signature = token.rpartition(".")
+        try:
+            crypto_sign_open(_decode(signature) + signed.encode(), key_bytes(signer))
+        except (BadSignatureError, ValueError):
+            return False
+        _remember(digest)
     return True
+
+
+def _remember(digest: str) -> None:
+    if len(_genuine) >= _MAX_REMEMBERED:
+        _genuine.clear()  # Unlike dropping the oldest, this is safe from any thread.
+    _genuine.add(digest)
 
 
 def _digest(token: str) -> str:

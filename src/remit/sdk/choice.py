@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from remit.protocol import ChainIntent, Intent, Quote, Signed
 from remit.protocol.ranking import falls_back, quoted_time_s
-from remit.protocol.signing import is_signed_by
+from remit.protocol.signing import is_genuine
 from remit.sdk.track_records import TrackRecord
 
 _TRIALS = 3
@@ -22,7 +22,7 @@ _SPARE_LIFE_S = 10
 
 @dataclass(slots=True)
 class ReceivedQuote:
-    """A quote from the hub. Its signature is checked only when it is shown or taken, as few are."""
+    """A quote from the hub. Its signature is checked only when it is shown or relied on, as few are."""
 
     quote: Signed[Quote]
     agent_name: str
@@ -32,7 +32,7 @@ class ReceivedQuote:
 
     def is_genuine(self) -> bool:
         if self.genuine is None:
-            self.genuine = is_signed_by(self.quote.token, self.quote.signer)
+            self.genuine = is_genuine(self.quote)
         return self.genuine
 
     @property

@@ -110,7 +110,10 @@ class Round:
                 patience_s=self.shared.patience_s,
                 now=time.time(),
             )
-            if (offer := choice.offer).is_genuine():
+            # The other quotes bear on a later choice, and on a wait, so a forgery among them would too.
+            offer = choice.offer
+            relied_on = offers if self.order.attempts or choice.wait_s else [offer]
+            if not [each for each in relied_on if not each.is_genuine()]:
                 if not (refusal := await _refusal(screen, offer.quote.message)):
                     return choice
                 self.offers.skipped[offer.quote.digest] = f"{offer.agent_name}: {refusal.message}"
@@ -123,7 +126,9 @@ class Round:
         order, allowed = self.order, self.shared.allowed_agents
         if order.attempts and (outcome := order.attempts[-1].outcome):
             await self._send_outcome(outcome)
-        frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "watch": bool(self.on_event)}
+        frame: dict[str, Any] = {"type": "submit", "intent": order.intent.token, "checksQuotes": True}
+        if self.on_event:
+            frame["watch"] = True
         if allowed is not None and len(allowed) <= 1024:
             frame["agents"] = sorted(allowed)
         if keep := self.offers.agents_to_keep():
