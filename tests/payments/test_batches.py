@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from remit import ConfigError
-from remit.actions import BadRows, batch_intent, read_sheet
+from remit.actions import BadRows, batch_intent, bundles, read_sheet
 from remit.actions.results import results_of
 from remit.actions.sheets import write_results
 from remit.protocol import Intent
+from remit.wallet import records
 from tests.payments.kit import HOUR, new_address, rpc, yes
 
 
@@ -43,6 +44,16 @@ async def test_rows_are_asked_about_once_and_all_sent_before_any_block(owner, de
     assert (run.outcome, paid(owner, rows)) == ("Confirmed. 12 of 12 rows paid.", [*range(1, 13)])
     assert int(rpc(owner.evm.url, "eth_blockNumber"), 16) == head + 1
     assert [each.type async for each in desk.notices(after=0, follow=False)] == ["payment.confirmed"]
+
+
+async def test_a_long_batch_counts_rows_as_paid_while_it_sends_the_rest(owner, desk, monkeypatch):
+    monkeypatch.setattr(bundles, "_WAVE", 2)
+    monkeypatch.setattr(bundles, "_COUNT_EVERY_S", 0.01)
+    rows, counts = strangers(9), []
+    run = await desk.send_batch(rows, key="k", confirm=yes, on_update=lambda run: counts.append(run.progress))
+    assert (run.status, paid(owner, rows)) == ("confirmed", [*range(1, 10)])
+    assert any(each.paid and each.to_come for each in counts)
+    assert await desk.wallet.books.read(lambda tx: records.where(tx, "unreported = 1")) == []
 
 
 async def test_every_bad_row_is_named_by_its_line_and_nothing_is_paid(owner, desk):

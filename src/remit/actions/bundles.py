@@ -24,6 +24,8 @@ from remit.wallet.kinds.plan import PlanData
 from remit.wallet.payments import Payment, Stage
 
 _AT_ONCE = 16
+_WAVE = 64
+"""So many rows are sent between two looks at the chain."""
 _COUNT_EVERY_S = 1
 
 
@@ -33,7 +35,7 @@ class BundleErrand(Errand):
     ) -> None:
         super().__init__(client, wallet, claim, confirm, wait_s)
         self._deliveries: dict[str, Delivery] = {}
-        """Those of its parts that the hub is still to hear about, by key."""
+        """Those of its signed parts that the hub is still to hear about, by key."""
         self._reporting = asyncio.Semaphore(_AT_ONCE)
 
     # Before it starts
@@ -113,7 +115,7 @@ class BundleErrand(Errand):
         deadline = None if self._wait_s is None else time.monotonic() + self._wait_s
         while True:
             wait_s = None if deadline is None else max(deadline - time.monotonic(), 0)
-            payment = await self._carry(next(iter(await self._live()), None), wait_s)
+            payment = await self._carry(next((part.key for part in await self._live()), None), wait_s)
             if payment is None and not await self._live():
                 return
             if payment and payment.status not in PAID:
@@ -121,31 +123,49 @@ class BundleErrand(Errand):
             await self._count()
 
     async def _all_at_once(self) -> None:
-        """Sign and send every row before waiting for any block."""
-        unsigned = iter([part for part in await self._live() if part.transaction is None])
+        """Sign and send every row before waiting for any block.
 
-        async def work() -> None:
-            for part in unsigned:
-                await self._carry(part, 0, follow=False)
-            # A row that stays unsigned has met an outage, which the next would meet too.
-            while (
-                payment := await self._carry(None, 0, follow=False)
-            ) and payment.stage is not Stage.APPROVED:
-                pass
+        After each wave, the one before it is looked up. So rows are shown as paid while others are still
+        being sent, and a row is not weighed against a thousand that have long been mined.
+        """
+        unsigned = iter([part.key for part in await self._live() if part.transaction is None])
 
-        await _all(*(work() for _ in range(_AT_ONCE)))
-        live = [part for part in await self._live() if part.transaction or not part.problem]
-        await _all(*(self._carry(part, self._wait_s) for part in live))
+        async def finish() -> None:
+            for key in unsigned:
+                await self._carry(key, 0, follow=False)
 
-    async def _carry(self, part: Part | None, wait_s: float | None, *, follow: bool = True) -> Payment | None:
-        """Take a part that has begun as far as it goes, or else the next one whose turn has come."""
+        await _all(*(finish() for _ in range(_AT_ONCE)))
+        before = list[Payment]()
+        while wave := await self._send_wave():
+            await _all(*(self._carry(each.key, 0) for each in before if each.receipt))
+            before = wave
+        live = [part.key for part in await self._live() if part.transaction or not part.problem]
+        await _all(*(self._carry(key, self._wait_s) for key in dict.fromkeys((*live, *self._deliveries))))
+
+    async def _send_wave(self) -> list[Payment] | None:
+        """The next rows' payments, or None if no wave should follow these."""
+        places, wave = iter(range(_WAVE)), list[Payment]()
+
+        async def work() -> bool:
+            for _ in places:
+                payment = await self._carry(None, 0, follow=False)
+                # A row that stays unsigned has met an outage, which the next would meet too.
+                if payment is None or payment.stage is Stage.APPROVED:
+                    return False
+                wave.append(payment)
+            return True
+
+        return wave if any(await _all(*(work() for _ in range(_AT_ONCE)))) else None
+
+    async def _carry(self, key: str | None, wait_s: float | None, *, follow: bool = True) -> Payment | None:
+        """Take the part with this key as far as it goes, or else the next one whose turn has come."""
         async with self._wallet.books.claiming() as claim:
-            if part:
-                claim.see(await self._wallet.books.get(part.key))
+            if key:
+                claim.see(await self._wallet.books.get(key))
             elif not await self._wallet.starter.open_next(claim, self._claim.payment):
                 return None
             await (errand := self._errand_for(claim, wait_s)).run(follow=follow)
-        if errand.delivery:
+        if errand.delivery and claim.payment.receipt:
             self._deliveries[claim.payment.key] = errand.delivery
         if claim.payment.reports:
             async with self._reporting:  # One look can end a thousand rows.
@@ -180,8 +200,10 @@ def _as_resolved(part: Part) -> Wanted:
     return Wanted(part.terms.intent, share if share and share.of else None, part.memo)
 
 
-async def _all(*work: Awaitable[object]) -> None:
+async def _all(*work: Awaitable[object]) -> list[object]:
     """Let all of it end before an error is raised, so that nothing is left running."""
-    for result in await asyncio.gather(*work, return_exceptions=True):
+    results: list[object] = await asyncio.gather(*work, return_exceptions=True)
+    for result in results:
         if isinstance(result, BaseException):
             raise result
+    return results
