@@ -10,6 +10,7 @@ import pytest
 
 from remit.actions import send_intent
 from remit.wallet import records, teller
+from remit.wallet.committing import Committer
 
 PENDING, COPIES = 10, 200
 
@@ -66,20 +67,18 @@ async def test_a_transfer_takes_four_round_trips_and_the_next_takes_three(owner,
     assert [run.status for run in await desk.history()] == ["confirmed"] * 2
 
 
-async def test_a_simulation_is_not_signed_on_once_another_payment_has_landed(owner):
+async def test_a_simulation_is_not_signed_on_once_another_payment_has_landed(owner, monkeypatch):
     """The second process spends most of the balance, and sees that land, between the check and the commit."""
     owner.configure(limits={"USDC": {"per_day": "5000"}})
-    desk, other, landed = await owner.desk(), await owner.desk(), []
-    commit = desk.wallet.commit_claimed
+    desk, other = await owner.desk(), await owner.desk()
+    commit = Committer.commit
 
     async def commit_late(*arguments):
-        if not landed:
-            landed.append(
-                await other.wallet.wait(await other.wallet.commit(owner.delivery(other.wallet, "200")))
-            )
+        monkeypatch.setattr(Committer, "commit", commit)
+        await other.wallet.wait(await other.wallet.commit(owner.delivery(other.wallet, "200")))
         await commit(*arguments)
 
-    desk.wallet.commit_claimed = commit_late
+    monkeypatch.setattr(Committer, "commit", commit_late)
     run = await owner.send(desk, "900")
     assert (run.status, run.problem.code, owner.nonce()) == ("refused", "insufficient_funds", 1)
 

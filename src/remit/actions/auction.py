@@ -79,7 +79,7 @@ class Auction:
         payment, asked = self._claim.payment, self._intent
         assert isinstance(asked, ChainIntent)
         account, order = await self._wallet.committer.screen(asked, payment.grant, payment.key)
-        teller = self._wallet.teller_for(account.chain.id, account.address)
+        teller = self._wallet.tellers.at(account.chain.id, account.address)
         await teller.require_funds(order, afresh=False)
         try:
             delivery, examined = await self._best_delivery(asked, approval, teller)

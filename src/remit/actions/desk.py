@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 from remit.actions.arguments import arguments_for
@@ -25,7 +26,7 @@ from remit.protocol.formats import printable
 from remit.sdk import Client, TrackRecord
 from remit.storage import MEMORY, Store
 from remit.support.tasks import Tasks
-from remit.wallet import Wallet, history, records, replies, terms
+from remit.wallet import Wallet, history, records, replies, terms, upgrade
 from remit.wallet import events as on
 from remit.wallet.books import Claim
 from remit.wallet.bundles.parts import State
@@ -83,7 +84,7 @@ class Desk(Shorthands):
         self.client = client
         self.wallet = wallet
         self._books = wallet.books
-        wallet.adopt_history(store)
+        wallet.books.upgrades.append(partial(upgrade.move_history, wallet.chains, store))
 
     @classmethod
     def from_config(
@@ -223,7 +224,9 @@ class Desk(Shorthands):
 
     async def cancel(self, key: str, *, by: str, by_owner: bool = True) -> Run:
         """Stop a payment. What is unsigned ends, and a transaction that hangs is raced with an empty one."""
-        payment = await self.wallet.cancel_payment(key, by=by, by_owner=by_owner)
+        payment = await self.wallet.tellers.cancel(
+            key, on.Cancelled(printable(by, terms.MAX_KEY_CHARS), by_owner)
+        )
         if payment.bundle:
             for part in await self._books.read(lambda tx: parts_of(tx, payment.key, State.LIVE)):
                 with suppress(RemitError):  # One that can no longer be stopped stays pending, and shows so.
@@ -299,7 +302,7 @@ class Desk(Shorthands):
     async def pending(self, *, grant: str | None = None) -> list[Run]:
         """What waits for a person, is approved and not sent, or is signed and not final. Oldest first."""
         stages = Stage.WAITING, Stage.APPROVED, Stage.SIGNED, Stage.UNDER_WAY
-        return [*map(Run.of, await self.wallet.payments_at(*stages, grant=grant))]
+        return [*map(Run.of, await self._books.at_stage(*stages, grant=grant))]
 
     async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
         """Newest first."""
@@ -358,11 +361,11 @@ class Desk(Shorthands):
     async def _observed(self, payment: Payment) -> Payment:
         """Look a resolved payment up again, since the chain may have had the last word by now."""
         if payment.receipt and payment.stage is Stage.RESOLVED:
-            return (await self.wallet.teller_of(payment.receipt).refresh(payment.key))[0]
+            return (await self.wallet.tellers.of(payment.receipt).refresh(payment.key))[0]
         return payment
 
     async def _settle_signed(self) -> list[Run]:
-        runs = [*map(Run.of, await self.wallet.settle_payments())]
+        runs = [*map(Run.of, await self.wallet.tellers.settle())]
         unreported = (
             f"unreported = 1 ORDER BY random() LIMIT {_REPORTS_AT_ONCE}"  # Some may be kept for long.
         )
@@ -372,11 +375,11 @@ class Desk(Shorthands):
         return runs
 
     async def _settle_approved(self) -> list[Run]:
-        idle = [each.key for each in await self.wallet.payments_at(Stage.APPROVED) if each.runner is None]
+        idle = [each.key for each in await self._books.at_stage(Stage.APPROVED) if each.runner is None]
         return await asyncio.gather(*(self.resume(key, wait_s=0) for key in idle))
 
     async def _settle_bundles(self) -> list[Run]:
-        under_way = await self.wallet.payments_at(Stage.UNDER_WAY)
+        under_way = await self._books.at_stage(Stage.UNDER_WAY)
         return await asyncio.gather(*(self.resume(each.key, wait_s=0) for each in under_way))
 
     def _with_min_out(self, payment: Payment, min_out: str) -> Intent:

@@ -81,18 +81,18 @@ class Errand:
             await self._follow()
 
     async def _hold(self) -> None:
-        await self._unless_stale(self._wallet.hold_claimed(self._claim))
+        await self._unless_stale(self._wallet.committer.judge_and_hold(self._claim))
 
     async def _commit(self) -> None:
         approval = self.caller.approval  # After a prompt, what the auction examined is no longer fresh.
         examined, self._examined = self._examined if approval is None else None, None
-        await self._unless_stale(self._wallet.commit_claimed(self._claim, approval, examined))
+        await self._unless_stale(self._wallet.committer.commit(self._claim, approval, examined))
 
     async def _follow(self) -> None:
         claim = self._claim
         if receipt := claim.payment.receipt:
             try:
-                teller = self._wallet.teller_of(receipt)
+                teller = self._wallet.tellers.of(receipt)
             except Refused as gone:  # Its chain or key has left the settings.
                 return claim.see(claim.payment.changed(receipt=receipt.changed(detail=gone.message)))
             wait_s = self._wait_s

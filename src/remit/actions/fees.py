@@ -117,7 +117,8 @@ class Bidding:
         try:
             await examine()
         except Refused as refusal:
-            if refusal.code != RefusalCode.INSUFFICIENT_FUNDS or not await wallet.frees_funds(account):
+            teller = wallet.tellers.at(account.chain.id, account.address)
+            if refusal.code != RefusalCode.INSUFFICIENT_FUNDS or not await teller.frees_funds():
                 raise
             await examine()
 

@@ -67,7 +67,7 @@ def console_thief(playground: Playground, desk: Desk) -> AbstractAsyncContextMan
     from remit.apps.demo import thief  # `remit init` reads this file too, and needs no EVM.
 
     async def is_from_the_form(intent: Intent) -> bool:
-        running = await desk.wallet.payments_at(Stage.RUNNING)
+        running = await desk.wallet.books.at_stage(Stage.RUNNING)
         return any(each.intent.id == intent.id and each.key.startswith("console-") for each in running)
 
     return thief(playground, is_from_the_form).connected(playground.hub_url)

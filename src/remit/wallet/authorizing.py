@@ -42,7 +42,7 @@ async def authorize(
         if claim.may_be_runner:
             claim.note(on.Delivered(claim.runner, kind.charge(intent, time.time())))
             try:
-                await wallet.commit_claimed(claim, None)
+                await wallet.committer.commit(claim, None)
             except RemitError as error:
                 await claim.record(on.Failed(claim.runner, error, final=False))
     return claim.payment

@@ -100,6 +100,13 @@ class Books:
             raise ConfigError(f"nothing has the key {printable(name, 200)}", code="not_found")
         return payment
 
+    async def at_stage(self, *stages: Stage, grant: str | None = None) -> list[Payment]:
+        """The records that are at these stages now, oldest first. A plan or a batch stands for its parts."""
+        await self.sweep()
+        whose, values = (" AND grant_name = ?", [grant]) if grant else ("", [])
+        condition = f"{records.at_stage(stages)}{whose} AND part_of IS NULL ORDER BY seq"
+        return await self.read(lambda tx: records.where(tx, condition, *values))
+
     async def sweep(self) -> None:
         """Store every lapse and interruption that is due."""
 

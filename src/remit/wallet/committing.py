@@ -23,6 +23,7 @@ from remit.wallet.policy import Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import Reason, RefusalCode, Refused
 from remit.wallet.teller import MAX_RACES, Raced, Teller, too_busy
+from remit.wallet.tellers import Tellers
 from remit.wallet.verdicts import Approval, Verdict
 
 SIGNING_WINDOW_S = 600
@@ -40,7 +41,7 @@ class Examined:
     approval: Approval | None
     began_at: float
     landings: int
-    """The account's count of them, before the node was asked."""
+    """`neighbours.landings` of its account, before the node was asked."""
 
     @property
     def is_fresh(self) -> bool:
@@ -51,6 +52,7 @@ class Examined:
 class Committer:
     books: Books
     checks: Checks
+    tellers: Tellers
 
     async def judge(
         self, delivery: Offer, payment: Payment | None, approval: Approval | None
@@ -132,14 +134,21 @@ class Committer:
 
         await claim.record(on.Held(claim.runner, verdict, secrets.token_hex(5)), guard=check_room)
 
-    async def commit(
-        self, claim: Claim, teller: Teller, approval: Approval | None, examined: Examined | None = None
-    ) -> None:
+    async def judge_and_hold(self, claim: Claim) -> None:
+        """`hold`, even if the policy covers the delivery."""
+        verdict, _ = await self.judge(claim.delivery, claim.payment, None)
+        await self.hold(claim, verdict)
+
+    async def commit(self, claim: Claim, approval: Approval | None, examined: Examined | None = None) -> None:
         """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was.
 
         `examined` is what this call has just found. While that is fresh, the node is not asked again.
         """
-        if examined and not (teller.account.driver.simulates_to_sign and examined.delivery is claim.delivery):
+        offer = claim.delivery
+        user = offer.user if isinstance(offer, Charge) else offer.intent.user
+        assert user
+        teller = self.tellers.at(user.chain, user.address)
+        if examined and not (teller.account.driver.simulates_to_sign and examined.delivery is offer):
             examined = None
         for race in range(MAX_RACES):
             async with teller.in_turn():

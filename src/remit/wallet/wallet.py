@@ -1,6 +1,5 @@
 """The wallet: checks a response against its intent, and carries it out once."""
 
-import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,12 +13,11 @@ from remit.protocol.formats import printable
 from remit.storage import Store, Tx, open_database
 from remit.wallet import events as on
 from remit.wallet import history, permission, records, spending, terms, upgrade
-from remit.wallet.accounts import Account, SignerFailed, Signers, account_for, open_accounts
+from remit.wallet.accounts import Account, SignerFailed, Signers, open_accounts
 from remit.wallet.books import Books, Claim
 from remit.wallet.bundles.starting import Starter
-from remit.wallet.charges import Charge
 from remit.wallet.checks import Checks
-from remit.wallet.committing import Committer, Examined
+from remit.wallet.committing import Committer
 from remit.wallet.contacts import Contacts, WrittenContacts
 from remit.wallet.control import Control
 from remit.wallet.directory import Directory
@@ -28,13 +26,12 @@ from remit.wallet.fees import FeeRules
 from remit.wallet.notices.channels import Channel
 from remit.wallet.notices.courier import Courier
 from remit.wallet.notices.outbox import Outbox
-from remit.wallet.payments import WATCHED, PastAttempt, Payment, Stage
+from remit.wallet.payments import PastAttempt, Payment, Stage
 from remit.wallet.policy import Policy, Spent
 from remit.wallet.receipts import Receipt
 from remit.wallet.refusals import RefusalCode, Refused
-from remit.wallet.teller import Teller
+from remit.wallet.tellers import Tellers
 from remit.wallet.verdicts import Approval, ApprovalRequired, Request, Verdict
-from remit.wallet.watcher import Seen
 
 if TYPE_CHECKING:
     from remit.wallet.evm import Decoder
@@ -48,6 +45,8 @@ class Wallet(Directory):
 
     `store` is what makes a commit happen once, so `:memory:` is for tests only. With no `policy`,
     nothing is signed without a person's approval.
+
+    `books`, `tellers`, `committer`, `starter`, `outbox` and `courier` are Remit's own, and may change.
     """
 
     accounts: tuple[Account, ...]
@@ -81,10 +80,10 @@ class Wallet(Directory):
         self.courier = Courier(self.books, notify or {})
         self.books.on_saved = self.outbox.record
         self.books.upgrades.append(self.courier.introduce)
-        self.committer = Committer(self.books, self._checks)
+        self.tellers = Tellers(self.accounts, self.books)
+        self.committer = Committer(self.books, self._checks, self.tellers)
         self.starter = Starter(self.books, self.committer, self)
         self.control = Control(self.books, self)
-        self._tellers = [Teller(account, self.books) for account in self.accounts]
 
     @classmethod
     def from_config(
@@ -110,7 +109,9 @@ class Wallet(Directory):
         )
         wallet.config_path = config.path_to(Path(path).name)
         wallet.books.marker = config.used_marker
-        wallet.adopt_history(config.store_for("history"))
+        wallet.books.upgrades.append(
+            partial(upgrade.move_history, wallet.chains, config.store_for("history"))
+        )
         return wallet
 
     async def __aenter__(self) -> Self:
@@ -121,18 +122,13 @@ class Wallet(Directory):
         await self.close()
 
     async def close(self) -> None:
-        for teller in self._tellers:
-            await teller.close()
+        await self.tellers.close()
         try:
             if self.outbox.has_news:
                 self.outbox.has_news = False
                 await self.courier.try_briefly()
         finally:
             await self.books.close()
-
-    def adopt_history(self, store: Store) -> None:
-        """On first use, take over the history that a Desk of the first release kept in this store."""
-        self.books.upgrades.append(partial(upgrade.move_history, self.chains, store))
 
     def account(self, chain: str) -> Account:
         """The first account on the chain with this name or id."""
@@ -158,7 +154,7 @@ class Wallet(Directory):
     async def screen(self, intent: ChainIntent, *, grant: str | None = None, key: str | None = None) -> None:
         """Raise Refused if no response to this intent could pass, so that no agent need be asked."""
         account, order = await self.committer.screen(intent, grant, key)
-        await self.teller_for(account.chain.id, account.address).require_funds(order, afresh=True)
+        await self.tellers.at(account.chain.id, account.address).require_funds(order, afresh=True)
 
     async def inspect(self, intent: Intent, response: Response) -> Verdict:
         """Judge an unsigned response: all but who sent it, and whether a person must be asked."""
@@ -188,26 +184,17 @@ class Wallet(Directory):
         a swap that follows an ERC-20 approval is only sent by a later call, so follow it with `wait`.
         """
         payment, was_mine = await self._offer(
-            delivery, lambda claim: self.commit_claimed(claim, approval), key, memo, requester
+            delivery, lambda claim: self.committer.commit(claim, approval), key, memo, requester
         )
         if (receipt := payment.shown_receipt) is None:
             _raise_why_unsigned(payment)
         return receipt if was_mine else await self.refresh(receipt)
 
-    async def commit_claimed(
-        self, claim: Claim, approval: Approval | None, examined: Examined | None = None
-    ) -> None:
-        """The same for a caller that holds the payment's claim, as a Desk does."""
-        offer = claim.delivery
-        user = offer.user if isinstance(offer, Charge) else offer.intent.user
-        assert user
-        await self.committer.commit(claim, self.teller_for(user.chain, user.address), approval, examined)
-
     async def refresh(self, receipt: Receipt) -> Receipt:
         """Look at the chain once, and carry the payment as far as it goes without waiting."""
         if receipt.status != "pending":
             return receipt
-        payment, _ = await self.teller_of(receipt).refresh((await self._signed(receipt.key)).key)
+        payment, _ = await self.tellers.of(receipt).refresh((await self._signed(receipt.key)).key)
         return _shown(payment, receipt)
 
     async def wait(
@@ -229,27 +216,18 @@ class Wallet(Directory):
                 on_change(receipt)
 
         if receipt.status == "pending":
-            tell(await self.teller_of(receipt).follow(await self._signed(receipt.key), timeout_s, tell))
+            tell(await self.tellers.of(receipt).follow(await self._signed(receipt.key), timeout_s, tell))
         return receipt
 
     async def settle(self) -> list[Receipt]:
         """Refresh every pending payment, as after a restart, and return them as they now stand."""
-        return [receipt for each in await self.settle_payments() if (receipt := each.shown_receipt)]
-
-    async def settle_payments(self) -> list[Payment]:
-        """The same, as whole records."""
-        sql = f"SELECT key FROM wallet_payments WHERE stage = '{Stage.SIGNED}' ORDER BY seq"
-        keys = await self.books.read(lambda tx: tx.all(sql))
-        await asyncio.gather(*(teller.settle() for teller in self._tellers))
-        return await self.books.read(
-            lambda tx: [found for (key,) in keys if (found := records.find(tx, key))]
-        )
+        return [receipt for each in await self.tellers.settle() if (receipt := each.shown_receipt)]
 
     # Stepping in
 
     async def speed_up(self, receipt: Receipt, *, by_owner: bool = True) -> Receipt:
         """Sign the step that hangs again, on the same nonce, with a higher fee."""
-        teller = self.teller_of(receipt)
+        teller = self.tellers.of(receipt)
 
         def within_limits(tx: Tx, old: Payment, new: Payment) -> None:
             if new.receipt and not (by_owner and new.receipt.given_up):  # The owner may always undo.
@@ -272,37 +250,14 @@ class Wallet(Directory):
         """Never sign the action, and race one that hangs with an empty transaction. Either may win."""
         if past := _past(await self._signed(receipt.key), receipt):
             return past.receipt
-        return _shown(await self.cancel_payment(receipt.key, by=by), receipt)
-
-    async def cancel_payment(self, key: str, *, by: str, by_owner: bool = True) -> Payment:
-        """The same by key, at any stage. What is not signed yet simply ends."""
-        cancelled = on.Cancelled(_name(by), by_owner)
-
-        def cancel_unsigned(tx: Tx) -> tuple[Payment, Receipt | None]:
-            payment = self.books.change(tx, key, [])
-            if payment.stage in WATCHED:
-                return payment, payment.receipt
-            return self.books.change(tx, key, [(cancelled, None)]), None
-
-        key = (await self.books.get(key)).key
-        payment, signed = await self.books.write(cancel_unsigned)
-        if signed is None:
-            return payment
-        teller = self.teller_of(signed)
-
-        def decide(seen: Seen) -> on.Event:
-            if seen.payment.receipt and seen.payment.stage is Stage.SIGNED:
-                teller.account.carrier(seen.payment.receipt.plan).check_cancel(seen.payment.receipt)
-            return cancelled
-
-        return await teller.stop(payment.key, decide)
+        return _shown(await self.tellers.cancel(receipt.key, on.Cancelled(_name(by), True)), receipt)
 
     async def resolve(self, id: str, *, happened: bool, by: str) -> Receipt:
         """End the pending payment under a key on a person's word. It is refused while a node can tell."""
         payment = await self._signed(id)
         if payment.receipt is None:
             raise RemitError(f"nothing is signed under {payment.key} now", code="cannot_resolve")
-        resolved = await self.teller_of(payment.receipt).stop(
+        resolved = await self.tellers.of(payment.receipt).stop(
             payment.key, lambda seen: on.Resolved(happened, _name(by), seen.finding)
         )
         return _shown(resolved, payment.receipt)
@@ -327,20 +282,16 @@ class Wallet(Directory):
         requester: str | None = None,
     ) -> Request:
         """Put a delivery before a person even if the policy covers it, or raise Refused."""
-        payment, _ = await self._offer(delivery, self.hold_claimed, key, memo, requester)
+        payment, _ = await self._offer(delivery, self.committer.judge_and_hold, key, memo, requester)
         if payment.receipt:
             raise RemitError(f"{payment.key} has been signed already", code="already_decided")
         if payment.request is None or payment.ending:
             _raise_why_unsigned(payment)
         return payment.request
 
-    async def hold_claimed(self, claim: Claim) -> None:
-        verdict, _ = await self.committer.judge(claim.delivery, claim.payment, None)
-        await self.committer.hold(claim, verdict)
-
     async def pending(self) -> list[Request]:
         """Requests that wait for a person, or are approved and not yet signed. Oldest first."""
-        payments = await self.payments_at(Stage.WAITING, Stage.APPROVED)
+        payments = await self.books.at_stage(Stage.WAITING, Stage.APPROVED)
         return sorted((each.request for each in payments if each.request), key=lambda each: each.created_at)
 
     async def request(self, key: str) -> Request | None:
@@ -380,24 +331,6 @@ class Wallet(Directory):
         """Stored receipts, newest first."""
         payments = await history.page(self.books, history.Query(signed_only=True), limit, offset)
         return [receipt for each in payments if (receipt := each.shown_receipt)]
-
-    async def payments_at(self, *stages: Stage, grant: str | None = None) -> list[Payment]:
-        """The records that are at these stages now, oldest first. A plan or a batch stands for its parts."""
-        await self.books.sweep()
-        whose, values = (" AND grant_name = ?", [grant]) if grant else ("", [])
-        condition = f"{records.at_stage(stages)}{whose} AND part_of IS NULL ORDER BY seq"
-        return await self.books.read(lambda tx: records.where(tx, condition, *values))
-
-    async def frees_funds(self, account: Account) -> bool:
-        """Look an account's open authorizations up. True if some have been used, or have ended."""
-        return await self.teller_for(account.chain.id, account.address).frees_funds()
-
-    def teller_of(self, receipt: Receipt) -> Teller:
-        return self.teller_for(receipt.chain, receipt.order.account)
-
-    def teller_for(self, chain_id: str, address: str) -> Teller:
-        account = account_for(self.accounts, chain_id, address)
-        return next(teller for teller in self._tellers if teller.account is account)
 
     async def _offer(
         self,
