@@ -4,10 +4,9 @@ import asyncio
 import csv
 import json
 import secrets
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from urllib.parse import urlsplit
 
-import aiohttp
 import pytest
 from mcp import Client
 
@@ -16,6 +15,7 @@ from remit.actions import BadRows, quota
 from remit.actions.granted import GrantDesk
 from remit.apps.mcp import mcp_server
 from remit.apps.service import Address, open_service, server
+from remit.support import http
 from remit.wallet.notices import wording
 
 
@@ -134,15 +134,17 @@ async def test_a_grant_cannot_have_previews_without_end(unstarted, monkeypatch):
 
 async def test_a_batch_outlasts_a_lost_reply_and_a_restart(owner, monkeypatch):
     token, seen, lost = await owner.grant(network_fees={"ETH": "1"}), [], []
-    read = aiohttp.ClientResponse.json
+    request = http.Origin.request
 
-    async def lose_one(reply, **options):
-        if reply.url.path.endswith("batches/intent") and not lost:
-            lost.append(reply)
-            raise aiohttp.ClientPayloadError
-        return await read(reply, **options)
+    @asynccontextmanager
+    async def lose_one(origin, method, target, *rest):
+        async with request(origin, method, target, *rest) as reply:
+            if target.endswith("batches/intent") and not lost:
+                lost.append(reply)
+                raise http.NoAnswer
+            yield reply
 
-    monkeypatch.setattr(aiohttp.ClientResponse, "json", lose_one)
+    monkeypatch.setattr(http.Origin, "request", lose_one)
     owner.net.evm.pause_mining()
     async with AsyncExitStack() as stack:
         url = (await stack.enter_async_context(open_service(owner.desk, mcp=False))).url

@@ -1,9 +1,9 @@
 """The steps of a paid request that face its seller: asking its terms, and handing over the authorization."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from typing import Any
 
 from remit.actions import x402
 from remit.actions.sellers import Fetched, NoReply, fetch
@@ -11,11 +11,12 @@ from remit.chains.rpc_replies import RpcUnavailable
 from remit.protocol import Intent, RemitError
 from remit.protocol.formats import printable
 from remit.storage import StorageError, Tx
-from remit.wallet import Account, Approval, RefusalCode, Refused, Verdict, Wallet, hosts, permission, replies
+from remit.wallet import Account, Approval, RefusalCode, Refused, Wallet, hosts, permission, replies
 from remit.wallet import events as on
 from remit.wallet.authorizing import payload_of
 from remit.wallet.books import Claim
 from remit.wallet.charges import CHARGE_TTL_S, Charge
+from remit.wallet.committing import Examined
 from remit.wallet.kinds.pay import PayKind, Purchase
 from remit.wallet.payments import Payment
 from remit.wallet.replies import Reply
@@ -66,11 +67,11 @@ class Buying:
         self._asked = Purchase.from_dict(self._intent.data)
         self._host = hosts.host_of(self._asked.url)
 
-    async def for_a_payment(self, approval: Approval | None) -> Verdict | None:
+    async def for_a_payment(self, approval: Approval | None) -> Examined | None:
         """Note the first of the seller's terms that pass, or lack only an approval. None if it is free."""
         await self._require_permission()
         if not self._may_fetch(approval):
-            return await self._choose([each.changed for each in stand_ins(self._wallet, self._intent)], None)
+            return await self._choose(stand_ins(self._wallet, self._intent), None)
         self._tell("submitted", f"Asking {self._host} for its price", verdict=None)
         fetched = await self._fetch({})
         if fetched.is_success:
@@ -78,19 +79,9 @@ class Buying:
             return None
         if fetched.status_code != 402:
             raise RemitError(self._describe(fetched), code="seller_error")
-        demand = x402.read_demand(fetched.headers.get(x402.REQUIRED))
-        charges: list[Callable[[], Charge]] = [
-            partial(x402.charge_for, demand, way, self._intent, account.user, time.time())
-            for account in self._accounts()
-            for way in sorted(demand["accepts"], key=lambda way: way.get("scheme") != "exact")
-            if way.get("network") == account.chain.id
-        ]
-        if not charges:
-            named = printable(", ".join(str(way.get("network")) for way in demand["accepts"]), 200)
-            why = f"the seller takes payment on {named or 'no chain'}, where this request cannot pay"
-            raise Refused(RefusalCode.WRONG_CHAIN, why)
+        charges = self._charges_in(x402.read_demand(fetched.headers.get(x402.REQUIRED)))
         try:
-            return await self._choose(charges[:_MAX_WAYS], approval)
+            return await self._choose(charges, approval)
         except RpcUnavailable as error:  # If an approval stood, each `settle` would send the request again.
             await self._claim.record(on.Failed(self._claim.runner, error, final=True))
             return None
@@ -175,23 +166,46 @@ class Buying:
     def _accounts(self) -> Iterator[Account]:
         return _accounts(self._wallet, self._asked)
 
-    async def _choose(self, charges: list[Callable[[], Charge]], approval: Approval | None) -> Verdict:
-        claim, problems = self._claim, list[RemitError]()
-        for make in charges:
+    def _charges_in(self, demand: dict[str, Any]) -> list[Charge]:
+        """The seller's ways that this request can pay by, in the order to try them. There is at least one."""
+        ways = [
+            (way, account)
+            for account in self._accounts()
+            for way in sorted(demand["accepts"], key=lambda way: way.get("scheme") != "exact")
+            if way.get("network") == account.chain.id
+        ]
+        if not ways:
+            named = printable(", ".join(str(way.get("network")) for way in demand["accepts"]), 200)
+            why = f"the seller takes payment on {named or 'no chain'}, where this request cannot pay"
+            raise Refused(RefusalCode.WRONG_CHAIN, why)
+        charges, problems = list[Charge](), list[RemitError]()
+        for way, account in ways[:_MAX_WAYS]:
             try:
-                verdict, _ = await self._wallet.committer.judge(charge := make(), claim.payment, approval)
-                verdict.raise_if_refused()
+                charges.append(x402.charge_for(demand, way, self._intent, account.user, time.time()))
+            except RemitError as error:
+                problems.append(error)
+        if not charges:
+            raise problems[0]
+        return charges
+
+    async def _choose(self, charges: list[Charge], approval: Approval | None) -> Examined:
+        claim, problems = self._claim, list[RemitError]()
+        for charge in charges:
+            teller = self._wallet.teller_for(charge.user.chain, charge.user.address)
+            try:
+                examined = await self._wallet.committer.examine(charge, claim.payment, approval, teller)
+                (verdict := examined.verdict).raise_if_refused()
             except RemitError as error:
                 problems.append(error)
                 continue
             assert verdict.order
-            chain = self._wallet.account(charge.user.chain).chain.name
+            chain = teller.account.chain.name
             claim.note(on.Delivered(claim.runner, charge, chain=chain))
             price = f"{self._host} asks {verdict.order.token_in.show(charge.amount)} on {chain}"
             self._tell(
                 "checked", price if charge.payee else f"{self._host} has not been asked yet", verdict=verdict
             )
-            return verdict
+            return examined
         raise (
             problems[0]
             if problems

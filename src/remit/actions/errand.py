@@ -118,7 +118,9 @@ class Errand:
             self._verdict, self.delivery = self._examined.verdict, self._examined.delivery
         elif kind.buys_content:
             self._auctions += 1
-            self._verdict = await Buying(self._wallet, claim, self._shown).for_a_payment(self.caller.approval)
+            buying = Buying(self._wallet, claim, self._shown)
+            self._examined = await buying.for_a_payment(self.caller.approval)
+            self._verdict = self._examined.verdict if self._examined else None
         else:
             self._auctions += 1
             claim.note(on.Delivered(claim.runner, kind.charge(claim.payment.intent, time.time())))

@@ -44,6 +44,7 @@ def check_evm_address(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def with_checksum(address: str) -> str:
     """An Ethereum address in the mixed case of EIP-55."""
     from Crypto.Hash import keccak  # Loaded late: most agents never see an address.
@@ -82,7 +83,8 @@ def is_http_url(url: str) -> bool:
 
 def printable(text: str, limit: int = 500) -> str:
     """Make untrusted text one bounded line, with control and direction characters escaped."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    if not (shown := text[:limit]).isprintable():
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + ("…" if len(text) > limit else "")
 
 

@@ -1,11 +1,10 @@
 """EIP-3009: a token transfer that its payer signs as typed data, and that anyone may then submit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from eth_abi.abi import encode
-from eth_utils.address import to_checksum_address
 from eth_utils.crypto import keccak
 
 from remit.chains.config import Token
@@ -13,6 +12,7 @@ from remit.chains.evm.abi import Function, unhex
 from remit.chains.evm.transactions import checked_signature
 from remit.chains.evm.typed_data import TypedData, signing_bytes, struct_hash
 from remit.protocol import ConfigError
+from remit.protocol.formats import with_checksum
 
 AUTHORIZATION_STATE = Function("authorizationState", "address", "bytes32")
 DOMAIN_SEPARATOR = Function("DOMAIN_SEPARATOR")
@@ -39,7 +39,7 @@ def domain_of(chain_number: int, token: Token) -> dict[str, Any]:
     if token.eip3009 is None:
         raise ConfigError(f"{token.symbol} has no `eip3009` setting, so it cannot be paid by authorization")
     names = token.eip3009.model_dump()
-    return names | {"chainId": chain_number, "verifyingContract": to_checksum_address(token.address)}
+    return names | {"chainId": chain_number, "verifyingContract": with_checksum(token.address)}
 
 
 def domain_separator(chain_number: int, token: Token) -> bytes:
@@ -90,7 +90,7 @@ class Authorization:
         payload = signing_bytes(self.typed_data(chain_number, token))
         parity, r, s = checked_signature(signed, payload, self.payer)
         signature = r.to_bytes(32) + s.to_bytes(32) + bytes([27 + parity])
-        return self.from_dict(self.to_dict() | {"signature": "0x" + signature.hex()})
+        return replace(self, signature="0x" + signature.hex())
 
     def calldata(self) -> bytes:
         """The call of the token that uses it."""
@@ -99,6 +99,6 @@ class Authorization:
         return _TRANSFER.encode(*terms, signature[64], signature[:32], signature[32:64])
 
     def _terms(self) -> dict[str, str]:
-        addresses = map(to_checksum_address, (self.payer, self.payee))
+        addresses = map(with_checksum, (self.payer, self.payee))
         numbers = map(str, (self.value, self.valid_after, self.valid_before))
         return dict(zip(_TERMS, (*addresses, *numbers, self.nonce), strict=True))

@@ -113,11 +113,10 @@ class EvmAuthorizer(Authorizer):
             for reply in replies[: len(spent)]
         ]
         # A node can serve a log from a block that it has since abandoned.
-        numbers = [
-            *{log["blockNumber"] for log in logs if log and int(log["blockNumber"], 16) <= final.number}
-        ]
+        unsure = [log for log in logs if log and log["blockHash"] != final.hash]
+        numbers = [*{log["blockNumber"] for log in unsure if int(log["blockNumber"], 16) <= final.number}]
         found = await self._rpc.gather(*map(_ask_block, numbers)) if numbers else []
-        blocks = {block.hash: block for block in map(_block, found)}
+        blocks = {block.hash: block for block in (final, *map(_block, found))}
         return {
             each.key: _logged(each, log, blocks.get(log["blockHash"]))
             if log
