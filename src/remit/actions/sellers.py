@@ -4,9 +4,8 @@ import asyncio
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import aiohttp
 from yarl import URL
 
 from remit.protocol import RemitError
@@ -14,6 +13,9 @@ from remit.protocol.formats import printable
 from remit.support.text import describe_network_error
 from remit.wallet import RefusalCode, Refused, hosts
 from remit.wallet.kinds.pay import Purchase
+
+if TYPE_CHECKING:
+    import aiohttp
 
 MAX_CONTENT_BYTES = 8 * 1024 * 1024
 TIMEOUT_S = 120
@@ -42,6 +44,8 @@ class NoReply(RemitError):
 
 async def fetch(asked: Purchase, more_headers: Mapping[str, str], listed: Sequence[str] | None) -> Fetched:
     """`listed` is the policy's hosts, which then decide the private addresses that it may reach."""
+    import aiohttp  # Loaded late: a desk that only reads its history never needs it.
+
     host, refusals = hosts.host_of(asked.url), list[Refused]()
 
     def checked_socket(address_info: Any) -> socket.socket:
@@ -104,7 +108,7 @@ def _against(url: str, address: str, listed: Sequence[str] | None) -> Refused | 
     )
 
 
-async def _read(reply: aiohttp.ClientResponse, host: str) -> bytes:
+async def _read(reply: "aiohttp.ClientResponse", host: str) -> bytes:
     content = bytearray()
     async for chunk in reply.content.iter_chunked(2**16):
         content += chunk

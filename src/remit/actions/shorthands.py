@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Unpack
 
-from remit.actions.batches import Rows, batch_intent
 from remit.actions.runs import Run
 from remit.actions.steps import plan_intent
 from remit.actions.typed import pay_intent
 from remit.protocol import Intent
 
 if TYPE_CHECKING:
+    from remit.actions.batches import Rows
     from remit.actions.desk import RunOptions
 
 
@@ -62,7 +62,7 @@ class Shorthands(ABC):
     async def send_batch(
         self,
         /,
-        rows: Rows,
+        rows: "Rows",
         *,
         key: str,
         chain: str | None = None,
@@ -73,4 +73,6 @@ class Shorthands(ABC):
 
         It raises BadRows before anything is paid. `chain` is for the rows that name none.
         """
+        from remit.actions.batches import batch_intent  # It loads the readers of spreadsheets.
+
         return await self.run(batch_intent(self.wallet, rows, chain=chain), key=key, memo=memo, **options)

@@ -2,11 +2,14 @@
 
 import base64
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from remit.storage import Tx
 from remit.wallet.plans import Record
+
+if TYPE_CHECKING:
+    from remit.storage import Tx
 
 _MAX_HEADER_CHARS = 16_384
 
@@ -30,12 +33,12 @@ def worth_keeping(headers: Mapping[str, str]) -> dict[str, str]:
     return kept
 
 
-def keep(tx: Tx, key: str, content: bytes) -> None:
+def keep(tx: "Tx", key: str, content: bytes) -> None:
     sql = (
         "INSERT INTO wallet_contents VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET content = excluded.content"
     )
     tx.run(sql, key, base64.b64encode(content).decode())
 
 
-def kept(tx: Tx, key: str) -> bytes:
+def kept(tx: "Tx", key: str) -> bytes:
     return base64.b64decode(tx.all("SELECT content FROM wallet_contents WHERE key = ?", key)[0][0])

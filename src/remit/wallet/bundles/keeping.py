@@ -7,7 +7,7 @@ from remit.storage import Tx
 from remit.wallet import events as on
 from remit.wallet import records, spending
 from remit.wallet.bundles import rows, store
-from remit.wallet.bundles.parts import BINDING, MISSED, Part, State
+from remit.wallet.bundles.parts import BINDING, MISSED, Part, State, label_of
 from remit.wallet.bundles.state import BATCH, PLAN, Progress
 from remit.wallet.kinds import kind_named
 from remit.wallet.kinds.batch import rows_of
@@ -62,10 +62,6 @@ def review(tx: Tx, bundle: Payment, change: Change) -> Payment:
         problem = first.problem.changed(message=f"{label_of(bundle.kind, first)}: {first.problem.message}")
     by_owner = any(part.cancelled_by_owner for part in missed)
     return change(bundle.key, on.Tallied(_progress(tx, bundle), problem, by_owner))
-
-
-def label_of(kind: str, part: Part) -> str:
-    return f"{'step' if kind == PLAN else 'line'} {part.number}"
 
 
 def _withdraw(tx: Tx, bundle: Payment, change: Change) -> None:

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, Literal, Self
 
 from remit.protocol import Intent
-from remit.wallet.bundles.state import Start
+from remit.wallet.bundles.state import PLAN, Start
 from remit.wallet.kinds.base import Asked
 from remit.wallet.payments import Payment, Stage, Status
 from remit.wallet.plans import Order, Record, Units
@@ -193,3 +193,7 @@ def amount_of(part: Part, earlier: Sequence[Part]) -> int:
 def seal_of(parts: Iterable[Part]) -> str:
     """What an approval of these parts binds. A key is given to one drawing of one part, so it tells all."""
     return hashlib.sha256("\n".join(sorted(part.key for part in parts)).encode()).hexdigest()
+
+
+def label_of(kind: str, part: Part) -> str:
+    return f"{'step' if kind == PLAN else 'line'} {part.number}"

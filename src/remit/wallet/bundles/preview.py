@@ -6,8 +6,7 @@ from decimal import Decimal
 
 from remit.protocol import format_amount
 from remit.protocol.formats import printable, same_address
-from remit.wallet.bundles.keeping import label_of
-from remit.wallet.bundles.parts import BINDING, Part, State, Terms
+from remit.wallet.bundles.parts import BINDING, Part, State, Terms, label_of
 from remit.wallet.bundles.state import PLAN
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_named

@@ -14,7 +14,7 @@ from remit.wallet import events as on
 from remit.wallet import permission, records, spending, terms
 from remit.wallet.books import Books, Claim
 from remit.wallet.bundles import keeping, preview, store
-from remit.wallet.bundles.parts import Part, State, amount_of, seal_of, within_fee
+from remit.wallet.bundles.parts import Part, State, amount_of, label_of, seal_of, within_fee
 from remit.wallet.bundles.state import PLAN, Start
 from remit.wallet.committing import Committer
 from remit.wallet.directory import Directory
@@ -183,7 +183,7 @@ class Starter:
             ]
             for each in reasons:
                 if each.code != RefusalCode.OVER_DAILY_LIMIT:
-                    yield Reason(each.code, f"{keeping.label_of(bundle.kind, part)}: {each.message}")
+                    yield Reason(each.code, f"{label_of(bundle.kind, part)}: {each.message}")
 
     def _over_budgets(self, tx: Tx, bundle: Payment, drawn: Sequence[Part]) -> list[Reason]:
         """The freeze switch, the grant and the daily budgets, against the parts' totals."""
@@ -228,7 +228,7 @@ class Starter:
                 found.setdefault(code, (message, []))[1].append(part)
         for code, (message, parts) in found.items():
             others = f" (likewise {preview.naming(bundle.kind, parts[1:])})" if parts[1:] else ""
-            yield Reason(code, f"{keeping.label_of(bundle.kind, parts[0])}: {message}{others}")
+            yield Reason(code, f"{label_of(bundle.kind, parts[0])}: {message}{others}")
 
 
 def _drawn(parts: Sequence[Part]) -> list[Part]:
