@@ -75,7 +75,7 @@ def test_links_and_paths_lead_somewhere():
 def test_every_code_and_command_is_documented():
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
     codes = {*RefusalCode, *re.findall(r'\bcode ?= ?"(\w+)"', source)}
-    listed = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("errors", "protocol", "agents"))
+    listed = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("errors", "protocol"))
     assert sorted(code for code in codes if f"`{code}`" not in listed) == []
     manual = (ROOT / "docs/cli.md").read_text()
     assert [

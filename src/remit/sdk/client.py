@@ -42,7 +42,7 @@ _NOT_STORED = ("id_conflict", "clock_skew", "invalid_message", "too_deep", "too_
 
 
 class Client:
-    """Sends intents to a hub. It connects in `async with`, or on first use. See docs/agents.md."""
+    """Sends intents to a hub. It connects in `async with`, or on first use. See docs/clients.md."""
 
     def __init__(
         self,
