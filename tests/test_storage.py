@@ -85,16 +85,23 @@ async def test_a_sqlite_file_is_private_and_synced(tmp_path):
     assert sqlite3.connect(path).execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
-async def test_a_write_that_skips_its_sync_is_synced_soon_after(tmp_path):
-    statements = []
-    async with open_database(tmp_path / "store.db") as db, asyncio.timeout(20):
-        await db.migrate(COUNTERS)
-        await db.write(bump, sync=False)
-        await db.write(lambda tx: tx.set_trace_callback(statements.append), sync=False)
-        logged = (log := tmp_path / "store.db-wal").stat().st_size
-        while log.stat().st_size == logged:
-            await asyncio.sleep(0.01)
-    assert statements.count("PRAGMA synchronous=FULL") == 1 and statements[-1] == "COMMIT"
+def test_a_store_outlives_an_event_loop_that_ended_during_a_write(tmp_path):
+    db = open_database(tmp_path / "store.db")
+    asyncio.run(db.migrate(COUNTERS))
+
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(db.write(bump), 0.01)
+
+    async def carry_on():
+        async with asyncio.timeout(10), db:
+            await db.write(bump)
+            return await db.read(count)
+
+    with closing(sqlite3.connect(tmp_path / "store.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        asyncio.run(give_up())
+    assert asyncio.run(carry_on()) == 1
 
 
 @pytest.mark.parametrize("wait", ["none", "lock", "disk"])

@@ -52,8 +52,8 @@ class Database(ABC):
         quick and touch nothing but `tx`. Cancelling the caller does not call the transaction off,
         and the caller's next write comes after it.
 
-        With `sync=False`, it outlives this process at once. But a power cut may lose it until a later
-        write is synced, or for up to a second. Use that only for what promises nothing to anyone.
+        With `sync=False`, it outlives this process at once, but a power cut may lose it until a later
+        write is synced. Use that only for what promises nothing to anyone.
         """
 
     @abstractmethod

@@ -23,8 +23,6 @@ _MAX_BATCH = 256
 _LOCK_TIMEOUT_S = 30
 _QUICK_SYNC_S = 0.002
 """While syncs are quicker than this, the hop to a thread and back would be much of their cost."""
-_LATE_SYNC_S = 0.2
-"""How long after a commit that skips its sync a sync is made for it."""
 
 
 @dataclass(slots=True)
@@ -155,17 +153,17 @@ class SqliteDatabase(Database):
         self._open: tuple[_Connection, _Connection, ThreadPoolExecutor] | None = None
         self._waiting: _Batch = []
         self._in_thread: asyncio.Future[None] | None = None
-        self._late_sync: asyncio.TimerHandle | None = None
+        """The lock or the sync that a batch waits for. No other batch begins meanwhile."""
 
     async def write(self, work: Callable[[Tx], T], *, sync: bool = True) -> T:
-        write = self._enqueue(work, sync)
+        self._waiting.append(write := _Write(work, sync, asyncio.get_running_loop().create_future()))
         try:
             await asyncio.sleep(0)  # Other tasks add their writes, and the first to wake commits them all.
         finally:
             if not write.ended.done():
                 self._flush()
         await write.ended
-        if write.error:
+        if write.error is not None:
             raise write.error
         return cast(T, write.value)
 
@@ -177,16 +175,9 @@ class SqliteDatabase(Database):
 
     async def close(self) -> None:
         self._flush()
-        while self._in_thread or self._late_sync:
-            if self._in_thread:
-                await asyncio.wait([self._in_thread])
-            else:
-                self._sync()
-        if self._open:
-            (writer, reader, thread), self._open = self._open, None
-            thread.shutdown()
-            reader.close()
-            writer.close()
+        while self._in_thread:
+            await asyncio.wait([self._in_thread])
+        self._disconnect()
 
     async def scrub(self) -> None:
         """Write the file anew and empty its log. It takes time by the file's size, and writers wait."""
@@ -219,31 +210,36 @@ class SqliteDatabase(Database):
             self._open = writer, _connect(self._path, _LOCK_TIMEOUT_S), ThreadPoolExecutor(1, "remit-sqlite")
         return self._open
 
-    def _enqueue(self, work: Callable[[Tx], Any], sync: bool) -> _Write:
-        self._waiting.append(write := _Write(work, sync, asyncio.get_running_loop().create_future()))
-        return write
+    def _disconnect(self) -> None:
+        if self._open:
+            (writer, reader, thread), self._open, self._in_thread = self._open, None, None
+            thread.shutdown()
+            reader.close()
+            writer.close()
 
     def _flush(self) -> None:
+        if self._in_thread and self._in_thread.get_loop().is_closed():
+            self._disconnect()  # Nothing is left to carry that batch on, or to wait for it.
         while self._waiting and not self._in_thread:
             batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
             self._take_step(self._commit, batch)
 
     def _commit(self, batch: _Batch) -> None:
+        """Run a batch and commit it. After a wait for the lock it is called again, inside the transaction."""
         writer = self._connections()[0]
         if not (writer.in_transaction or writer.try_begin(any(write.sync for write in batch))):
             self._wait_in_thread(partial(writer.insist, "BEGIN IMMEDIATE"), self._commit, batch)
             return
-        changes = writer.total_changes
         writer.apply(batch)
         if writer.synced and writer.sync_s >= _QUICK_SYNC_S:
             self._wait_in_thread(writer.commit_timed, _end, batch)
             return
         writer.commit_timed()
-        if not (writer.synced or self._late_sync) and writer.total_changes > changes:
-            self._late_sync = asyncio.get_running_loop().call_later(_LATE_SYNC_S, self._sync)
         _end(batch)
 
     def _wait_in_thread(self, wait: Callable[[], None], then: _Step, batch: _Batch) -> None:
+        """Go on by a callback, not in a task: cancelling every task must not leave a transaction open."""
+
         def carry_on(waited: asyncio.Future[None]) -> None:
             self._in_thread = None
             if error := waited.exception():
@@ -269,14 +265,6 @@ class SqliteDatabase(Database):
         _end(batch)
         if self._open:
             self._open[0].rollback()
-
-    def _sync(self) -> None:
-        """Sync what was written without. SQLite does so only for a commit that writes a page."""
-        if self._late_sync:
-            self._late_sync.cancel()
-            self._late_sync = None
-        self._enqueue(lambda tx: tx.run(f"PRAGMA user_version={tx.all('PRAGMA user_version')[0][0]}"), True)
-        self._flush()
 
     def _unavailable(self, error: BaseException) -> StorageError:
         return StorageError(f"cannot use the database {self._path}: {error}")
