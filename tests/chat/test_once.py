@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from remit.chat import ActionFailed, Happened, Limits, ToolCall
 from remit.journal import JournalError, runs
 from remit.protocol import ConfigError
+from remit.storage import SqliteDatabase
 from tests.chat.kit import Bot, check_history, follow_ups, outputs, pay, script, statuses, until
 
 
@@ -367,3 +368,24 @@ async def test_replaying_an_interrupted_turn_still_settles_a_later_ones_action()
         assert (await session.complete("go", message_id="m1")).status == "interrupted"
         assert "unknown" in outputs(await session.history())[-1]
         assert statuses(await session.resume()) == ["unknown"]
+
+
+async def test_a_start_a_result_and_an_answer_are_each_synced_before_anyone_learns_of_them(
+    tmp_path, monkeypatch
+):
+    write, steps = SqliteDatabase.write, []
+
+    async def noted(db, work, *, sync=True):
+        result = await write(db, work, sync=sync)
+        steps.append("synced" if sync else "unsynced")
+        return result
+
+    bot = Bot(
+        tmp_path / "chat.db",
+        execute_action=lambda params, ctx: steps.append("action"),
+        success_message=lambda params, ctx: steps.append("app told"),
+    )
+    async with bot.swarm() as swarm:
+        monkeypatch.setattr(SqliteDatabase, "write", noted)
+        assert statuses(await swarm.session("c").complete("pay 100")) == ["done"]
+        assert steps == ["unsynced", "synced", "action", "synced", "app told", "synced"]

@@ -17,12 +17,13 @@ _LOAD = (
     f"SELECT state, data, data_version, {halts.ANY_HALT} "
     "FROM (SELECT 1) AS one LEFT JOIN chat_conversations ON client_id = ?"
 )
-_SAVE = (
-    "INSERT INTO chat_conversations (client_id, state, waits, active_at) VALUES (?, ?, ?, ?) "
+_SAVE_IF = (
+    "INSERT INTO chat_conversations (client_id, state, waits, active_at) SELECT ?, ?, ?, ? WHERE {} "
     "ON CONFLICT (client_id) DO UPDATE SET state = excluded.state, waits = excluded.waits, "
     "active_at = COALESCE(excluded.active_at, chat_conversations.active_at)"
 )
-_SAVE_UNLESS_HALTED = f"{_SAVE} WHERE NOT {halts.ANY_HALT}"
+_SAVE = _SAVE_IF.format("TRUE")
+_SAVE_IF_FREE = _SAVE_IF.format(f"{Lease.STANDS} AND NOT {halts.ANY_HALT}")
 
 
 class Conversation:
@@ -137,16 +138,17 @@ class Conversation:
 
     def save(self, tx: Tx) -> None:
         """Store every change, or raise LeaseLost. It may be repeated, as after a write that timed out."""
-        self._lease.check(tx)
-        state, codec = self.state, codecs()
+        state, lease, codec = self.state, self._lease, codecs()
         is_blank = not (state.turn or state.length or state.came_from or self.data)
         if self._is_deleted or (self._is_new and is_blank):
+            lease.check(tx)
             return
         if self._pause:
             halts.put(tx, self._pause, replace=False)
         waits = json.dumps(found) if state.actions and (found := self.waits()) else None
         row = (self.client_id, codec.state.serializer.to_json(state).decode(), waits, self._active_at)
-        if self.halt or not tx.run(_SAVE_UNLESS_HALTED, *row, self._hash):
+        if self.halt or not tx.run(_SAVE_IF_FREE, *row, lease.name, lease.holder, lease.fence, self._hash):
+            lease.check(tx)
             tx.run(_SAVE, *row)
             self.halt = halts.strongest(tx, self.client_id)
         if self.data is not None and self.data_version > self._stored_version:

@@ -98,10 +98,24 @@ class Record(NamedTuple):
         return scope_of(self.action, self.client_id, self.key)
 
     def entry(self) -> Entry:
-        shown = {name: getattr(self, name) for name in Entry.__dataclass_fields__}
-        if self.erased:
-            shown |= {"client_id": None, "key": None}
-        return Entry(**shown | {"params": json.loads(self.params or "{}"), "result": as_json(self.result)})
+        erased = self.erased
+        return Entry(
+            id=self.id,
+            action=self.action,
+            status=self.status,
+            params={} if erased else json.loads(self.params),
+            client_id=None if erased else self.client_id,
+            key=None if erased else self.key,
+            summary=self.summary,
+            result=as_json(self.result),
+            error=self.error,
+            approved_by=self.approved_by,
+            closed_by=self.closed_by,
+            attempts=self.attempts,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            erased=erased,
+        )
 
 
 _SELECT = f"SELECT {', '.join(Record._fields)} FROM journal WHERE "

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakValueDictionary
 
 from remit.protocol import RemitError
@@ -59,6 +59,9 @@ class Lease:
     name: str
     holder: str
     fence: int
+
+    STANDS: ClassVar[str] = "EXISTS (SELECT 1 FROM leases WHERE name = ? AND holder = ? AND fence = ?)"
+    """SQL, for a statement that checks the lease on its way. It takes `name`, `holder` and `fence`."""
 
     def check(self, tx: Tx) -> None:
         """Raise LeaseLost unless the lease still stands. Call it in each transaction that it protects."""
@@ -114,16 +117,13 @@ class Leases:
 
     def take(self, tx: Tx, name: str) -> Lease | None:
         """Try once to take a lease. Returns None while another holder has it."""
-        row = tx.one("SELECT holder FROM leases WHERE name = ?", name)
-        if row and row[0] != self.holder and self.alive(tx, row[0]):
-            return None
-        lease = Lease(name, self.holder, next(self._fences))
-        tx.run(
-            "INSERT INTO leases VALUES (?, ?, ?) "
-            "ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, fence = excluded.fence",
-            *(name, lease.holder, lease.fence),
-        )
-        return lease
+        row = (name, self.holder, next(self._fences))
+        if not tx.run("INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT DO NOTHING", *row):
+            ((holder,),) = tx.all("SELECT holder FROM leases WHERE name = ?", name)
+            if holder != self.holder and self.alive(tx, holder):
+                return None
+            tx.run("UPDATE leases SET holder = ?, fence = ? WHERE name = ?", *row[1:], name)
+        return Lease(*row)
 
     @asynccontextmanager
     async def hold(
