@@ -10,9 +10,11 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+from typer.main import get_command
 
 from remit import Policy
 from remit.apps.cli import app
+from remit.protocol import NO_FAULT_CODES
 from remit.wallet import RefusalCode
 
 ROOT = Path(__file__).parents[2]
@@ -72,15 +74,27 @@ def test_links_and_paths_lead_somewhere():
         assert (ROOT / "src/remit" / path).exists()
 
 
-def test_every_code_and_command_is_documented():
+def test_every_error_code_is_documented():
     source = "".join(path.read_text() for path in ROOT.glob("src/**/*.py"))
-    codes = {*RefusalCode, *re.findall(r'\bcode ?= ?"(\w+)"', source)}
+    codes = {*RefusalCode, *NO_FAULT_CODES, *re.findall(r'\bcode ?= ?"(\w+)"', source)}
     listed = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("errors", "protocol"))
     assert sorted(code for code in codes if f"`{code}`" not in listed) == []
-    manual = (ROOT / "docs/cli.md").read_text()
-    assert [
-        c.callback.__name__ for c in app.registered_commands if f"`{c.callback.__name__}" not in manual
-    ] == []
+
+
+def test_every_command_and_flag_is_documented():
+    def commands(group, *path):
+        for name in group.list_commands(None):
+            command = group.get_command(None, name)
+            if hasattr(command, "list_commands"):
+                yield from commands(command, *path, name)
+            else:
+                yield " ".join((*path, name)), command
+
+    found = dict(commands(get_command(app)))
+    index = (ROOT / "docs/cli.md").read_text()
+    assert "grant add" in found and [name for name in found if f"`{name}" not in index] == []
+    flags = {flag for c in found.values() for p in c.params for flag in p.opts if flag.startswith("--")}
+    assert flags - set(re.findall(r"--[\w-]+", "".join(page.read_text() for page in PAGES))) == set()
 
 
 def test_every_public_name_is_in_the_index():
