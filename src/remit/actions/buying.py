@@ -191,7 +191,7 @@ class Buying:
     async def _choose(self, charges: list[Charge], approval: Approval | None) -> Examined:
         claim, problems = self._claim, list[RemitError]()
         for charge in charges:
-            teller = self._wallet.teller_for(charge.user.chain, charge.user.address)
+            teller = self._wallet.tellers.at(charge.user.chain, charge.user.address)
             try:
                 examined = await self._wallet.committer.examine(charge, claim.payment, approval, teller)
                 (verdict := examined.verdict).raise_if_refused()
