@@ -36,7 +36,7 @@ class BundleErrand(Errand):
         super().__init__(client, wallet, claim, confirm, wait_s)
         self._deliveries: dict[str, Delivery] = {}
         """Those of its signed parts that the hub is still to hear about, by key."""
-        self._reporting = asyncio.Semaphore(_AT_ONCE)
+        self._reading, self._reporting = asyncio.Semaphore(_WAVE), asyncio.Semaphore(_AT_ONCE)
 
     # Before it starts
 
@@ -161,7 +161,9 @@ class BundleErrand(Errand):
         """Take the part with this key as far as it goes, or else the next one whose turn has come."""
         async with self._wallet.books.claiming() as claim:
             if key:
-                claim.see(await self._wallet.books.get(key))
+                async with self._reading:  # Or a thousand rows are parsed before any other task runs.
+                    await asyncio.sleep(0)
+                    claim.see(await self._wallet.books.get(key))
             elif not await self._wallet.starter.open_next(claim, self._claim.payment):
                 return None
             await (errand := self._errand_for(claim, wait_s)).run(follow=follow)

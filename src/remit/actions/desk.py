@@ -25,6 +25,7 @@ from remit.protocol import ConfigError, Intent, RemitError
 from remit.protocol.formats import printable
 from remit.sdk import Client, TrackRecord
 from remit.storage import MEMORY, Store
+from remit.support.pieces import one_by_one
 from remit.support.tasks import Tasks
 from remit.wallet import Wallet, history, records, replies, terms, upgrade
 from remit.wallet import events as on
@@ -365,7 +366,7 @@ class Desk(Shorthands):
         return payment
 
     async def _settle_signed(self) -> list[Run]:
-        runs = [*map(Run.of, await self.wallet.tellers.settle())]
+        runs = [Run.of(each) async for each in one_by_one(await self.wallet.tellers.settle())]
         unreported = (
             f"unreported = 1 ORDER BY random() LIMIT {_REPORTS_AT_ONCE}"  # Some may be kept for long.
         )

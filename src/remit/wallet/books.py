@@ -5,12 +5,14 @@ import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import printable
 from remit.storage import Database, Leases, StorageError, Tx
 from remit.storage.base import T
+from remit.support.pieces import in_pieces
 from remit.wallet import audit, lifecycle, records
 from remit.wallet import events as on
 from remit.wallet.bundles import keeping
@@ -99,6 +101,13 @@ class Books:
         if (payment := await self.find(name)) is None:
             raise ConfigError(f"nothing has the key {printable(name, 200)}", code="not_found")
         return payment
+
+    async def stored(self, keys: Sequence[str]) -> list[Payment]:
+        """The records under these keys as they are stored, read a few at a time."""
+        found = list[Payment]()
+        async for some in in_pieces(keys):
+            found += await self.read(partial(records.with_keys, keys=some))
+        return found
 
     async def at_stage(self, *stages: Stage, grant: str | None = None) -> list[Payment]:
         """The records that are at these stages now, oldest first. A plan or a batch stands for its parts."""

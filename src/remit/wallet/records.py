@@ -40,6 +40,14 @@ def find(tx: Tx, name: str, sort: Sort = "key") -> Payment | None:
     return found[0] if found else None
 
 
+def with_keys(tx: Tx, keys: Iterable[str]) -> list[Payment]:
+    return [payment for key in keys if (payment := find(tx, key))]
+
+
+def keys_where(tx: Tx, condition: str, *values: object) -> list[str]:
+    return [key for (key,) in tx.all(f"SELECT key FROM wallet_payments WHERE {condition}", *values)]
+
+
 def where(tx: Tx, condition: str, *values: object) -> list[Payment]:
     return parsed(tx.all(f"SELECT record FROM wallet_payments WHERE {condition}", *values))
 

@@ -30,12 +30,10 @@ class Tellers:
 
     async def settle(self) -> list[Payment]:
         """Refresh every pending payment, and return them as they now stand."""
-        sql = f"SELECT key FROM wallet_payments WHERE stage = '{Stage.SIGNED}' ORDER BY seq"
-        keys = await self._books.read(lambda tx: tx.all(sql))
+        signed = f"stage = '{Stage.SIGNED}' ORDER BY seq"
+        keys = await self._books.read(lambda tx: records.keys_where(tx, signed))
         await asyncio.gather(*(teller.settle() for teller in self._tellers))
-        return await self._books.read(
-            lambda tx: [found for (key,) in keys if (found := records.find(tx, key))]
-        )
+        return await self._books.stored(keys)
 
     async def cancel(self, key: str, cancelled: on.Cancelled) -> Payment:
         """Stop a payment at any stage. What is not signed yet simply ends."""

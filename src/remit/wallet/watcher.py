@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from remit.protocol import RemitError
 from remit.storage import StorageError, Tx
+from remit.support.pieces import in_pieces
 from remit.support.tasks import Tasks
 from remit.wallet import events as on
 from remit.wallet import permission, records
@@ -24,8 +25,6 @@ from remit.wallet.receipts import Receipt, Transaction
 
 _CATCH_UP = 2
 """Each look takes in this many of the oldest pending payments too, so that those nobody waits for settle."""
-_SAVED_AT_ONCE = 32
-"""A transaction holds the event loop, so a look at a long batch is stored in several."""
 
 
 class Seen(NamedTuple):
@@ -57,9 +56,8 @@ class Watcher:
 
     async def look_at_all(self) -> dict[str, Seen]:
         watched = f"{records.at_stage(WATCHED)} AND account = ? ORDER BY seq"
-        return await self.observe(
-            await self._books.read(lambda tx: records.where(tx, watched, self.account_id))
-        )
+        keys = await self._books.read(lambda tx: records.keys_where(tx, watched, self.account_id))
+        return await self.observe(await self._books.stored(keys))
 
     async def observe(self, payments: Sequence[Payment], *, resend: bool = True) -> dict[str, Seen]:
         """Not knowing is not failure: if the node gives no answer, the payments stay pending, and say why."""
@@ -71,17 +69,15 @@ class Watcher:
         sorts = groupby(receipts, key=lambda each: each.plan.is_authorization)
         observed = [found for _, alike in sorts for found in await self._ask_node([*alike])]
         refusals = await self._broadcast([t for each in observed for t in each.unsent] if resend else [])
-        events = {}
-        for before, found in zip(receipts, observed, strict=True):
-            after, payment = _noting(found.receipt, refusals), seen[before.key].payment
-            seen[before.key] = Seen(payment, found.finding, found.blocked)
-            if after != before or payment.stage is Stage.RESOLVED:
-                events[before.key] = [on.Progressed(before, after, found.finding)]
-        keys = list(events)
-        for at in range(0, len(keys), _SAVED_AT_ONCE):
-            some = {key: events[key] for key in keys[at : at + _SAVED_AT_ONCE]}
+        async for some in in_pieces([*zip(receipts, observed, strict=True)]):
+            events = {}
+            for before, found in some:
+                after, payment = _noting(found.receipt, refusals), seen[before.key].payment
+                seen[before.key] = Seen(payment, found.finding, found.blocked)
+                if after != before or payment.stage is Stage.RESOLVED:
+                    events[before.key] = [on.Progressed(before, after, found.finding)]
             # What the chain shows can be seen again, so it need not wait for the disk.
-            for payment in await self._books.apply_each(some, sync=False):
+            for payment in await self._books.apply_each(events, sync=False) if events else ():
                 seen[payment.key] = seen[payment.key]._replace(payment=payment)
         return seen
 
@@ -139,8 +135,9 @@ class Watcher:
                         done.set_result(seen)
 
     async def _look_around(self, keys: Collection[str]) -> dict[str, Seen]:
+        wanted = await self._books.stored([*keys])
+
         def gather(tx: Tx) -> list[Payment]:
-            wanted = [payment for key in keys if (payment := records.find(tx, key))]
             lanes = {p.receipt.lane for p in wanted if p.receipt and not p.receipt.transactions}
             ahead = [payment for lane in lanes for payment in records.in_lane(tx, self.account_id, lane)]
             oldest = f"stage = '{Stage.SIGNED}' AND account = ? ORDER BY seq LIMIT {_CATCH_UP}"

@@ -9,6 +9,7 @@ from remit.chains.evm.tracking import Sighting, find_spender, look
 from remit.chains.evm.transactions import Unsigned
 from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.protocol import NATIVE
+from remit.support.pieces import one_by_one
 from remit.wallet.driver import Finding, IsOurs, Observation
 from remit.wallet.evm.slots import WAITING, Slot, concluded, hanging, last, slots_of, to_cancel
 from remit.wallet.receipts import Receipt, Transaction
@@ -38,7 +39,10 @@ class Observer:
             [v.hash for v in unsettled if v.block is None],
         )
         was_mined = {variant.nonce for variant in unsettled if variant.block is not None}
-        every = [[slot if slot.final else _as_seen(slot, seen) for slot in slots] for slots in every]
+        every = [
+            [slot if slot.final else _as_seen(slot, seen) for slot in slots]
+            async for slots in one_by_one(every)
+        ]
 
         vanished = [
             (slots, slot) for slots in every for slot in hanging(slots) if slot.nonce < seen.next_nonce
@@ -51,7 +55,7 @@ class Observer:
                 untraceable.add(slot.nonce)
 
         observations = []
-        for receipt, slots in zip(receipts, every, strict=True):
+        async for receipt, slots in one_by_one([*zip(receipts, every, strict=True)]):
             receipt, waiting = _updated(self._chain, receipt, slots, seen), hanging(slots)
             stopped = to_cancel(receipt, slots)
             unsent = tuple(
@@ -75,9 +79,8 @@ class Observer:
             spender = await find_spender(self._rpc, self._account, slot.nonce, seen.settled)
         except RpcError:  # The node has dropped the state or the block.
             return None
-        except (
-            RpcUnavailable
-        ):  # It may serve no history. Asking at every look would delay the other payments.
+        except RpcUnavailable:
+            # It may serve no history. Asking at every look would delay the other payments.
             self._search_after = time.monotonic() + _SEARCH_PAUSE_S
             return None
         if spender is None:
