@@ -10,7 +10,8 @@ from weakref import WeakValueDictionary
 from remit.actions.arguments import Arguments, arguments_of
 from remit.actions.blocking import BlockingDesk
 from remit.actions.connection import ServiceUnavailable
-from remit.actions.remote import AnyDesk
+from remit.actions.desk import Desk
+from remit.actions.remote import AnyDesk, RemoteDesk
 from remit.actions.requests import Field, RequestType
 from remit.actions.runs import Run
 from remit.actions.tools import (
@@ -32,7 +33,7 @@ from remit.support.calls import is_duration
 from remit.support.recent import Recent
 from remit.wallet.retelling import MAX_TIMELINE_LINES
 
-AnyKindOfDesk = AnyDesk | BlockingDesk
+AnyKindOfDesk = Desk | RemoteDesk | BlockingDesk
 
 _BALANCES, _STATUS = "balances", "payment_status"
 _ABOUT_STATUS = "Where an earlier payment stands. It carries on one that is approved or signed."
