@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar, get_type_hints
 
 from remit.chat.arguments import has_own_rule
 from remit.integrations.approvals import Decision, Person, Waiting
-from remit.integrations.turns import name_of
+from remit.integrations.turns import Naming
 from remit.journal import ActionFailed, Entry, Journal, JournalError, Occasion, OutcomeUnknown
 from remit.protocol import ConfigError
 
@@ -32,32 +31,29 @@ class OnceOptions(TypedDict, total=False):
     timeout_s: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Host:
-    """What a guard needs of its framework. Each function takes the context that it gives a tool."""
+class GuardedFunction:
+    """A user's function behind `Journal.once`, with approvals asked through its framework."""
 
-    turn: Callable[[Any], str]
-    conversation: Callable[[Any], object] | None
-    """None if the app names the turns, since one of them may then be repeated in another conversation."""
-    person: Callable[[Any], Person | None]
-    on_approved: Callable[[Any], None] = lambda _: None
-    """Called before a tool runs on an approval that an earlier call has recorded."""
-
-
-class Guard:
     def __init__(
         self,
         journal: Journal,
         function: Callable[..., Any],
         options: OnceOptions,
-        host: Host,
+        *,
         injected: Collection[str],
+        naming: Naming,
+        person: Callable[[Any], Person | None],
+        on_approved: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        """`injected` names the arguments that the framework fills in."""
+        """`injected` names the arguments that the framework fills in. The callbacks take its context.
+
+        `on_approved` is called before the function runs on an approval that an earlier call has recorded.
+        """
         ignore = {*options.get("ignore", ()), *injected}
         settings: dict[str, Any] = {"key": lambda: _occasion.get(), **options, "ignore": ignore}
         self._once: Any = journal.once(**settings)(function)
-        self._journal, self._function, self._host = journal, function, host
+        self._journal, self._function = journal, function
+        self._naming, self._person, self._on_approved = naming, person, on_approved
         self._needs_turn = "key" not in options
         self.name: str = options.get("name") or function.__name__
         self.is_async = inspect.iscoroutinefunction(function)
@@ -100,7 +96,7 @@ class Guard:
 
     def turn(self, context: Any) -> str:
         """A tool with a key of its own is the same in every turn."""
-        return self._host.turn(context) if self._needs_turn else ""
+        return self._naming.turn(context) if self._needs_turn else ""
 
     def request_approval(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         """The call's entry if it needs approval, with nothing run. For an async tool it is awaitable."""
@@ -139,8 +135,8 @@ class Guard:
     def _decision(self, context: Any, entry: Entry | None, began: float) -> Decision | None:
         """An entry's id covers its exact arguments, so an answer to a call cannot decide other ones."""
         if entry and entry.approved_by and entry.status in ("approved", "waiting"):
-            self._host.on_approved(context)
-        if (waiting := waiting_for(entry)) is None or (person := self._host.person(context)) is None:
+            self._on_approved(context)
+        if (waiting := waiting_for(entry)) is None or (person := self._person(context)) is None:
             return None
         assert entry
         is_new = entry.created_at >= began
@@ -151,9 +147,8 @@ class Guard:
 
     @contextmanager
     def _within(self, context: Any) -> Iterator[None]:
-        turn, conversation = self.turn(context), self._host.conversation
-        client_id = name_of(str(conversation(context) or turn)) if turn and conversation else turn
-        token = _occasion.set(Occasion(client_id, turn))
+        turn = self.turn(context)
+        token = _occasion.set(Occasion(turn and self._naming.client_id(context, turn), turn))
         try:
             yield
         finally:
@@ -183,14 +178,21 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: hint for name, hint in hints.items() if name != _FILLED_IN}
 
 
-def leading_context(function: Callable[..., Any], kinds: type, default: object) -> inspect.Parameter:
-    """The function's first argument if it is the framework's context, or else one to put before it."""
-    name = next(iter(inspect.signature(function).parameters), "")
+def leading_context(
+    function: Callable[..., Any], kinds: type, default: object
+) -> tuple[inspect.Parameter, set[str]]:
+    """The function's first argument if it is the framework's context, or else one to put before it.
+
+    The set names the function's own arguments that the framework then fills in.
+    """
+    parameters = inspect.signature(function).parameters
+    name = next(iter(parameters), "")
     hint = get_type_hints(function).get(name)
     kind = getattr(hint, "__origin__", hint)
     if not (isinstance(kind, type) and issubclass(kind, kinds)):
         name, hint = "remit_context", default
-    return inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=hint)
+    context = inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=hint)
+    return context, {name} & parameters.keys()
 
 
 def waiting_for(entry: Entry | None) -> Waiting | None:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
-from remit.integrations.guard import Guard, Host, OnceOptions, decorator, hints_of
+from remit.integrations.guard import GuardedFunction, OnceOptions, decorator, hints_of
 from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
@@ -28,7 +28,7 @@ except ImportError as error:
 
 __all__ = ["guarded_tool", "wallet_tools"]
 
-Turn = Callable[[RunnableConfig], object]
+TurnId = Callable[[RunnableConfig], object]
 Runtime = ToolRuntime[Any, Any]
 
 _NAME = "langchain"
@@ -41,7 +41,7 @@ def wallet_tools(
     desk: AnyKindOfDesk,
     *,
     only: Collection[str] | None = None,
-    turn: Turn | None = None,
+    turn: TurnId | None = None,
     pause: bool = True,
     wait_s: float = 30,
 ) -> list[BaseTool]:
@@ -50,12 +50,12 @@ def wallet_tools(
     One that waits interrupts a graph that has a thread. Without `pause`, the model is only told.
     `turn` takes the run's config, and returns the id of the user's message if you have your own.
     """
-    tools = WalletTools(desk, _NAME, only, wait_s)
+    tools, naming = WalletTools(desk, _NAME, only, wait_s), _naming(turn)
 
     def make(spec: Spec) -> BaseTool:
         def call(runtime: Any, arguments: dict[str, Any]) -> Call:
             id = getattr(runtime, "tool_call_id", None) or str(uuid4())
-            return Call(spec.name, arguments, partial(_turn, turn, runtime), _person(pause, runtime), id)
+            return Call(spec.name, arguments, partial(naming.turn, runtime), _person(pause, runtime), id)
 
         def run(runtime: Runtime = None, **arguments: Any) -> str:  # type: ignore[assignment]
             return tools.answer(call(runtime, arguments))
@@ -63,16 +63,19 @@ def wallet_tools(
         async def run_async(runtime: Runtime = None, **arguments: Any) -> str:  # type: ignore[assignment]
             return await tools.answer_async(call(runtime, arguments))
 
-        schema = spec.arguments.model_json_schema()
         return StructuredTool(
-            name=spec.name, description=spec.description, args_schema=schema, func=run, coroutine=run_async
+            name=spec.name,
+            description=spec.description,
+            args_schema=spec.schema,
+            func=run,
+            coroutine=run_async,
         )
 
     return [*map(make, tools.specs.values())]
 
 
 def guarded_tool(
-    journal: Journal, *, turn: Turn | None = None, pause: bool = True, **options: Unpack[OnceOptions]
+    journal: Journal, *, turn: TurnId | None = None, pause: bool = True, **options: Unpack[OnceOptions]
 ) -> Callable[[Callable[..., Any]], BaseTool]:
     """Use it in place of `@tool`. The function runs at most once, and the model is told what stops it."""
 
@@ -80,13 +83,15 @@ def guarded_tool(
         plain: Any = tool(function).tool_call_schema
         hints = hints_of(function)
         injected = hints.keys() - plain.model_fields.keys() - {"return"}
-        host = Host(
-            turn=partial(_turn, turn),
-            conversation=None if turn else lambda runtime: runtime.execution_info.thread_id,
+        guard = GuardedFunction(
+            journal,
+            function,
+            options,
+            injected=injected,
+            naming=_naming(turn),
             person=partial(_person, pause),
             on_approved=_skip_answer,
         )
-        guard = Guard(journal, function, options, host, injected)
         name = next((n for n, hint in hints.items() if (get_origin(hint) or hint) is ToolRuntime), "runtime")
         runtime = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Runtime)
         made = tool(guard.as_function(runtime, goes_first=False))
@@ -110,9 +115,15 @@ def _refuse_unknown(made: Any, injected: Collection[str]) -> None:
     made.args_schema.model_validate = model_validate
 
 
-def _turn(given: Turn | None, runtime: object) -> str:
-    if given:
-        return turns.given(given(ensure_config()))
+def _naming(turn: TurnId | None) -> turns.Naming:
+    return turns.Naming(
+        by_app=(lambda _: turn(ensure_config())) if turn else None,
+        by_history=_turn,
+        conversation=lambda runtime: runtime.execution_info.thread_id,
+    )
+
+
+def _turn(runtime: object) -> str:
     if not isinstance(runtime, ToolRuntime) or (task := runtime.execution_info) is None:
         raise ConfigError("outside a graph, nothing tells a repeated call from a new one; pass `turn=`")
     lines = _lines([message for message in _messages(runtime) if not isinstance(message, SystemMessage)])

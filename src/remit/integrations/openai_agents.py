@@ -1,7 +1,6 @@
 """The wallet and the journal as tools of the OpenAI Agents SDK. It needs the `openai-agents` extra."""
 
 import asyncio
-import inspect
 import json
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
@@ -12,7 +11,7 @@ from remit.actions.tools import TOOLS
 from remit.chat.arguments import BadArguments, model_reader
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting
-from remit.integrations.guard import Guard, Host, OnceOptions, decorator, leading_context, waiting_for
+from remit.integrations.guard import GuardedFunction, OnceOptions, decorator, leading_context, waiting_for
 from remit.integrations.wallet import AnyKindOfDesk, Call, Resent, Spec, WalletTools
 from remit.journal import Journal
 from remit.protocol import ConfigError
@@ -29,7 +28,7 @@ except ImportError as error:
 __all__ = ["guarded_tool", "waiting", "wallet_tools"]
 
 Context = RunContextWrapper[Any]
-Turn = Callable[[Context], object]
+TurnId = Callable[[Context], object]
 
 _NAME = "openai-agents"
 _CONVERSATION = "conversation_id"
@@ -59,7 +58,7 @@ def wallet_tools(
     desk: AnyKindOfDesk,
     *,
     only: Collection[str] | None = None,
-    turn: Turn | None = None,
+    turn: TurnId | None = None,
     pause: bool = True,
     wait_s: float = 30,
 ) -> list[Tool]:
@@ -69,12 +68,12 @@ def wallet_tools(
     takes the `RunContextWrapper`, and returns the id of the user's message.
     A payment that waits interrupts the run. Without `pause`, the model is only told.
     """
-    tools = WalletTools(desk, _NAME, only, wait_s)
+    tools, naming = WalletTools(desk, _NAME, only, wait_s), _naming(turn)
 
     def make(spec: Spec) -> FunctionTool:
         def call(ctx: Context, arguments: Any, call_id: str, person: Person | None = None) -> Call:
             resent = None if turn else partial(_resent, ctx)
-            return Call(spec.name, arguments, partial(_turn, turn, ctx), person, call_id, resent)
+            return Call(spec.name, arguments, partial(naming.turn, ctx), person, call_id, resent)
 
         async def ask(ctx: Context, arguments: dict[str, Any], call_id: str) -> Waiting | None:
             if made.tool_input_guardrails:  # They run later, and asking pays what the policy covers.
@@ -82,32 +81,32 @@ def wallet_tools(
             return await tools.ask_ahead(call(ctx, arguments, call_id))
 
         async def invoke(ctx: ToolContext[Any], arguments: str) -> str:
-            person = _person(_pauses_itself(made), ctx)
+            person = _person(made, ctx)
             return await tools.answer_async(call(ctx, _read(arguments), ctx.tool_call_id, person))
 
         may_wait = pause and spec.name in TOOLS and TOOLS[spec.name].pays
-        pauses = may_wait and _Pauses(ask, partial(_turn, turn))
-        schema = spec.arguments.model_json_schema()
-        made = FunctionTool(spec.name, spec.description, schema, invoke, needs_approval=pauses)
+        pauses = may_wait and _Pauses(ask, naming.turn)
+        made = FunctionTool(spec.name, spec.description, spec.schema, invoke, needs_approval=pauses)
         return made
 
     return [*map(make, tools.specs.values())]
 
 
 def guarded_tool(
-    journal: Journal, *, turn: Turn | None = None, pause: bool = True, **options: Unpack[OnceOptions]
+    journal: Journal, *, turn: TurnId | None = None, pause: bool = True, **options: Unpack[OnceOptions]
 ) -> Callable[[Callable[..., Any]], FunctionTool]:
     """Use it in place of `@function_tool`. It runs at most once, and the model is told what stops it."""
 
     def decorate(function: Callable[..., Any]) -> FunctionTool:
-        context = leading_context(function, RunContextWrapper, ToolContext)
-        injected = {context.name} & inspect.signature(function).parameters.keys()
-        host = Host(
-            turn=partial(_turn, turn),
-            conversation=None if turn else _conversation,
-            person=lambda ctx: _person(_pauses_itself(made), ctx),
+        context, injected = leading_context(function, RunContextWrapper, ToolContext)
+        guard = GuardedFunction(
+            journal,
+            function,
+            options,
+            injected=injected,
+            naming=_naming(turn),
+            person=lambda ctx: _person(made, ctx),
         )
-        guard = Guard(journal, function, options, host, injected)
         guarded = guard.as_function(context, goes_first=True)
         schema = function_schema(guarded)
         read = model_reader(schema.params_pydantic_model)
@@ -157,8 +156,12 @@ def _read(arguments: str) -> Any:
         return arguments
 
 
-def _turn(given: Turn | None, ctx: Context) -> str:
-    return turns.given(given(ctx)) if given else turns.by_position(_conversation(ctx), _lines(ctx))
+def _naming(turn: TurnId | None) -> turns.Naming:
+    return turns.Naming(
+        by_app=turn,
+        by_history=lambda ctx: turns.by_position(_conversation(ctx), _lines(ctx)),
+        conversation=_conversation,
+    )
 
 
 def _resent(ctx: Context) -> Resent:
@@ -190,15 +193,12 @@ def _line(item: Mapping[str, Any]) -> turns.Line:
     return turns.Line([content] if isinstance(content, str) else [p.get("text") for p in content or ()], True)
 
 
-def _pauses_itself(tool: FunctionTool) -> bool:
-    """A yes to a `needs_approval` that the app has put in its place was given without the preview."""
-    return isinstance(tool.needs_approval, _Pauses)
-
-
-def _person(pause: bool, ctx: ToolContext[Any]) -> Person | None:
-    """`always_approve` covers calls that nobody has seen, an invented one too, so it approves nothing."""
+def _person(tool: FunctionTool, ctx: ToolContext[Any]) -> Person | None:
+    if not isinstance(tool.needs_approval, _Pauses):
+        return None  # A yes to a `needs_approval` of the app's own was given without the preview.
     is_approved = partial(ctx.is_tool_approved, ctx.tool_name)
-    if not (pause and is_approved(ctx.tool_call_id)) or is_approved(str(uuid4())):
+    # `always_approve` covers calls that nobody has seen, an invented one too, so it approves nothing.
+    if not is_approved(ctx.tool_call_id) or is_approved(str(uuid4())):
         return None
     decisions = iter([Decision(approves=True, by=_NAME)])
     return lambda *_: next(decisions, None)

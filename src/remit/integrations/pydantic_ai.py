@@ -1,13 +1,12 @@
 """The wallet and the journal as tools of pydantic-ai. It needs the `pydantic-ai` extra."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, Unpack
 
 from remit.integrations import turns
 from remit.integrations.approvals import Decision, Person, Waiting, decider
-from remit.integrations.guard import Guard, Host, OnceOptions, decorator, leading_context
+from remit.integrations.guard import GuardedFunction, OnceOptions, decorator, leading_context
 from remit.integrations.wallet import AnyKindOfDesk, Call, Spec, WalletTools
 from remit.journal import Journal
 
@@ -20,7 +19,7 @@ except ImportError as error:
 __all__ = ["guarded_tool", "wallet_tools"]
 
 Context = RunContext[Any]
-Turn = Callable[[Context], object]
+TurnId = Callable[[Context], object]
 
 _NAME = "pydantic-ai"
 
@@ -29,7 +28,7 @@ def wallet_tools(
     desk: AnyKindOfDesk,
     *,
     only: Collection[str] | None = None,
-    turn: Turn | None = None,
+    turn: TurnId | None = None,
     pause: bool | None = None,
     wait_s: float = 30,
 ) -> list[Tool[Any]]:
@@ -38,34 +37,34 @@ def wallet_tools(
     One that waits is deferred if the agent's `output_type` has `DeferredToolRequests`, or if `pause` says so.
     `turn` takes the `RunContext`, and returns the id of the user's message if you have your own.
     """
-    tools = WalletTools(desk, _NAME, only, wait_s)
+    tools, naming = WalletTools(desk, _NAME, only, wait_s), _naming(turn)
 
     def make(spec: Spec) -> Tool[Any]:
         async def run(ctx: Context, /, **arguments: Any) -> str:
             person, id = _person(pause, ctx), ctx.tool_call_id or ""
-            call = Call(spec.name, arguments, partial(_turn, turn, ctx), person, id)
+            call = Call(spec.name, arguments, partial(naming.turn, ctx), person, id)
             return await tools.answer_async(call)
 
-        schema = spec.arguments.model_json_schema()
-        return Tool.from_schema(run, spec.name, spec.description, schema, takes_ctx=True)
+        return Tool.from_schema(run, spec.name, spec.description, spec.schema, takes_ctx=True)
 
     return [*map(make, tools.specs.values())]
 
 
 def guarded_tool(
-    journal: Journal, *, turn: Turn | None = None, pause: bool | None = None, **options: Unpack[OnceOptions]
+    journal: Journal, *, turn: TurnId | None = None, pause: bool | None = None, **options: Unpack[OnceOptions]
 ) -> Callable[[Callable[..., Any]], Tool[Any]]:
     """Makes a `Tool` of a function. It runs at most once, and the model is told what stops it."""
 
     def decorate(function: Callable[..., Any]) -> Tool[Any]:
-        context = leading_context(function, RunContext, Context)
-        injected = {context.name} & inspect.signature(function).parameters.keys()
-        host = Host(
-            turn=partial(_turn, turn),
-            conversation=None if turn else lambda ctx: ctx.conversation_id,
+        context, injected = leading_context(function, RunContext, Context)
+        guard = GuardedFunction(
+            journal,
+            function,
+            options,
+            injected=injected,
+            naming=_naming(turn),
             person=partial(_person, pause),
         )
-        guard = Guard(journal, function, options, host, injected)
         made = Tool(guard.as_function(context, goes_first=True), takes_ctx=True)
         if guard.refuses_unknown:
             schema: Any = made.function_schema
@@ -83,8 +82,12 @@ class _RefusingUnknown:
         self.validate_python = partial(validator.validate_python, extra="forbid")
 
 
-def _turn(given: Turn | None, ctx: Context) -> str:
-    return turns.given(given(ctx)) if given else turns.by_position(ctx.conversation_id, [*_lines(ctx)])
+def _naming(turn: TurnId | None) -> turns.Naming:
+    return turns.Naming(
+        by_app=turn,
+        by_history=lambda ctx: turns.by_position(ctx.conversation_id, [*_lines(ctx)]),
+        conversation=lambda ctx: ctx.conversation_id,
+    )
 
 
 def _lines(ctx: Context) -> Iterator[turns.Line]:

@@ -3,14 +3,36 @@
 A model that is asked again gives the same call a new id, and some providers give different calls the same.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from remit.journal import canonical_params
 from remit.protocol import ConfigError
 from remit.support.text import digest
 
 _MAX_ALIKE = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Naming:
+    """How a call's turn is named. Each function takes the context that the framework gives a tool."""
+
+    by_app: Callable[[Any], object] | None
+    """The app's own `turn=`, which replaces the other two."""
+    by_history: Callable[[Any], str]
+    conversation: Callable[[Any], object]
+
+    def turn(self, context: Any) -> str:
+        if self.by_app is None:
+            return self.by_history(context)
+        if (turn := self.by_app(context)) is None or turn == "":
+            raise ConfigError("`turn` should return the id of the user's message, or of the job")
+        return name_of(str(turn))
+
+    def client_id(self, context: Any, turn: str) -> str:
+        """A turn that the app names is a client of its own, since it may recur in another conversation."""
+        return turn if self.by_app else name_of(str(self.conversation(context) or turn))
 
 
 class Line(NamedTuple):
@@ -45,13 +67,6 @@ def by_position(conversation: object, lines: Sequence[Line]) -> str:
     start = opening(lines)
     before = lines[: 0 if start is None else start + 1]
     return name_of(str(conversation), [line.mark for line in before if line.mark is not None])
-
-
-def given(turn: object) -> str:
-    """Name a turn by what the app's own `turn=` has returned."""
-    if turn is None or turn == "":
-        raise ConfigError("`turn` should return the id of the user's message, or of the job")
-    return name_of(str(turn))
 
 
 def name_of(*parts: object) -> str:

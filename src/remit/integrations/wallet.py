@@ -48,13 +48,21 @@ _UNKNOWN = (
 
 
 class Spec(NamedTuple):
+    """One of the wallet's tools, as a model sees it."""
+
     name: str
     description: str
     arguments: type[Arguments]
 
+    @property
+    def schema(self) -> dict[str, Any]:
+        return self.arguments.model_json_schema()
+
 
 @dataclass(frozen=True)
 class Call:
+    """A model's call of one of the wallet's tools."""
+
     tool: str
     arguments: Mapping[str, Any]
     turn: Callable[[], str]
@@ -81,10 +89,12 @@ class _Asked(NamedTuple):
 
 
 class WalletTools:
+    """Answers the calls of one framework's wallet tools, through a desk."""
+
     def __init__(
         self, desk: AnyKindOfDesk, framework: str, only: Collection[str] | None, wait_s: float
     ) -> None:
-        if not isinstance(desk, AnyKindOfDesk):
+        if not isinstance(desk, Desk | RemoteDesk | BlockingDesk):
             raise ConfigError("wallet_tools takes a desk first, such as BlockingDesk.from_config(path)")
         if wait_s != 0 and not is_duration(wait_s):
             raise ConfigError("wait_s should be a number of seconds")
