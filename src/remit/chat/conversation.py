@@ -23,7 +23,8 @@ _SAVE_IF = (
     "active_at = COALESCE(excluded.active_at, chat_conversations.active_at)"
 )
 _SAVE = _SAVE_IF.format("TRUE")
-_SAVE_IF_FREE = _SAVE_IF.format(f"{Lease.STANDS} AND NOT {halts.ANY_HALT}")
+_SAVE_UNHINDERED = _SAVE_IF.format(f"{Lease.STANDS} AND NOT {halts.ANY_HALT}")
+"""Nearly always enough. It stores nothing if the lease is lost or there is a halt."""
 
 
 class Conversation:
@@ -147,7 +148,7 @@ class Conversation:
             halts.put(tx, self._pause, replace=False)
         waits = json.dumps(found) if state.actions and (found := self.waits()) else None
         row = (self.client_id, codec.state.serializer.to_json(state).decode(), waits, self._active_at)
-        if self.halt or not tx.run(_SAVE_IF_FREE, *row, lease.name, lease.holder, lease.fence, self._hash):
+        if self.halt or not tx.run(_SAVE_UNHINDERED, *row, lease.name, lease.holder, lease.fence, self._hash):
             lease.check(tx)
             tx.run(_SAVE, *row)
             self.halt = halts.strongest(tx, self.client_id)

@@ -21,9 +21,7 @@ from remit.chat.setup import Setup
 from remit.chat.team import ASK_FOR_OPERATOR
 from remit.chat.tools import Action, PlainTool
 from remit.chat.turns import ActionResult, Event, Handoff, OperatorWanted, TextDelta, ToolResult, Turn
-from remit.journal import (
-    EmbeddedJournal,
-)
+from remit.journal import EmbeddedJournal
 from remit.support.calls import call as call_bounded
 from remit.support.calls import call_inline
 from remit.support.text import clean_text, describe_error
@@ -94,6 +92,7 @@ class Loop:
                 self._emit_result(call, report.result.output, report.result)
 
     async def converse(self) -> Turn:
+        """Take the latest turn on to its answer."""
         turn, limits = self.turn, self._limits
         said = ""
         while True:
@@ -176,6 +175,7 @@ class Loop:
         return Message("assistant", text, calls, agent=agent, opaque=opaque)
 
     async def answer_calls(self, *, may_begin: bool) -> None:
+        """Give a result to each call of the last reply that lacks one."""
         if not (found := unanswered(self.conversation.messages)):
             return
         await self.load_deps()

@@ -12,9 +12,7 @@ from pydantic_core import from_json
 from remit.chat.arguments import unlisted_arguments
 from remit.chat.commit import Context, as_text
 from remit.chat.swarm import Swarm
-from remit.journal import (
-    ActionFailed,
-)
+from remit.journal import ActionFailed
 from remit.protocol import ConfigError, RemitError
 from remit.support.calls import call
 from remit.support.text import clean_text

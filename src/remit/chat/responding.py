@@ -14,7 +14,7 @@ from remit.chat.models import NO_USAGE
 from remit.chat.records import Progress, load_messages
 from remit.chat.runtime import Runtime
 from remit.chat.setup import Setup
-from remit.chat.turns import ActionResult, ChatError, MessageWaits, Turn
+from remit.chat.turns import ActionResult, ChatError, MessageWaits, Turn, reused_id
 from remit.journal import EmbeddedJournal, check_name
 from remit.storage import Tx
 from remit.support.text import clean_text, digest
@@ -59,7 +59,7 @@ async def respond(
     async def work(loop: Loop) -> Turn:
         if known:
             if known.text_digest not in (text_digest, ""):
-                raise _conflict(id)
+                raise reused_id(id)
             return await _repeat(loop, known)
         if not begun:
             text = await _screen(loop, setup, content) if is_guarded else content
@@ -81,7 +81,7 @@ async def add_reply(runtime: Runtime, client_id: str, reply: Message, deps: Any)
         _admit(conversation, allow_banned=True)
         if known := await loop.db.read(lambda tx: conversation.find_turn(tx, reply.id)):
             if known.text_digest != text_digest:
-                raise _conflict(reply.id)
+                raise reused_id(reply.id)
             start = known.start
             return (await loop.db.read(lambda tx: load_messages(tx, client_id, start, start + 1)))[0]
         await loop.answer_calls(may_begin=False)
@@ -111,10 +111,6 @@ def _admit(conversation: Conversation, *, allow_banned: bool = False) -> None:
         raise ChatError("this client is being erased", code="erasing")
     if conversation.halt == "banned" and not allow_banned:
         raise ChatError("this client is banned", code="banned")
-
-
-def _conflict(message_id: str) -> ChatError:
-    return ChatError(f"message_id {message_id} was used for another text", code="conflict")
 
 
 async def _screen(loop: Loop, setup: Setup, text: str) -> str:

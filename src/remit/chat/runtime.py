@@ -11,9 +11,7 @@ from remit.chat.records import SCHEMA
 from remit.chat.setup import Setup
 from remit.chat.streams import Streams
 from remit.chat.turns import ChatError, Notice
-from remit.journal import (
-    EmbeddedJournal,
-)
+from remit.journal import EmbeddedJournal
 from remit.protocol import ConfigError
 from remit.storage import Database, Lease, LeaseBusy, Tx
 from remit.support.calls import call

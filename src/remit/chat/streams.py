@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from remit.chat.turns import ChatError, Event, Turn
+from remit.chat.turns import ChatError, Event, Turn, reused_id
 
 log = logging.getLogger("remit.chat")
 
@@ -71,7 +71,7 @@ class Streams:
         turns = self._turns.setdefault(client_id, {})
         if (live := turns.get(message_id)) and not live.task.done():
             if live.text != text:
-                raise ChatError(f"message_id {message_id} was used for another text", code="conflict")
+                raise reused_id(message_id)
             return live
         if len(turns) >= self._limit:
             raise ChatError("too many messages of this client wait for an answer", code="busy")

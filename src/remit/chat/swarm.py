@@ -15,13 +15,10 @@ from remit.chat.session import Session
 from remit.chat.setup import Setup
 from remit.chat.supervision import Supervision
 from remit.chat.team import ChatAgent, Limits, Team
-from remit.chat.tools import AboutEntry, Action, Available, Params, PlainTool, signature
+from remit.chat.tools import AboutEntry, Action, Available, Params, PlainTool, common_fields
 from remit.chat.turns import Notice, Turn
 from remit.chat.typed_state import StateType
-from remit.journal import (
-    Effect,
-    check_name,
-)
+from remit.journal import Effect, check_name
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
 from remit.support.calls import is_duration
@@ -98,7 +95,7 @@ class Swarm(Supervision):
             timeout_s=self._timeout_s(timeout_s),
         )
         action = Action(
-            **signature(name, description, params, available),
+            **common_fields(name, description, params, available),
             effect=effect,
             wording=Wording(success_message, failure_message, empty_content),
             fallback=fallback,
@@ -121,7 +118,7 @@ class Swarm(Supervision):
         available: Available | None = None,
     ) -> None:
         """Give an agent a tool that only reads. It costs no write, and is run again after a crash."""
-        common = signature(name, description, params, available)
+        common = common_fields(name, description, params, available)
         timeout_s = self._timeout_s(timeout_s)
         self._team.add(
             PlainTool(**common, function=fetch_content, timeout_s=timeout_s, read_only=True), agent
@@ -139,7 +136,7 @@ class Swarm(Supervision):
         available: Available | None = None,
     ) -> None:
         """Give an agent a plain tool. It runs whenever the model calls it, but not again after a crash."""
-        common = signature(name, description, params, available)
+        common = common_fields(name, description, params, available)
         timeout_s = self._timeout_s(timeout_s)
         self._team.add(PlainTool(**common, function=execute, timeout_s=timeout_s, read_only=False), agent)
 

@@ -10,10 +10,7 @@ from pydantic import BaseModel
 from remit.chat.arguments import BadArguments, Reader, model_reader, read_as_is, schema_reader
 from remit.chat.commit import Callback, Context, Fallback, Wording
 from remit.chat.messages import TOOL_NAME, ToolCall, ToolSpec
-from remit.journal import (
-    Effect,
-    Entry,
-)
+from remit.journal import Effect, Entry
 from remit.protocol import ConfigError
 from remit.support.calls import MaybeAsync, call_inline
 
@@ -66,7 +63,7 @@ class Action(Tool):
     withdraw: AboutEntry | None
 
 
-def signature(name: str, description: str, params: Params, available: Available | None) -> dict[str, Any]:
+def common_fields(name: str, description: str, params: Params, available: Available | None) -> dict[str, Any]:
     """The fields that every kind of tool has."""
     if not isinstance(name, str) or not TOOL_NAME.fullmatch(name):
         raise ConfigError(f"a tool's name should be 1 to 64 letters, digits, - or _, not {name!r}")

@@ -5,9 +5,7 @@ from typing import Any, Literal
 
 from remit.chat.halts import Halt
 from remit.chat.messages import Message, ToolCall, Usage
-from remit.journal import (
-    ActionStatus,
-)
+from remit.journal import ActionStatus
 from remit.protocol import RemitError
 
 TurnStatus = Literal[
@@ -19,6 +17,10 @@ class ChatError(RemitError):
     """A message was refused, and its conversation is unchanged."""
 
     code = "invalid_message"
+
+
+def reused_id(message_id: str) -> ChatError:
+    return ChatError(f"message_id {message_id} was used for another text", code="conflict")
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,7 @@ class _Tries:
     next_at: float = 0
 
 
-def has_moved(told: str, status: str | None) -> bool:
+def _has_moved(told: str, status: str | None) -> bool:
     """Whether an entry is worth a look. An unknown outcome is left to a person, or to the next message."""
     return not told or not (
         status == "needs_approval" or (told == "unknown" and status in ("running", "unknown"))
@@ -129,7 +129,7 @@ def _due(tx: Tx) -> dict[str, Moves]:
     due = {}
     for client_id, waits in waiting.items():
         moves: Moves = {
-            id: statuses.get(id) for id, told in waits.items() if has_moved(told, statuses.get(id))
+            id: statuses.get(id) for id, told in waits.items() if _has_moved(told, statuses.get(id))
         }
         if moves and not halts.of_client(tx, client_id):
             due[client_id] = moves
@@ -140,7 +140,7 @@ async def _carry_on(loop: Loop) -> Turn | None:
     conversation = loop.conversation
     waits = conversation.waits()
     statuses = await loop.db.read(lambda tx: EmbeddedJournal.statuses(tx, [*waits]))
-    if not any(has_moved(told, statuses.get(id)) for id, told in waits.items()):
+    if not any(_has_moved(told, statuses.get(id)) for id, told in waits.items()):
         return None  # Another turn has dealt with it since.
     if any(tracked.had_deps for tracked in conversation.state.actions) and await loop.load_deps() is None:
         log.warning("a conversation needs deps to carry on: give the swarm `deps=`, or resume it yourself")

@@ -147,6 +147,7 @@ def refusal(seen: Snapshot) -> ActionFailed:
 
 
 def asked(request: ActionRequest, before: Record | None, now: float) -> Record:
+    """A new entry, or one that starts over. If it needs no approval, it is stored only once `started`."""
     return Record(
         *(request.id, request.action, request.client_id, request.key, request.params, request.occasion),
         *("needs_approval", now, now, 0.0, before.attempts if before else 0),

@@ -22,9 +22,12 @@ _GRACE_S = 5.0
 T = TypeVar("T")
 IsLive = Callable[[Tx, Record | None], bool]
 Join = Callable[[Tx], None]
+"""The caller's own statements, which run inside one of the journal's writes."""
 
 
 class RunEnd(NamedTuple):
+    """The entry after a run, with what the function returned or raised."""
+
     record: Record
     value: Any = None
     error: Exception | None = None
@@ -146,7 +149,8 @@ class Runs:
             self._live.pop(end.id, None)
 
     async def _store(self, end: Record, on_done: Join | None = None) -> None:
-        def overruled(tx: Tx) -> Record | None:
+        def store(tx: Tx) -> Record | None:
+            """Returns the entry as it stands if someone has settled it, erased it or taken it over."""
             if records.end_run(tx, end, self.leases.holder):
                 return on_done(tx) if on_done else None
             other = records.get(tx, end.id)
@@ -158,7 +162,7 @@ class Runs:
                 return erasure.erase(tx, rules.erased_end(other, end))
             return other
 
-        other = await self.db.write(overruled)
+        other = await self.db.write(store)
         if other and end.status == "done" and (other.status, other.attempts) != ("done", end.attempts):
             log.error("%s %s took effect after it had been given up", end.action, end.id)
 

@@ -10,7 +10,7 @@ from remit.journal.blocking import BlockingOversight
 from remit.journal.embedded import EmbeddedJournal
 from remit.journal.names import names_in
 from remit.journal.oversight import Oversight
-from remit.journal.wrapped import Wrapped, on_loop, on_thread
+from remit.journal.wrapped import KEY_ARGUMENT, Wrapped, on_loop, on_thread
 from remit.protocol import ConfigError
 from remit.storage import Store, open_database
 from remit.support.calls import run_on_loop
@@ -79,7 +79,7 @@ class Journal(Oversight):
             tool: Any = functools.wraps(function)(async_tool if is_async else sync_tool)
             # Frameworks build a tool's schema from these, and a model must not choose the idempotency key.
             tool.__signature__ = wrapped.signature
-            tool.__annotations__ = {n: a for n, a in tool.__annotations__.items() if n != "idempotency_key"}
+            tool.__annotations__ = {n: a for n, a in tool.__annotations__.items() if n != KEY_ARGUMENT}
             tool.request_approval = functools.partial(awaited if is_async else waited_for, wrapped.ask)
             return cast(F, tool)
 

@@ -28,7 +28,8 @@ from remit.support.calls import call, run_on_loop
 from remit.support.loops import BlockedCaller
 from remit.support.text import describe_error
 
-_KEY = "idempotency_key"
+KEY_ARGUMENT = "idempotency_key"
+"""The argument that the journal fills in, for a function or a callback that takes it."""
 
 Place = Callable[[Callable[..., Any]], Callable[..., Any]]
 """Makes a callback run where its caller's connections live."""
@@ -64,7 +65,9 @@ class Wrapped:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"{self.name} is a generator, whose work would happen outside the journal")
         whole = inspect.signature(function)
-        self.signature = whole.replace(parameters=[p for p in whole.parameters.values() if p.name != _KEY])
+        self.signature = whole.replace(
+            parameters=[p for p in whole.parameters.values() if p.name != KEY_ARGUMENT]
+        )
         names = self.signature.parameters.keys()
         if strays := set(ignore) - names:
             raise ConfigError(f"ignore: {self.name} has no argument {min(strays)!r}")
@@ -74,14 +77,14 @@ class Wrapped:
             return function(*bound.args, **bound.kwargs)
 
         if callable(needs_approval):
-            needs_approval = _by_name(needs_approval, {*names, _KEY}, "needs_approval")
+            needs_approval = _by_name(needs_approval, {*names, KEY_ARGUMENT}, "needs_approval")
         self._function = function
         self._ignore = ignore
         self._key = _by_name(key, names, "key")
         self._effect = Effect(
             execute=execute,
             needs_approval=needs_approval,
-            reconcile=_by_name(reconcile, {*names, _KEY}, "reconcile") if reconcile else None,
+            reconcile=_by_name(reconcile, {*names, KEY_ARGUMENT}, "reconcile") if reconcile else None,
             idempotent_for_s=idempotent_for_s,
             timeout_s=timeout_s,
         )
@@ -135,7 +138,7 @@ class Wrapped:
         named = await call(place(self._key), (values,), None)
         client_id, message_id = named if isinstance(named, Occasion) else (None, "")
         key = None if client_id else check_key(named)
-        values[_KEY] = id = entry_id(self.name, client_id, key, message_id, params)
+        values[KEY_ARGUMENT] = id = entry_id(self.name, client_id, key, message_id, params)
         return ActionRequest(id, self.name, params, lambda _: (values,), client_id, key)
 
     def _heeding(self, signals: list[BaseException], execute: Callable[..., Any]) -> Callable[..., Any]:
