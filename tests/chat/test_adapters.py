@@ -328,7 +328,7 @@ async def test_openai_names_a_malformed_reply(server, connect, body):
 
 
 @each_api
-async def test_a_server_that_is_down(connect, provider):
+async def test_a_server_that_is_down_is_reported_as_unreachable(connect, provider):
     with pytest.raises(ModelError, match="cannot be reached"):
         await connect(provider, f"http://127.0.0.1:{free_port()}", max_retries=0).reply(HELLO, [])
 

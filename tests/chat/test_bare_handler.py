@@ -27,7 +27,7 @@ class Host:
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-async def test_recorded_case(case, is_async):
+async def test_the_handler_does_what_each_recorded_case_did(case, is_async):
     config, call, called = case["config"], case["call"], []
 
     def callback(name, how):

@@ -18,7 +18,6 @@ ROOT = Path(__file__).parents[2]
 
 CHILD = """
 import asyncio, sys
-from tests.chat.crash import KINDS
 from tests.chat.kit import Bot
 
 async def pay(params, ctx):

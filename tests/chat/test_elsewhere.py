@@ -75,7 +75,7 @@ async def test_other_parameters_go_ahead_up_to_max_waiting(store, signal, status
         assert outputs(bot.requests[-1])[-1] == "denied in the inbox"
 
 
-async def test_it_is_validated_and_approved_once(store):
+async def test_asking_after_an_action_does_not_validate_or_approve_it_again(store):
     remote, checks = Remote(ActionWaiting("later")), []
     options = {"needs_approval": True, "validate_params": lambda params, ctx: checks.append(1)}
     async with Bot(store, execute_action=remote.pay, **options).swarm() as swarm:

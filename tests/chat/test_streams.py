@@ -62,7 +62,7 @@ async def test_a_stream_is_joined_here_and_replayed_elsewhere(tmp_path):
     assert elsewhere == here[-1:] and statuses(here[-1]) == ["done"] and bot.paid == [100]
 
 
-async def test_a_stream_is_cancelled_on_purpose():
+async def test_cancelling_a_stream_in_mid_payment_leaves_the_outcome_unknown():
     bot = slow_bank()
     async with bot.swarm() as swarm:
         await leave_in_mid_payment(bot, swarm.session("c").stream("go", message_id="m1"))

@@ -15,7 +15,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "support_assistant"
 expect.set_options(timeout=20_000)
 
 
-async def test_a_customer_and_an_operator(tmp_path, monkeypatch):
+async def test_a_customer_chats_and_an_operator_steps_in(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLE)
     shop, example = importlib.import_module("shop"), importlib.import_module("app")
     bank, bank_answers = shop.Bank(), asyncio.Event()

@@ -227,7 +227,7 @@ def test_the_window_never_splits_a_call_from_its_result(steps, max_messages, max
         assert shown[0] is asked and sum(message.role == "assistant" for message in shown) <= 1
 
 
-async def test_streaming(any_store):
+async def test_a_stream_yields_its_events_in_order_and_a_repeat_only_the_turn(any_store):
     bot = Bot(any_store, script(Reply(text="Paying.", tool_calls=[pay(), THERE], usage=Usage(7, 2))))
     async with bot.swarm() as swarm:
         events = [event async for event in swarm.session("c").stream("go", message_id="m1")]

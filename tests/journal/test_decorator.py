@@ -96,7 +96,7 @@ async def test_the_function_and_reconcile_share_the_idempotency_key(once):
     assert keys[0] != keys[1] == keys[2]
 
 
-async def test_approval_and_denial(once, journal):
+async def test_an_approval_runs_only_its_own_arguments_and_a_denial_gives_its_reason(once, journal):
     pay = once(lambda order, amount: "paid", needs_approval=lambda amount: amount > 10 and f"Pay {amount}?")
     assert await pay("A", 1) == "paid"
     for order in "BBC":
@@ -113,7 +113,7 @@ async def test_approval_and_denial(once, journal):
         await pay("C", 50)
 
 
-async def test_the_caller_s_context_reaches_the_function(once):
+async def test_the_callers_context_reaches_the_function(once):
     user = contextvars.ContextVar("user")
     user.set("ann")
     assert await once(lambda order, runtime: user.get(), ignore=["runtime"])("A", object()) == "ann"
