@@ -88,7 +88,7 @@ class Load:
 
 async def harm(load, victims, kills, rng):
     for number in range(kills):
-        due = max(load.total * (number + 1) // (kills + 1), load.begun + 2 * LANES)
+        due = max(load.total * (number + 1) // (kills + 1), load.begun + LANES)
         await until(lambda due=due: load.begun >= due, timeout_s=600)
         victim = rng.choice(victims[number % len(victims)])
         await asyncio.to_thread(victim.kill)
@@ -124,13 +124,15 @@ async def run(folder, *, intents, kills, seed=0):
     with ExitStack() as programs:
         postgres, nats = programs.enter_context(Postgres()), programs.enter_context(Nats())
         database = postgres.new_database()
-        hubs = [programs.enter_context(HubProcess(database, "--nats", nats.url)) for _ in range(2)]
+        hubs = [HubProcess(database, "--nats", nats.url) for _ in range(2)]
         agents = [
             programs.enter_context(
                 Process(sys.executable, "-c", AGENT, hubs[n % 2].url, folder, f"agent-{n}")
             )
             for n in range(AGENTS)
         ]
+        for hub in hubs:  # After the agents, which load meanwhile and wait for them.
+            programs.enter_context(hub)
         options = {"identity": Identity.generate(), "store": folder / "client.db", "reconnect_s": 0.5}
         async with AsyncExitStack() as stack:
             clients = [await stack.enter_async_context(Client(hub.url, **options)) for hub in hubs]

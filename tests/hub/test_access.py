@@ -41,7 +41,7 @@ async def test_a_registration_is_good_for_one_connection_to_one_hub():
         assert codes == ["unauthorized", "wrong_hub", "unauthorized"]
 
 
-async def test_allow_lists():
+async def test_only_the_keys_on_an_allow_list_get_in_and_only_in_their_role():
     friend, owner = agent_for(), Identity.generate()
     lists = {"allowed_agents": [friend.public_key], "allowed_clients": [owner.public_key]}
     async with market(friend, client={"identity": owner}, **lists) as (hub, client):
@@ -65,7 +65,7 @@ async def test_a_ban_disconnects_and_outlasts_a_restart(store):
             pass
 
 
-async def test_tls(tmp_path, monkeypatch):
+async def test_a_round_runs_over_tls_and_an_unknown_certificate_is_refused(tmp_path, monkeypatch):
     cert, key = certificate(tmp_path)
     trust = ssl.create_default_context(cafile=cert)
     async with market(agent_for(ssl=trust), client={"ssl": trust}, tls_cert=cert, tls_key=key) as (
@@ -154,7 +154,7 @@ async def test_requests_under_way_are_bounded():
         assert (await client.ask("submit", intent=client.intent().token))["code"] == "overloaded"
 
 
-async def test_messages_that_are_too_large_or_too_deep():
+async def test_messages_that_are_too_large_or_too_deep_are_refused():
     async with Hub() as hub, Peer(hub.url) as client, Peer(hub.url) as other:
         deep = client.identity.sign(Intent.custom("X", json.loads('{"a":' * 40 + "1" + "}" * 40)))
         assert (await client.ask("submit", intent=deep.token))["code"] == "too_deep"

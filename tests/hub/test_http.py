@@ -131,7 +131,7 @@ async def test_each_agents_record_survives_pruning_and_pruning_allows_no_replay(
     assert counts == {"broken": (0, 1, 0, "0"), "silent": (0, 0, 1, "0"), "good": (1, 0, 0, "0.25")}
 
 
-async def test_metrics_logs_and_spans(caplog):
+async def test_a_round_shows_in_the_metrics_logs_and_spans(caplog):
     spans, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(spans))
     caplog.set_level(logging.INFO, "remit.hub")
@@ -147,7 +147,7 @@ async def test_metrics_logs_and_spans(caplog):
     ]
 
 
-async def test_shutdown_drains():
+async def test_shutdown_takes_no_new_intent_and_lets_a_round_finish():
     release = asyncio.Event()
 
     async def execute(job):

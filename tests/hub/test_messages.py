@@ -7,7 +7,7 @@ import pytest
 
 from remit import Client
 from remit.hub import Hub
-from remit.protocol import ProtocolError, Quote, TextIntent, parse_amount
+from remit.protocol import Quote, TextIntent
 from remit.protocol.signing import _encode
 from tests.hub.support import (
     Peer,
@@ -75,7 +75,7 @@ async def test_an_id_belongs_to_its_first_body_and_its_owner(hub, peers):
     assert (await client.ask("submit", intent=intent.token))["job"]["state"] == "quoted"
 
 
-async def test_a_forged_response_then_the_real_one_then_its_replay(hub, peers):
+async def test_only_the_winners_genuine_response_counts_and_only_once(hub, peers):
     client, winner, loser = peers
     intent, quote, losing, acceptance, request = await executing(*peers)
     real = signed_response(winner.identity, intent, quote, acceptance)
@@ -161,10 +161,3 @@ async def test_intents_and_frames_that_break_the_rules_are_named():
         assert (await client.ask("dance"))["code"] == "invalid_message"
         assert (await client.ask(["submit"]))["code"] == "invalid_message"
         assert (await client.ask("respond", intentId=intent.id, token=""))["code"] == "forbidden"
-
-
-def test_amounts_are_exact_or_refused():
-    assert parse_amount("2.5", decimals=6) == 2_500_000
-    for text, cause in [("0.0000001", "6 decimals"), (2.5, "float"), ("1,000", "comma")]:
-        with pytest.raises(ProtocolError, match=cause):
-            parse_amount(text, decimals=6)

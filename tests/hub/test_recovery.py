@@ -1,12 +1,9 @@
-"""Hubs in processes of their own, killed in the middle of a round."""
+"""Hubs that are killed or restarted, and peers and notes that are lost, in the middle of a round."""
 
 import asyncio
 import json
-import subprocess
-import sys
 
 import httpx
-import pytest
 from nats.aio import client as nats_client
 
 from remit import Client
@@ -120,34 +117,7 @@ async def test_a_cluster_loses_nothing_while_each_of_its_parts_is_killed(tmp_pat
     assert report["endings"]["delivered"] >= 40
 
 
-def remit(*arguments):
-    return [sys.executable, "-m", "remit", *map(str, arguments)]
-
-
-async def test_the_commands(tmp_path):
-    command = remit("hub", "--port", 0, "--home", tmp_path, "--limit", "connections=5", "--json")
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as hub:
-        try:
-            url = json.loads(hub.stdout.readline())["hub"]
-            async with agent_for().connected(url), Client(url) as client:
-                intent_id = (await client.submit(TextIntent.of("hi"))).intent.id
-        finally:
-            hub.terminate()
-        assert [json.loads(line)["intent_id"] for line in hub.stderr] == [intent_id]
-    assert hub.returncode == 0
-    (record,) = json.loads(subprocess.check_output(remit("fees", "--home", tmp_path, "--json")))
-    assert (record["name"], record["deliveries"], record["agentFees"]) == ("echo", 1, "0.1")
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"), [(["hub", "--limit", "speed=1"], "connections"), (["fees"], "hub.db")]
-)
-def test_a_mistake_on_the_command_line_is_named(tmp_path, arguments, words):
-    done = subprocess.run(remit(*arguments, "--home", tmp_path), capture_output=True, text=True)
-    assert done.returncode == 2 and words in done.stderr
-
-
-async def test_a_hub_prunes_by_itself(tmp_path):
+async def test_a_hub_with_a_retention_prunes_when_it_starts(tmp_path):
     me, intent = Identity.generate(), TextIntent.of("hi")
     async with market(agent_for(), database=tmp_path / "hub.db", client={"identity": me}) as (_, client):
         await client.submit(intent)

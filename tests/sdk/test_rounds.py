@@ -224,7 +224,7 @@ async def test_a_free_form_capability_falls_back_only_when_told_to():
         assert (await client.accept(left)).response.content == "second"
 
 
-async def test_accepting_by_hand():
+async def test_a_quote_can_be_accepted_by_hand():
     async with market(agent_for("a", "0.1"), agent_for("b", "0.2")) as (_, client):
         first, second = await client.quotes(TextIntent.of("hi"))
         delivery = await client.accept(second)

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from starlette.types import Scope
 
-from remit.hub.settings import Limits, TryLater
+from remit.hub.errors import TryLater, banned
+from remit.hub.limits import Limits
 from remit.protocol import ProtocolError, RemitError, Signed, verify
 from remit.protocol.frames import Pass, Registration
 from remit.support.rates import RateLimiter
@@ -134,10 +135,6 @@ class Access:
             yield left > 0
         finally:
             _subtract(self._opening, owner, 1)
-
-
-def banned(identity: str) -> RemitError:
-    return RemitError(f"{identity} is banned from this hub", code="forbidden")
 
 
 def asked_host(scope: Scope) -> str:

@@ -14,10 +14,9 @@ from starlette.types import ASGIApp
 from typing_extensions import TypedDict
 
 from remit.hub.access import asked_host
+from remit.hub.errors import not_found, problem
 from remit.hub.exchange import Exchange
 from remit.hub.records import AgentRecord
-from remit.hub.rules import not_found
-from remit.hub.settings import problem
 from remit.protocol import ProtocolError, RemitError
 from remit.protocol.formats import PublicKey, Uuid, printable
 from remit.protocol.frames import (
@@ -103,6 +102,7 @@ class Page(TypedDict):
 
 
 def make_api(hub: Operable, exchange: Exchange, ready: Callable[[], Awaitable[None]]) -> ASGIApp:
+    """Build the app. `ready` raises a RemitError while the replica cannot take work."""
     api = FastAPI(title="Remit hub", version="1", docs_url=None, redoc_url=None, responses=_ERRORS)
 
     def refuse(error: RemitError, status: int | None = None) -> JSONResponse:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 
 from remit.hub.auction import Auction
 from remit.hub.directory import Directory
+from remit.hub.errors import error_frame
 from remit.hub.jobs import Bid, JobRecord
-from remit.hub.settings import Limits, error_frame
+from remit.hub.limits import Limits
 from remit.protocol import ProtocolError
 from remit.protocol.frames import AgentInfo, Call, Offer
 from remit.protocol.signing import forgery
@@ -146,7 +147,7 @@ class Auctioneer:
                 directory.send(to_call, listing.call())
                 listing.wake_up = asyncio.get_running_loop().create_future()
                 await within(min(listing.closes_at - now, _CALL_AGAIN_S), listing.wake_up)
-                to_call = [agent_id for agent_id in auction.waiting if agent_id not in directory.lines]
+                to_call = [agent_id for agent_id in auction.waiting if agent_id not in directory.local]
             auction.sift(time.time())  # So that signatures are not checked inside the transaction.
             listing.auction = None
             with suppress(StorageError):  # The job is still quoting on disk, so it will come round again.

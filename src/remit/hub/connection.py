@@ -10,9 +10,9 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from remit.hub.access import asked_host
+from remit.hub.errors import TryLater, error_frame
 from remit.hub.exchange import Exchange
 from remit.hub.jobs import Bid
-from remit.hub.settings import TryLater, error_frame
 from remit.protocol import ProtocolError, RemitError
 from remit.protocol.frames import (
     Accept,
@@ -89,7 +89,7 @@ class Connection:
         finally:
             self._ending = True
             self._unsent.set()
-            if self._exchange.directory.lines.get(self.identity) is self:
+            if self._exchange.directory.local.get(self.identity) is self:
                 with suppress(StorageError):
                     await self._exchange.depart(self.identity, for_good=for_good)
             if not (await asyncio.wait([writer], timeout=_LINGER_S))[0]:
@@ -159,7 +159,7 @@ class Connection:
             id=self.identity, name=profile.name, capabilities=profile.capabilities, chains=profile.chains
         )
         await exchange.records.arrive(self.agent, exchange.directory.replica)
-        if isinstance(earlier := exchange.directory.lines.get(self.identity), Connection):
+        if isinstance(earlier := exchange.directory.local.get(self.identity), Connection):
             earlier.hang_up(RemitError("another agent has connected with this identity", code="replaced"))
         self.send({"type": "welcome"})
         return await exchange.arrive(self.agent, self)

@@ -39,7 +39,8 @@ class Directory:
 
     def __init__(self, records: Records, bus: Bus | None, replica: str, grace_s: float) -> None:
         self.replica = replica
-        self.lines: dict[str, AgentConnection] = {}
+        self.local: dict[str, AgentConnection] = {}
+        """The connections of the agents on this replica, by id."""
         self._records = records
         self._bus = bus
         self._grace_s = grace_s
@@ -74,8 +75,8 @@ class Directory:
     def send(self, agent_ids: Iterable[str], frame: FromHub) -> None:
         elsewhere = defaultdict(list)
         for agent_id in agent_ids:
-            if line := self.lines.get(agent_id):
-                line.send(frame)
+            if connection := self.local.get(agent_id):
+                connection.send(frame)
             elif (entry := self._entries.get(agent_id)) and entry.replica:
                 elsewhere[entry.replica].append(agent_id)
         for replica, agents in elsewhere.items():
@@ -85,18 +86,18 @@ class Directory:
         if self._bus:
             self._bus.send(note, replica)
 
-    def arrive(self, agent: AgentInfo, line: AgentConnection) -> None:
-        self.lines[agent.id] = line
+    def arrive(self, agent: AgentInfo, connection: AgentConnection) -> None:
+        self.local[agent.id] = connection
         self._set(agent, self.replica)
         self.tell({"note": "arrived", "agent": agent.to_dict(), "replica": self.replica})
 
     def depart(self, agent_id: str, *, for_good: bool) -> None:
-        del self.lines[agent_id]
+        del self.local[agent_id]
         self.departed(agent_id, self.replica, for_good=for_good)
         self.tell({"note": "departed", "agentId": agent_id, "replica": self.replica, "forGood": for_good})
 
     def arrived(self, agent: AgentInfo, replica: str) -> None:
-        if agent.id not in self.lines:
+        if agent.id not in self.local:
             self._set(agent, replica)
 
     def departed(self, agent_id: str, replica: str, *, for_good: bool) -> None:
@@ -139,9 +140,9 @@ class Directory:
 
     async def _repair_presence(self, listed_here: set[str], listed: set[str]) -> None:
         """Correct this replica's presence rows, which miss changes while the database is down."""
-        for agent_id in listed_here - self.lines.keys():
+        for agent_id in listed_here - self.local.keys():
             await self._records.depart(agent_id, self.replica)
-        for agent in [self._entries[agent_id].info for agent_id in self.lines.keys() - listed]:
+        for agent in [self._entries[agent_id].info for agent_id in self.local.keys() - listed]:
             await self._records.arrive(agent, self.replica)
 
     def _set(self, agent: AgentInfo, replica: str | None) -> None:

@@ -16,11 +16,12 @@ from remit.hub.auction import Auction
 from remit.hub.auctioneer import Auctioneer
 from remit.hub.bus import Note
 from remit.hub.directory import AgentConnection, Directory
+from remit.hub.errors import TryLater, not_found
 from remit.hub.jobs import Attempt, Bid, JobRecord
+from remit.hub.limits import Limits
 from remit.hub.records import Records
 from remit.hub.relay import Relay
-from remit.hub.rules import Rules, not_found
-from remit.hub.settings import Limits, TryLater
+from remit.hub.rules import Rules
 from remit.hub.telemetry import Telemetry
 from remit.protocol import (
     Acceptance,
@@ -135,7 +136,7 @@ class Exchange:
         sent = False
         while (attempt := next(a for a in job.attempts if a.bid.agent_id == winner)).running:
             # An agent on this replica gets the job again when it reconnects. A note to another may be lost.
-            if not sent or winner not in self.directory.lines:
+            if not sent or winner not in self.directory.local:
                 self._dispatch(job)
                 sent = True
             if not wait:
@@ -149,9 +150,9 @@ class Exchange:
 
     # What agents say.
 
-    async def arrive(self, agent: AgentInfo, line: AgentConnection) -> None:
+    async def arrive(self, agent: AgentInfo, connection: AgentConnection) -> None:
         """List an agent, and send it the calls, jobs and outcomes that it has missed."""
-        self.directory.arrive(agent, line)
+        self.directory.arrive(agent, connection)
         self.auctioneer.arrived(agent)
         for job in await self.records.won_by(agent.id):
             self._dispatch(job)
@@ -194,7 +195,7 @@ class Exchange:
     def handle_note(self, note: Note) -> None:
         match note["note"]:
             case "forward":
-                self.directory.send([a for a in note["agents"] if a in self.directory.lines], note["frame"])
+                self.directory.send([a for a in note["agents"] if a in self.directory.local], note["frame"])
             case "offer":
                 self.auctioneer.offer(note["agentId"], note["offer"])
             case "update":
@@ -220,7 +221,7 @@ class Exchange:
 
     async def repeat_outcomes(self) -> None:
         """Send again what this replica's agents have not heard."""
-        for agent_id in self.directory.lines.keys() & await self.records.outcomes.waiting():
+        for agent_id in self.directory.local.keys() & await self.records.outcomes.waiting():
             await self._repeat_outcomes_to(agent_id)
 
     async def _repeat_outcomes_to(self, agent_id: str) -> None:

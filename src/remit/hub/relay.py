@@ -24,6 +24,7 @@ class Relay:
                 del self._watchers[agent_id, intent_id]
 
     def admits(self, agent_id: str, intent_id: str) -> bool:
+        """Count one update against the job's rate, and return whether it is within it."""
         return not self._rates.take(agent_id + intent_id)
 
     def tell(self, agent_id: str, intent_id: str, token: str) -> None:

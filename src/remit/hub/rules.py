@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from remit.hub.errors import not_found
 from remit.hub.jobs import Attempt, Bid, JobRecord
 from remit.protocol import (
     Acceptance,
@@ -33,11 +34,6 @@ MAX_BIDS = 100
 MAX_CLOCK_LEAD_S = 300
 MAX_CHOOSING_S = 600
 """How long quotes wait for an acceptance, however far off they expire."""
-
-
-def not_found() -> RemitError:
-    """The error for a job that does not exist, and equally for someone else's."""
-    return RemitError("you have no part in an intent with this id", code="not_found")
 
 
 def shortlist(job: JobRecord, bids: Iterable[Bid], now: float) -> tuple[list[Bid], list[Bid]]:

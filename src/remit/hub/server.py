@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Self
 
 from starlette.types import ASGIApp
 
-from remit.hub.access import Access, banned
+from remit.hub.access import Access
 from remit.hub.bus import Bus
 from remit.hub.directory import Directory
+from remit.hub.errors import TryLater, banned
 from remit.hub.exchange import Exchange
+from remit.hub.limits import Limits, require_positive
 from remit.hub.records import SCHEMA, AgentRecord, Records
 from remit.hub.rules import Rules
-from remit.hub.settings import Limits, TryLater, require_positive
 from remit.hub.telemetry import Telemetry
 from remit.hub.web import WebServer, listen
 from remit.protocol import ConfigError
-from remit.protocol.frames import key_set
+from remit.protocol.formats import key_set
 from remit.storage import MEMORY, StorageError, Store, open_database
 from remit.support.tasks import Tasks
 
@@ -127,7 +128,7 @@ class Hub:
             exchange = Exchange(self._rules, self._limits, records, directory, self._access, telemetry)
             web = self._web = WebServer(exchange, lambda: self._api(exchange, bus), *self._tls)
             telemetry.gauge("connections", "WebSockets on this replica", lambda: len(web.peers))
-            telemetry.gauge("agents", "Agents on this replica", lambda: len(directory.lines))
+            telemetry.gauge("agents", "Agents on this replica", lambda: len(directory.local))
             telemetry.gauge("auctions", "Auctions under way", lambda: exchange.auctioneer.running)
             telemetry.gauge(
                 "queued_intents", "Intents that wait for an auction", lambda: exchange.auctioneer.queued

@@ -29,6 +29,8 @@ class _WebSocketProtocol(WebSocketsSansIOProtocol):
 
 
 class WebServer(BoundedServer):
+    """Serves the hub's port. The HTTP API is made when the first HTTP request comes."""
+
     def __init__(
         self, exchange: Exchange, make_api: Callable[[], ASGIApp], tls_cert: str | None, tls_key: str | None
     ) -> None:

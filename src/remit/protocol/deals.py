@@ -7,14 +7,14 @@ from pydantic import Field, StrictStr
 
 from remit.protocol.amounts import BaseUnits, Fee, Number, UnixSeconds, add_fees
 from remit.protocol.fees import FeeAsset, FeeAuthorization, FeeName, FeePayees
-from remit.protocol.formats import PublicKey, Uuid
+from remit.protocol.formats import PublicKey, Uuid, printable
 from remit.protocol.intents import TextContext
 from remit.protocol.wire import Omittable, WireModel
 
-MAX_REASON_CHARS = 2000
+_MAX_REASON_CHARS = 2000
 
 _Code = Annotated[StrictStr, Field(pattern=r"^[a-z0-9_]{1,64}$")]
-_Reason = Annotated[StrictStr, Field(max_length=MAX_REASON_CHARS)]
+_Reason = Annotated[StrictStr, Field(max_length=_MAX_REASON_CHARS)]
 
 
 class FeeDue(NamedTuple):
@@ -93,3 +93,14 @@ class Outcome(WireModel):
 
 def parse_quote(text: str | bytes) -> Quote:
     return Quote.from_json(text)
+
+
+def plain_code(code: str) -> str:
+    """Return another party's error code if it is safe to sign and show, and a general one if not."""
+    fit = 0 < len(code) <= 64 and not code.strip("abcdefghijklmnopqrstuvwxyz0123456789_")
+    return code if fit else "error"
+
+
+def plain_reason(text: str) -> str:
+    """Make another party's words fit to sign as an outcome's message. Escaping can lengthen them."""
+    return printable(text, _MAX_REASON_CHARS // 2)[:_MAX_REASON_CHARS]

@@ -2,13 +2,15 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Annotated
 from urllib.parse import urlsplit
 
 import base58
 from pydantic import AfterValidator, StrictStr
+
+from remit.protocol.errors import ConfigError
 
 NATIVE = "native"
 """Stands for a chain's own coin (ETH, SOL) wherever a token address is expected."""
@@ -86,6 +88,19 @@ def printable(text: str, limit: int = 500) -> str:
     if not (shown := text[:limit]).isprintable():
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown)
     return shown + ("…" if len(text) > limit else "")
+
+
+def key_set(keys: Iterable[str] | None, setting: str) -> frozenset[str] | None:
+    """Validate a setting's list of identities, since a typo would silently shut its owner out."""
+    if keys is None:
+        return None
+    listed = frozenset([keys] if isinstance(keys, str) else keys)
+    for key in listed:
+        try:
+            check_key(key)
+        except (ValueError, TypeError):
+            raise ConfigError(f"{setting}: {printable(str(key), 60)} is not a public key in base58") from None
+    return listed
 
 
 def _check_signature(text: str) -> str:

@@ -4,7 +4,6 @@ Frames are not signed, and nobody acts on one without verifying the tokens insid
 """
 
 from collections import deque
-from collections.abc import Iterable
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, NotRequired
 
@@ -13,8 +12,8 @@ from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from remit.protocol.amounts import UnixSeconds
-from remit.protocol.errors import ConfigError, ProtocolError
-from remit.protocol.formats import Capability, ChainId, PublicKey, Uuid, check_key, printable
+from remit.protocol.errors import ProtocolError
+from remit.protocol.formats import Capability, ChainId, PublicKey, Uuid
 from remit.protocol.intents import Intent
 from remit.protocol.wire import Omittable, WireModel, explain
 
@@ -31,19 +30,6 @@ def _one_line(text: str) -> str:
     if not text.isprintable():
         raise ValueError("should be one line, with no control characters")
     return text
-
-
-def key_set(keys: Iterable[str] | None, setting: str) -> frozenset[str] | None:
-    """Validate a setting's list of identities, since a typo would silently shut its owner out."""
-    if keys is None:
-        return None
-    listed = frozenset([keys] if isinstance(keys, str) else keys)
-    for key in listed:
-        try:
-            check_key(key)
-        except (ValueError, TypeError):
-            raise ConfigError(f"{setting}: {printable(str(key), 60)} is not a public key in base58") from None
-    return listed
 
 
 class AgentProfile(WireModel):

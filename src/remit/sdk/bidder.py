@@ -1,4 +1,4 @@
-"""The half of an agent that answers calls for quotes."""
+"""The part of an agent that answers calls for quotes."""
 
 import logging
 import time

@@ -55,6 +55,8 @@ class FeeTerms(NamedTuple):
 
 
 class Cashier:
+    """Wraps an agent's quotes, jobs and outcomes with its fee terms. It is used inside `working`."""
+
     _earnings: Earnings
     _agent_id: str
     _name: str

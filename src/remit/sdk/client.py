@@ -17,8 +17,9 @@ from remit.protocol import (
     Quote,
     RemitError,
 )
-from remit.protocol.formats import printable
-from remit.protocol.frames import AgentInfo, Progress, Result, key_set
+from remit.protocol.deals import plain_reason
+from remit.protocol.formats import key_set
+from remit.protocol.frames import AgentInfo, Progress, Result
 from remit.sdk.events import IntentFailed
 from remit.sdk.identities import OwnIdentity
 from remit.sdk.link import HubError, Link, socket_url
@@ -183,7 +184,7 @@ class Client:
             quote_id=quote.id,
             status=status,
             code=code,
-            message=printable(message, 1000)[:1999] if message else None,
+            message=plain_reason(message) if message else None,
             transactions=transactions or None,
             fee_authorizations=fee_authorizations or None,
         )

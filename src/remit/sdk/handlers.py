@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from remit.protocol import RemitError
+from remit.protocol.deals import plain_code
 from remit.protocol.formats import printable
-from remit.sdk.link import plain_code
 from remit.support import calls
 
 Handler = Callable[..., Any]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from remit.protocol import ConfigError, Identity, ProtocolError, RemitError
+from remit.protocol.deals import plain_code
 from remit.protocol.formats import printable
 from remit.protocol.frames import (
     SOCKET_PATH,
@@ -285,9 +286,3 @@ class Link:
 
 def _refusal(frame: Error) -> HubError:
     return HubError(printable(frame["message"]), code=plain_code(frame["code"]))
-
-
-def plain_code(code: str) -> str:
-    """Return another party's error code if it is safe to sign and show, and a general one if not."""
-    fit = 0 < len(code) <= 64 and not code.strip("abcdefghijklmnopqrstuvwxyz0123456789_")
-    return code if fit else "error"

@@ -61,6 +61,8 @@ class Attempt:
 
 @dataclass(slots=True)
 class Order:
+    """A signed intent and its attempts. It is `resumed` if its key named an earlier signing."""
+
     intent: Signed[Intent]
     context: TextContext | None
     key: str | None

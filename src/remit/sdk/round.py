@@ -28,6 +28,7 @@ from remit.protocol import (
     verify,
 )
 from remit.protocol.blame import PROVOKABLE_CODES, SILENCE_CODES
+from remit.protocol.deals import plain_code, plain_reason
 from remit.protocol.delivery import check_acceptance, check_quote
 from remit.protocol.formats import printable
 from remit.protocol.frames import AttemptView, Progress, Result
@@ -35,7 +36,7 @@ from remit.protocol.ranking import falls_back, time_for
 from remit.protocol.signing import recall
 from remit.sdk.choice import Choice, ReceivedQuote, choose
 from remit.sdk.events import Event, EventKind, FailedAttempt, IntentFailed
-from remit.sdk.link import HubError, plain_code
+from remit.sdk.link import HubError
 from remit.sdk.offers import Offers
 from remit.sdk.orders import Attempt, Order, Orders
 from remit.sdk.track_records import Evidence, TrackRecords, skill_of
@@ -71,6 +72,8 @@ class RoundContext:
 
 @dataclass(slots=True)
 class Round:
+    """Takes one order to its delivery. `Client.accept` calls the steps of `run` one at a time."""
+
     shared: RoundContext
     order: Order
     offers: Offers
@@ -277,7 +280,7 @@ class Round:
             await self._note(attempt, "fault")
 
     async def _end(self, attempt: Attempt, status: Literal["refused", "failed"], code: str, why: str) -> None:
-        code, why, quote = plain_code(code), printable(why, 1000)[:1999], attempt.quote.message
+        code, why, quote = plain_code(code), plain_reason(why), attempt.quote.message
         outcome = Outcome(intent_id=quote.intent_id, quote_id=quote.id, status=status, code=code, message=why)
         await self.shared.orders.end(
             self.order, self.shared.identity.sign(outcome, answers=attempt.acceptance.digest)

@@ -1,4 +1,4 @@
-"""The half of an agent that executes jobs. It records each before it begins, so none is executed twice."""
+"""The part of an agent that executes jobs. It records each before it begins, so none is executed twice."""
 
 import asyncio
 import logging
@@ -110,7 +110,7 @@ class Worker:
             if not (is_new or earlier) and resume and within_s > 0:
                 await self._execute(work, resume, within_s, resumable=True)
             elif not is_new:
-                await self._send(work, earlier or self._cut_off(work))
+                await self._send(work, earlier or self._interrupted(work))
             elif now > last_start or quote.expired(work.acceptance.message.timestamp):
                 await self._answer(work, self._failure(work, "quote_expired", "the quote has expired"))
             elif within_s <= 0:
@@ -145,7 +145,7 @@ class Worker:
         except asyncio.CancelledError:
             # The agent is stopping. This spares the client a wait, if it gets through.
             if work.answer or not resumable:
-                self._link.send(work.frame(work.answer or self._cut_off(work)))
+                self._link.send(work.frame(work.answer or self._interrupted(work)))
             raise
 
     def _send_update(self, work: Work, update: Update) -> None:
@@ -185,7 +185,7 @@ class Worker:
             level = logging.DEBUG if (answer[0], error.code) == ("fail", "too_late") else logging.WARNING
             log.log(level, "the hub did not take the answer to %s: %s", work.intent.message.id, error)
 
-    def _cut_off(self, work: Work) -> Answer:
+    def _interrupted(self, work: Work) -> Answer:
         return self._failure(work, "interrupted", "the agent was stopped during this job")
 
     def _failure(self, work: Work, code: str, why: str) -> Answer:

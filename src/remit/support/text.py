@@ -1,4 +1,4 @@
-"""Text from anywhere, made fit to store and to compare."""
+"""Text and errors from anywhere, made fit to store, show and compare."""
 
 import hashlib
 import os

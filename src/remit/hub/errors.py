@@ -1,33 +1,10 @@
-"""A hub's limits, and the error for a request that should simply come again."""
+"""The hub's own refusals, and the form in which any error is told to a peer."""
 
-from dataclasses import dataclass, fields
 from typing import cast
 
-from remit.protocol import ConfigError, RemitError
+from remit.protocol import RemitError
 from remit.protocol.frames import Error, Problem
 from remit.storage import StorageError
-
-
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    """What one replica takes on. docs/hub.md says what happens past each."""
-
-    requests_per_s: float = 10_000
-    open_intents: int = 10_000
-    connections: int = 10_000
-    auctions: int = 256
-    queued_intents: int = 10_000
-    pending_bytes: int = 256 * 2**20
-    backlog_bytes: int = 16 * 2**20
-
-    def __post_init__(self) -> None:
-        require_positive(**{field.name: getattr(self, field.name) for field in fields(self)})
-
-
-def require_positive(**settings: float) -> None:
-    for name, value in settings.items():
-        if not isinstance(value, int | float) or not 0 < value < float("inf"):
-            raise ConfigError(f"{name} should be a number above zero, not {value!r}")
 
 
 class TryLater(RemitError):
@@ -36,6 +13,15 @@ class TryLater(RemitError):
     def __init__(self, message: str, *, code: str, after_s: float = 0.25) -> None:
         super().__init__(message, code=code)
         self.after_s = after_s
+
+
+def not_found() -> RemitError:
+    """The error for a job that does not exist, and equally for someone else's."""
+    return RemitError("you have no part in an intent with this id", code="not_found")
+
+
+def banned(identity: str) -> RemitError:
+    return RemitError(f"{identity} is banned from this hub", code="forbidden")
 
 
 def problem(error: RemitError) -> Problem:
