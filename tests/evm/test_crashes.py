@@ -12,7 +12,7 @@ from tests.evm.owners import roles, settle
 from tests.evm.worlds import Anvil
 from tests.support.faults import FaultyProxy
 
-LEAST_STEPS_PER_TRANSACTION = 10
+LEAST_STEPS_PER_TRANSACTION = 6  # Both sides of a simulation, a broadcast and a look.
 
 
 async def deal(owner):

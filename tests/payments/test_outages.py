@@ -28,7 +28,7 @@ async def test_a_disk_that_fills_after_the_broadcast_leaves_it_pending(owner, pr
 
 
 ODD_REPLIES = {
-    "no block number": ("eth_blockNumber", lambda _: None),
+    "no block number": ("eth_getBlockByNumber", lambda found: found | {"number": None}),
     "no block": ("eth_getBlockByNumber", lambda _: None),
     "a receipt in no block": ("eth_getTransactionReceipt", lambda found: found | {"blockNumber": None}),
     "no gas price": ("eth_getTransactionReceipt", lambda found: found | {"effectiveGasPrice": None}),

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from pydantic import ValidationError
 
 from remit.actions.arguments import first_problem
-from remit.actions.rows import BadRows, Problem, Row
+from remit.actions.rows import BadRows, Complaint, Row
 from remit.actions.sheets import Aside, Sheet
 from remit.actions.typed import send_intent
 from remit.protocol import ConfigError, Intent, ProtocolError
@@ -27,7 +27,7 @@ def batch_intent(
     sheet = rows if isinstance(rows, Sheet) else _as_sheet(rows)
     if chain is not None:
         wallet.account(chain)
-    resolved, problems = dict[str, BatchRow](), list[Problem]()
+    resolved, problems = dict[str, BatchRow](), list[Complaint]()
     for row in sheet.rows:
         try:
             own = _resolved(wallet, row, chain, sheet.asides.get(row.line or 0, Aside()))
@@ -50,7 +50,7 @@ def batch_intent(
 
 def _as_sheet(given: Iterable[Row | Mapping[str, Any]]) -> Sheet:
     """A row without a line is numbered by its place."""
-    rows, problems = [], list[Problem]()
+    rows, problems = [], list[Complaint]()
     for place, each in enumerate(islice(given, MAX_ROWS + 1), 1):
         if place > MAX_ROWS:
             raise BadRows([(None, f"there are more than {MAX_ROWS} rows; split them")])

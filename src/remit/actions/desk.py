@@ -367,9 +367,8 @@ class Desk(Shorthands):
 
     async def _settle_signed(self) -> list[Run]:
         runs = [Run.of(each) async for each in one_by_one(await self.wallet.tellers.settle())]
-        unreported = (
-            f"unreported = 1 ORDER BY random() LIMIT {_REPORTS_AT_ONCE}"  # Some may be kept for long.
-        )
+        # At random, since some may be kept for long.
+        unreported = f"unreported = 1 ORDER BY random() LIMIT {_REPORTS_AT_ONCE}"
         await asyncio.gather(
             *map(self._reported, await self._books.read(lambda tx: records.where(tx, unreported)))
         )

@@ -56,7 +56,7 @@ class Errand:
         self._verdict: Verdict | None = None
         """Of the delivery that this call has fetched."""
         self._examined: Examined | None = None
-        """The same, from an auction that has only just ended."""
+        """What its last auction found, until a commit has had the use of that."""
         self._shown: Intent | None = None
         """Of the delivery that a person has approved at this call's prompt."""
 
@@ -84,8 +84,9 @@ class Errand:
         await self._unless_stale(self._wallet.committer.judge_and_hold(self._claim))
 
     async def _commit(self) -> None:
-        approval = self.caller.approval  # After a prompt, what the auction examined is no longer fresh.
-        examined, self._examined = self._examined if approval is None else None, None
+        approval = self.caller.approval
+        examined = None if approval else self._examined  # The auction may have judged it without that.
+        self._examined = None
         await self._unless_stale(self._wallet.committer.commit(self._claim, approval, examined))
 
     async def _follow(self) -> None:
@@ -138,9 +139,8 @@ class Errand:
         assert callable(confirm)
         if self._verdict is None:
             return await self._unless_stale(self._judge_stored())
-        await (
-            claim.record()
-        )  # A person may read for long, so other processes should see the quotes meanwhile.
+        # A person may read for long, so other processes should see the quotes meanwhile.
+        await claim.record()
         if claim.may_be_runner:
             buys = claim.payment.candidate and kind_named(claim.payment.kind).buys_content
             self._shown = claim.delivery.intent if buys else None

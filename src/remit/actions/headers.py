@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 
-from remit.actions.rows import BadRows, Problem, tidy
+from remit.actions.rows import BadRows, Complaint, tidy
 from remit.actions.tables import SEPARATORS, Record, records
 from remit.wallet.kinds.batch import MAX_ROWS
 
@@ -62,7 +62,7 @@ def _names(record: Record) -> list[str]:
     return [tidy(cell).strip("' :*").lower() for cell in record.cells[: MAX_COLUMNS + 1]]
 
 
-def _problems(header: Header) -> list[Problem]:
+def _problems(header: Header) -> list[Complaint]:
     if len(header.names) > MAX_COLUMNS:
         return [(header.line, f"a file has at most {MAX_COLUMNS} columns")]
     causes = []

@@ -13,7 +13,7 @@ from remit.wallet.terms import MAX_MEMO_CHARS
 
 _PROBLEMS_SHOWN = 20
 
-Problem = tuple[int | None, str]
+Complaint = tuple[int | None, str]
 """A line and what is wrong there. A problem of the whole batch has no line."""
 
 
@@ -64,8 +64,8 @@ class BadRows(RemitError, ValueError):
 
     code = "bad_rows"
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
-        self.problems: tuple[Problem, ...] = tuple(sorted(problems, key=lambda each: each[0] or 0))
+    def __init__(self, problems: Iterable[Complaint]) -> None:
+        self.problems: tuple[Complaint, ...] = tuple(sorted(problems, key=lambda each: each[0] or 0))
         lines = [
             printable(cause if line is None else f"line {line}: {cause}")
             for line, cause in self.problems[:_PROBLEMS_SHOWN]

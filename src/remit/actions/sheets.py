@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from remit.actions.figures import Locale, read_amount
 from remit.actions.headers import REQUIRED, Header, find_header
-from remit.actions.rows import BadRows, Problem, Row, tidy
+from remit.actions.rows import BadRows, Complaint, Row, tidy
 from remit.actions.tables import Record, csv_line, decode, records
 from remit.protocol import ProtocolError
 from remit.wallet.kinds.batch import MAX_ROWS
@@ -39,13 +39,13 @@ class Sheet:
     """Every line below the header that is not empty is among the rows, or has a problem."""
 
     rows: tuple[Row, ...]
-    problems: tuple[Problem, ...]
+    problems: tuple[Complaint, ...]
     row_numbers: Mapping[int, int] = field(default_factory=dict, compare=False, repr=False)
     """By line, the row that a spreadsheet shows, where that is another number."""
     asides: Mapping[int, Aside] = field(default_factory=dict, compare=False, repr=False)
     """By line."""
 
-    def checked(self, more: Iterable[Problem] = ()) -> tuple[Row, ...]:
+    def checked(self, more: Iterable[Complaint] = ()) -> tuple[Row, ...]:
         """The rows, or BadRows with the file's problems and those that the caller found in the rows."""
         if problems := [*self.problems, *more]:
             raise BadRows(
@@ -67,7 +67,7 @@ def read_sheet(data: bytes) -> Sheet:
         raise BadRows([(None, error.message)]) from None
     header = find_header(text)
     above, below = _around(header, records(text, header.separator))
-    problems: list[Problem] = [
+    problems: list[Complaint] = [
         (each.line, each.flaw or "this looks like a payment, but stands above the header")
         for each in above
         if each.flaw or _looks_like_payment(header, each.cells)

@@ -142,7 +142,8 @@ class Committer:
     async def commit(self, claim: Claim, approval: Approval | None, examined: Examined | None = None) -> None:
         """Sign the claim's delivery, hold it for a person, or raise. `claim.payment` tells which it was.
 
-        `examined` is what this call has just found. While that is fresh, the node is not asked again.
+        `examined` is what this call has just found. It is signed on while it is fresh, unless another payment
+        of the account has landed since. The limits are checked again in any case.
         """
         offer = claim.delivery
         user = offer.user if isinstance(offer, Charge) else offer.intent.user
@@ -185,7 +186,7 @@ class Committer:
 
         def read(tx: Tx) -> tuple[Neighbours, list[Payment]]:
             others, in_lane = teller.neighbours_of(tx, receipt)
-            self.check_limits(tx, teller, receipt, claim.payment.grant)  # Or a signer is asked in vain.
+            self.check_limits(tx, teller, receipt, claim.payment.grant)  # So no signer is asked in vain.
             is_as_examined = examined.is_fresh and teller.landings(tx) == examined.landings
             return replace(others, is_as_examined=is_as_examined), in_lane
 

@@ -46,7 +46,7 @@ def read(tx: Tx, account: str, in_lane: Sequence[Receipt]) -> Neighbours:
 def update(tx: Tx, old: Payment | None, new: Payment) -> None:
     receipt = new.receipt
     assert receipt
-    account = account_id(receipt.chain, receipt.order.account)
+    account, token = account_id(receipt.chain, receipt.order.account), receipt.order.token_in.address
     if _claims(old) != _claims(new):
         tx.run(
             "INSERT INTO wallet_accounts (account, turn) VALUES (?, 1) "
@@ -60,19 +60,11 @@ def update(tx: Tx, old: Payment | None, new: Payment) -> None:
     if nonces != nonces_before:
         tx.run("DELETE FROM wallet_nonces WHERE key = ?", new.key)
         for nonce, (mined, units, fee) in nonces.items():
-            values = (
-                new.key,
-                nonce,
-                account,
-                int(mined),
-                receipt.order.token_in.address,
-                str(units),
-                str(fee),
-            )
+            values = new.key, nonce, account, int(mined), token, str(units), str(fee)
             tx.run("INSERT INTO wallet_nonces VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
     if is_open != was_open:
         if is_open:
-            owes = new.key, account, receipt.order.token_in.address, str(receipt.order.amount)
+            owes = new.key, account, token, str(receipt.order.amount)
             tx.run("INSERT INTO wallet_authorizations VALUES (?, ?, ?, ?)", *owes)
         else:
             tx.run("DELETE FROM wallet_authorizations WHERE key = ?", new.key)

@@ -40,6 +40,7 @@ class Teller:
         self._books = books
         self._queue = asyncio.Lock()
         self._spare: dict[str, int] = {}
+        """The balances that were last read, by symbol, less every order since."""
         self._turn_s: float = _LEAST_TURN_S
         self._signing: dict[tuple[str, bool], asyncio.Task[RemitError | None]] = {}
 
@@ -123,7 +124,7 @@ class Teller:
         seen = await self.watcher.look_at(key)
         own = seen[key]
         is_held_up = own.blocked or not (own.payment.receipt and own.payment.receipt.transactions)
-        near = seen.values() if is_held_up else [own]
+        near = seen.values() if is_held_up else [own]  # A shared look may hold thousands.
         if not (due := self._due(each for each in near if _matters_to(own, each.payment))):
             return own.payment, None
         problems = [await asyncio.shield(self._start_signing(payment)) for payment in due]
@@ -249,10 +250,9 @@ class Teller:
             return after.given_up != before.given_up
 
         state = await self._books.read(read)
+        queued = nullcontext if state and state[0].given_up else self.in_turn  # Undoing never queues.
         for _ in range(MAX_RACES):
-            async with (
-                nullcontext() if state and state[0].given_up else self.in_turn()
-            ):  # Undoing never queues.
+            async with queued():
                 with suppress(Raced):
                     return await attempt()
         raise too_busy()

@@ -74,8 +74,10 @@ class Examiner:
         self._state_gas = 0
         self._limits = Recent[Call, GasLimits](_REMEMBERED_CALLS)
         self._planned = Recent[tuple[str, Call], tuple[int, Findings]](_REMEMBERED_CALLS)
+        """What `plan` found, by intent and call, numbered in the order in which the examinations began."""
         self._numbers = itertools.count()
         self._mined = 0
+        """How many of the account's transactions were mined, by the node's last answer."""
 
     async def plan(self, order: Order, response: Response) -> Plan:
         """Examine a response, and say all that it can cost. It usually takes one round trip."""
@@ -185,6 +187,8 @@ class Examiner:
             effects = expected.judge(run, now, len(granted.calls))
         self._limits.put(call, wanted)
         self._state_gas = run.state_gas
+        # No code has run, so no limit matters. Under Amsterdam's rules, the gas used does not show that.
+        is_plain = wanted == GasLimits(limits.approval, pricing.PLAIN_GAS) and not run.state_gas
 
         return Findings(
             promise=promise,
@@ -200,7 +204,7 @@ class Examiner:
                 token: run.before[balance(token, order.account)] for token in (NATIVE, order.token_in.address)
             },
             nonces=nonces,
-            is_rehearsed=wanted == limits or wanted == GasLimits(limits.approval, pricing.PLAIN_GAS),
+            is_rehearsed=wanted == limits or is_plain,
         )
 
     async def simulate(
