@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from benchmarks.worker import PATIENCE_S, ROOT, expect
 
 CHAIN_ID = 31337
-SECRET = b"p" * 32
+SECRET, PAYER = b"p" * 32, "0xA0501DcBD154bedDfeFe64Db712b6F00964cDA50"
 DECIMALS = 6
 DOMAIN = {"name": "USD Coin", "version": "2"}
 # With web3.py's default of 0.1 s, each receipt that came a moment late would be timed as a long sleep.

@@ -192,19 +192,16 @@ def imports():
     )
 
 
+def balances():
+    remit = Side("remit balances", "balances", "balances")
+    script = Side("a web3.py script", "balances library=web3", "balances", "web3")
+    return Group((Row("`remit balances`, whole process", remit, (script,), "time"),), needs_anvil=True)
+
+
 GROUPS = {
     group.__name__: group()
     for group in (
-        transfers,
-        payouts,
-        volume,
-        purchases,
-        turns,
-        memory,
-        rounds,
-        bidders,
-        check,
-        history,
-        imports,
+        *(transfers, payouts, volume, purchases),
+        *(turns, memory, rounds, bidders, check, history, imports, balances),
     )
 }

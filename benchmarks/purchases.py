@@ -3,18 +3,17 @@
 from contextlib import asynccontextmanager
 
 from benchmarks.driver import python_for
-from benchmarks.node import SECRET
+from benchmarks.node import PAYER
 from benchmarks.shop import open_shop
 from benchmarks.transfers import open_desk
 from benchmarks.worker import expect, main, versions
-from remit.chains.evm import EvmKey
 
 
 @asynccontextmanager
 async def workload(folder, python=None):
     """One paid call. python=PATH runs the seller there, instead of in the peer's environment."""
     async with (
-        open_shop(EvmKey(SECRET).address, python or python_for("x402")) as shop,
+        open_shop(PAYER, python or python_for("x402")) as shop,
         open_desk(folder / "home", shop.node, []) as desk,
     ):
 

@@ -95,6 +95,7 @@ async def test_a_mistake_or_an_edit_by_hand_changes_nothing(path):
             ("name", "0x12", BOB),
             ("name", "a\nb", BOB),
             ("address", "bob", BOB[:-1]),
+            ("address", "bob", "0x" + "0" * 40),
         ):
             assert (await post("contacts", name=name, address=address))["error"]["field"] == field
         assert (

@@ -34,7 +34,12 @@ async def test_a_mistake_names_the_field_as_it_was_typed(desk):
         ("swap", "min_out", "x", "min_out: 'x' is not a number like 2.5"),
         ("swap", "buy", "USDC", "buy: is the same as the input token"),
         ("swap", "max_fee", "-1", "max_fee: must not be negative"),
-        ("send", "to", "bob", "bob is neither a contact nor an address"),
+        (
+            "send",
+            "to",
+            "bob",
+            "bob is neither a contact nor an address; give the address, or add it to [contacts]",
+        ),
     ):
         with pytest.raises(ProtocolError) as caught:
             await desk.request(kind, {"swap": SWAP, "send": SEND}[kind] | {field: typed})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from remit.apps.assistant import open_model
+from remit.actions.models import open_model
 from remit.chat import (
     AnthropicModel,
     ChatAgent,

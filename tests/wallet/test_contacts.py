@@ -57,7 +57,7 @@ def test_the_token_or_the_named_chain_picks_among_a_contacts_addresses():
 @pytest.mark.parametrize(
     ("typed", "chain", "why"),
     [
-        ("bobb", None, "^bobb is neither a contact nor an address$"),
+        ("bobb", None, "^bobb is neither a contact nor an address; give the address, or add it to "),
         ("b\u043eb", None, "neither a contact nor an address"),
         ("\x1b[2J", None, r"^\\x1b\[2J is neither"),
         ("payee.eth", None, "names are not looked up"),

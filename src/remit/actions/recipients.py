@@ -94,7 +94,9 @@ def _address(text: str, whole: str) -> str:
         raise _mistake(
             f"{shown} is not a contact, and names are not looked up; add its address to [contacts]"
         )
-    raise _mistake(f"{shown} is neither a contact nor an address" if shown else "the recipient is missing")
+    if not shown:
+        raise _mistake("the recipient is missing")
+    raise _mistake(f"{shown} is neither a contact nor an address; give the address, or add it to [contacts]")
 
 
 def _names(chains: Sequence[Chain]) -> str:

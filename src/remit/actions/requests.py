@@ -50,19 +50,18 @@ class RequestType:
     pays: bool = True
 
     def intent(self, wallet: "Directory", values: Values) -> "Intent":
-        """The intent that these values mean, by the wallet's own lists. typed.py has each type's maker."""
-        from remit.actions import typed
+        """The intent that these values mean, by the wallet's own lists."""
+        from remit.actions.typed import MAKERS
         from remit.protocol import ProtocolError
 
         given = {field.keyword: _read(field, values) for field in self.fields if field is not MEMO}
         required = [given.pop(field.keyword) or "" for field in self.fields if field.is_required]
         options = {name: text for name, text in given.items() if text is not None}
         try:
-            intent: Intent = getattr(typed, f"{self.name}_intent")(wallet, *required, **options)
+            return MAKERS[self.name](wallet, *required, **options)
         except ProtocolError as error:
             names = {field.path: field.name for field in self.fields}
             raise error.about(names.get(error.field, error.field)) from None
-        return intent
 
 
 def _read(field: Field, values: Values) -> str | None:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Unpack
 
@@ -176,10 +176,21 @@ def pay_intent(
     return Intent.custom(PayKind().capability, asked.to_dict())
 
 
-def do_intent(wallet: Directory, words: str, **options: Unpack[IntentOptions]) -> Intent:
+def _do_intent(wallet: Directory, words: str, **options: Unpack[IntentOptions]) -> Intent:
     from remit.actions.steps import plan_intent  # A plan's steps are requests, which this module reads.
 
     return plan_intent(wallet, words, **options)
+
+
+MAKERS: Mapping[str, Callable[..., Intent]] = {
+    "ask": ask_intent,
+    "swap": swap_intent,
+    "send": send_intent,
+    "bridge": bridge_intent,
+    "pay": pay_intent,
+    "do": _do_intent,
+}
+"""By the name of the request. Each takes the request's fields as its arguments."""
 
 
 def _type_of(body: bytes) -> str:

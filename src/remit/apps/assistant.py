@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from remit.actions import add_wallet_actions
-from remit.actions.models import open_model as open_model
 from remit.apps.cli.common import note, say
 from remit.apps.cli.terminal import Terminal, paragraphs, read_line
 from remit.chat import ChatAgent, ChatError, Model, Swarm, Turn

@@ -9,8 +9,9 @@ from remit.chains.config import Chain
 from remit.chains.evm import EvmChain
 from remit.chains.signer import Signer, sign_typed_data
 from remit.chains.solana import SolanaChain
+from remit.chains.solana.config import require_solana_address
 from remit.protocol import ConfigError, RemitError
-from remit.protocol.formats import check_key, printable
+from remit.protocol.formats import printable
 from remit.wallet import evm, solana
 from remit.wallet.authorizer import Authorizer
 from remit.wallet.directory import Holder
@@ -124,7 +125,7 @@ def open_accounts(
             raise _no_family(chain)
         for signer in fitting:
             if isinstance(chain, SolanaChain):
-                _require_solana_address(signer.address)
+                require_solana_address(signer.address)
             accounts.append(_LazyAccount(chain, signer, decoders, chains))
     return tuple(accounts)
 
@@ -153,10 +154,3 @@ def reader_for(chain: Chain, address: str) -> Reader:
 
 def _no_family(chain: Chain) -> ConfigError:
     return ConfigError(f"{chain.name} is neither an EvmChain nor a SolanaChain")
-
-
-def _require_solana_address(address: str) -> None:
-    try:
-        check_key(address)
-    except ValueError:
-        raise ConfigError(f"{printable(address, 60)} is not a Solana address") from None

@@ -10,7 +10,7 @@ from uuid import uuid4
 import typer
 
 from remit.actions.requests import Field, Values
-from remit.apps.cli.common import Exit, run
+from remit.apps.cli.common import Exit, person, run
 
 if TYPE_CHECKING:
     from remit.actions import Run
@@ -40,8 +40,6 @@ class Call:
     @property
     def options(self) -> dict[str, Any]:
         """For `Desk.run`, when the request is one that the owner has typed."""
-        from remit.apps.cli.terminal import person
-
         return {"key": self.key, "requester": person(), "wait_s": self.wait_s, "from_owner": True}
 
     def carry_out(self, ask_for: Callable[..., Awaitable["Run"]], keep: Keep = lambda *_: {}) -> Exit:

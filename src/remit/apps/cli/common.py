@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Coroutine, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -51,6 +51,15 @@ def remote() -> tuple[str, str] | None:
     if bool(url) != bool(token):
         raise ConfigError("REMIT_URL and REMIT_TOKEN go together; set both, or neither")
     return (url, token) if url else None
+
+
+def person() -> str:
+    """Who is at this terminal, for the record of requests and decisions."""
+    import getpass
+
+    with suppress(OSError, KeyError):
+        return f"{getpass.getuser()} (terminal)"
+    return "the owner (terminal)"
 
 
 def load_config(home: Path) -> "Config":

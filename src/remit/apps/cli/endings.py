@@ -59,7 +59,7 @@ def advice(run: Run) -> Iterator[str]:
     elif run.status == "running":
         yield f"Another process is working on it. Follow it with: remit status {key}"
     elif run.problem and run.problem.code in UNPLANNED:
-        yield "Say it again in other words, and under a new key if you gave one."
+        yield "When you ask again, use a new key if you gave one."
     elif run.can_retry and run.status == "stopped":
         yield f"What is paid stays paid. To go on with the rest: remit retry {key}"
     elif run.can_retry and run.status != "refused":

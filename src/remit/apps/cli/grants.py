@@ -6,8 +6,20 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Home, config_path, emit, note, remote, run, say, table
-from remit.apps.cli.review import By, local_time, who
+from remit.apps.cli.common import (
+    DEFAULT_HOME,
+    AsJson,
+    Home,
+    config_path,
+    emit,
+    note,
+    person,
+    remote,
+    run,
+    say,
+    table,
+)
+from remit.apps.cli.review import By, local_time
 
 if TYPE_CHECKING:
     from remit.wallet import Wallet
@@ -66,7 +78,7 @@ def add(
         as_json,
         lambda wallet: wallet.control.add_grant(
             name,
-            by=who(by),
+            by=by or person(),
             per_day=_amounts(per_day, "--per-day"),
             allow=_words(allow),
             recipients=_words(to),
@@ -107,19 +119,19 @@ def list_grants(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
 @grant.command()
 def revoke(name: Name, by: By = None, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     """End a grant, and stop whatever it has asked for that is not signed yet."""
-    halt = _as_owner(home, as_json, lambda wallet: wallet.control.revoke(name, by=who(by)))
+    halt = _as_owner(home, as_json, lambda wallet: wallet.control.revoke(name, by=by or person()))
     _show_halt("Revoked.", halt, as_json)
 
 
 def freeze(by: By = None, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     """Stop all signing at once, in every process, until `remit unfreeze`. Cancelling still works."""
-    halt = _as_owner(home, as_json, lambda wallet: wallet.control.freeze(by=who(by)))
+    halt = _as_owner(home, as_json, lambda wallet: wallet.control.freeze(by=by or person()))
     _show_halt("Frozen. No payment is signed until `remit unfreeze`.", halt, as_json)
 
 
 def unfreeze(by: By = None, home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
     """Allow signing again. Nothing that the freeze stopped comes back by itself."""
-    _as_owner(home, as_json, lambda wallet: wallet.control.unfreeze(by=who(by)))
+    _as_owner(home, as_json, lambda wallet: wallet.control.unfreeze(by=by or person()))
     return emit({"stopped": [], "live": []}) if as_json else say("The wallet signs again.")
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, note, run, say
+from remit.apps.cli.common import DEFAULT_HOME, AsJson, Exit, Home, emit, note, person, run, say
 from remit.apps.cli.trade import Wait
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def status(
     async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
         if speed_up or cancel:
             await _note_if_over(desk, terminal, key)
-            await (desk.cancel(key, by=who(None)) if cancel else desk.speed_up(key))
+            await (desk.cancel(key, by=person()) if cancel else desk.speed_up(key))
         if known := await desk.get(key):
             terminal.recount(known)
         return await desk.resume(key, wait_s=wait_s, on_update=terminal.follow)
@@ -141,14 +141,14 @@ def approve(
     """
     if store is not None:
         return _show_entry(
-            _at_journal(store, as_json, lambda journal: journal.approve(id, by=who(by))), as_json
+            _at_journal(store, as_json, lambda journal: journal.approve(id, by=by or person())), as_json
         )
 
     async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
         for each in await desk.pending():
             if each.request_id == id.strip() and each.progress and each.verdict:
                 terminal.show_preview(each.verdict)
-        return await desk.approve(id, by=who(by), wait_s=wait_s, on_update=terminal.follow)
+        return await desk.approve(id, by=by or person(), wait_s=wait_s, on_update=terminal.follow)
 
     raise typer.Exit(_show(home, as_json, work))
 
@@ -162,8 +162,10 @@ def deny(
     remit deny 3f9c1a7e42
     """
     if store is not None:
-        return _show_entry(_at_journal(store, as_json, lambda journal: journal.deny(id, by=who(by))), as_json)
-    _show(home, as_json, lambda desk, _: desk.deny(id, by=who(by)))
+        return _show_entry(
+            _at_journal(store, as_json, lambda journal: journal.deny(id, by=by or person())), as_json
+        )
+    _show(home, as_json, lambda desk, _: desk.deny(id, by=by or person()))
     return None
 
 
@@ -188,13 +190,15 @@ def resolve(
     """
     if store is not None:
         entry = _at_journal(
-            store, as_json, lambda journal: journal.resolve(id, happened=happened, result=result, by=who(by))
+            store,
+            as_json,
+            lambda journal: journal.resolve(id, happened=happened, result=result, by=by or person()),
         )
         return _show_entry(entry, as_json)
 
     async def work(desk: "AnyDesk", terminal: "Terminal") -> "Run":
         await _note_if_over(desk, terminal, id)
-        await desk.resolve(id, happened=happened, by=who(by))
+        await desk.resolve(id, happened=happened, by=by or person())
         return await desk.resume(id, wait_s=0)
 
     _show(home, as_json, work)
@@ -269,12 +273,6 @@ def _show_entries(entries: list["Entry"], as_json: bool) -> None:
 
 def _show_entry(entry: "Entry", as_json: bool) -> None:
     return emit(entry.to_dict()) if as_json else _show_entries([entry], False)
-
-
-def who(by: str | None) -> str:
-    from remit.apps.cli.terminal import person
-
-    return by or person()
 
 
 def local_time(seconds: float) -> str:

@@ -221,7 +221,8 @@ def chat(
     remit chat --model gpt-5-mini
     remit chat --model qwen3 --base-url http://127.0.0.1:11434/v1
     """
-    from remit.apps.assistant import converse, open_model
+    from remit.actions.models import open_model
+    from remit.apps.assistant import converse
 
     async def work() -> None:
         config = load_config(home)

@@ -1,7 +1,6 @@
 """A run as a terminal shows it: progress, the preview, the question, the result."""
 
 import asyncio
-import getpass
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -12,7 +11,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from remit.actions import Run, Step
-from remit.apps.cli.common import Exit, config_path, emit, note, remote, say
+from remit.apps.cli.common import Exit, config_path, emit, note, person, remote, say
 from remit.apps.cli.endings import advice, exit_code, in_words
 from remit.apps.cli.parts import Tally, activity, list_parts
 from remit.apps.cli.passwords import keystore_password
@@ -31,13 +30,6 @@ _UNBOUNDED = {
     RefusalCode.BRIDGE_FEE_NOT_COVERED: ("bridge", "a max_bridge_fee in the policy that covers the fee"),
 }
 _COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
-
-
-def person() -> str:
-    """Who is at this terminal, for the record of approvals."""
-    with suppress(OSError, KeyError):
-        return f"{getpass.getuser()} (terminal)"
-    return "the owner (terminal)"
 
 
 def paragraphs(text: str) -> str:

@@ -18,6 +18,7 @@ from remit.apps.cli.common import (
     emit,
     mistakes,
     note,
+    person,
     read_file,
     run,
     say,
@@ -156,7 +157,7 @@ def submit(
     )
 
     def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
-        return desk.run(intent, key=key, memo=memo, requester=_person(), wait_s=wait_s, **options)
+        return desk.run(intent, key=key, memo=memo, requester=person(), wait_s=wait_s, **options)
 
     raise typer.Exit(Call(key or intent.id, yes, unattended, wait_s, home, as_json).carry_out(ask_for))
 
@@ -182,7 +183,7 @@ def retry(
     """
 
     def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
-        return desk.retry(key, by=_person(), min_out=min_out, wait_s=wait_s, **options)
+        return desk.retry(key, by=person(), min_out=min_out, wait_s=wait_s, **options)
 
     raise typer.Exit(Call(key, yes, unattended, wait_s, home, as_json).carry_out(ask_for))
 
@@ -248,12 +249,6 @@ def balances(home: Home = DEFAULT_HOME, as_json: AsJson = False) -> None:
         if each.problem:
             note(f"Error: {each.problem}", "red")
     raise typer.Exit(Exit.FAILED if any(each.problem for each in found) else Exit.DONE)
-
-
-def _person() -> str:
-    from remit.apps.cli.terminal import person
-
-    return person()
 
 
 def _read_text(path: Path) -> str:

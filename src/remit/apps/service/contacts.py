@@ -24,7 +24,7 @@ from remit.apps.service.routes import Who
 from remit.protocol import ConfigError, ProtocolError
 from remit.protocol.formats import printable
 from remit.support.text import visible
-from remit.wallet import Wallet, audit
+from remit.wallet import Refused, Wallet, audit
 from remit.wallet.config import read_config
 from remit.wallet.contacts import NAME_RULE, Contacts, is_contact_name
 
@@ -50,6 +50,11 @@ async def add_contact(caller: Who, desk: OwnersDesk, body: Adding) -> dict[str, 
         new = read_recipient(wallet, body.address, body.chain)
     except ProtocolError as error:
         raise error.about("address") from None
+    try:
+        for chain, address in new.items():
+            wallet.account(chain).driver.check_recipient(address)
+    except Refused as refusal:
+        raise ProtocolError(refusal.message, field="address") from None
     old = _addresses(wallet, name)
     if taken := [chain for chain in new if chain in old]:
         raise ProtocolError(f"{name} has an address on {taken[0]} already; remove it first", field="name")

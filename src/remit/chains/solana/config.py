@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 
 from remit.chains.config import Chain, Settings, Token
-from remit.protocol import NATIVE, ProtocolError, parse_amount
-from remit.protocol.formats import SOLANA_MAINNET, PublicKey
+from remit.protocol import NATIVE, ConfigError, ProtocolError, parse_amount
+from remit.protocol.formats import SOLANA_MAINNET, PublicKey, check_key, printable
 
 
 class Program(Settings):
@@ -81,3 +81,10 @@ class SolanaChain(Chain):
         """The names, by address, of the routers that an intent's `dex` admits."""
         named = self.named("jupiter").items()
         return {address: name for address, name in named if dex is None or dex.casefold() == name.casefold()}
+
+
+def require_solana_address(address: str) -> None:
+    try:
+        check_key(address)
+    except ValueError:
+        raise ConfigError(f"{printable(address, 60)} is not a Solana address") from None

@@ -2,12 +2,13 @@
 
 from solders.pubkey import Pubkey
 
-from remit.chains.solana import SolanaChain
+from remit.chains.solana.config import SolanaChain, require_solana_address
 from remit.chains.solana.node import Node
 
 
 class SolanaReader:
     def __init__(self, chain: SolanaChain, address: str) -> None:
+        require_solana_address(address)
         self.user = Pubkey.from_string(address)
         self.node = Node(chain)
         self._chain = chain
