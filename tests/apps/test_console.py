@@ -562,7 +562,7 @@ async def test_a_file_is_checked_previewed_whole_and_its_results_saved(devnet, c
 
     await asyncio.gather(send(desk, "one", "1", friend), send(desk, "two", "2", friend))
     await go(page, "Waiting")
-    await page.get_by_label("Search the preview").fill("line 61")
+    await region(page, "Request january").get_by_label("Search the preview").fill("line 61")
     await expect(region(page, "Request january")).to_contain_text("Line 61Send 0.5 USDC")
     await button(page, "Select all").click()
     await expect(page.get_by_text("2 selected")).to_be_visible()

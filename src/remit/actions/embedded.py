@@ -14,7 +14,7 @@ from remit.actions.models import open_model
 from remit.chains.config import Chain
 from remit.protocol import ConfigError, Delivery, Intent, SwapIntent
 from remit.protocol.frames import Result
-from remit.sdk import Agent, Client, HubError, IntentFailed
+from remit.sdk import Client, HubError, IntentFailed
 from remit.sdk.link import Link
 from remit.wallet.config import DEFAULT_HUB, Config
 from remit.wallet.keyfiles import identity_at
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
     from remit.hub import Hub
+    from remit.sdk import Agent
 
 # An auction closes as soon as every agent has answered. This only has to outlast a slow node's timeout.
 _QUOTE_WINDOW_S = 25
@@ -41,7 +42,7 @@ def open_client(config: Config) -> Client:
     return EmbeddedClient(config, **options) if config.embedded else Client(config.hub, **options)
 
 
-def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
+def embedded_agents(config: Config) -> tuple[list["Agent"], dict[str, list[str]]]:
     """The ready-made agents for the configured chains, and by chain id why any swap agent is missing.
 
     Each has the identity that `remit agent` would give it, so `policy.agents` can list it.
@@ -50,7 +51,7 @@ def embedded_agents(config: Config) -> tuple[list[Agent], dict[str, list[str]]]:
     from remit.agents.planners import model_planner, rule_planner
     from remit.agents.planners.model import MODEL_FEE
 
-    def made(name: str, make: Callable[..., Agent], fee: str = "0") -> Agent:
+    def made(name: str, make: Callable[..., "Agent"], fee: str = "0") -> "Agent":
         return make(name=name, agent_fee=fee, identity=identity_at(config.agent_identity_path(name)))
 
     chains = config.open_chains()
@@ -82,7 +83,7 @@ def priced_bridges(chains: Sequence[Chain]) -> list[str]:
     return [name for name in dict.fromkeys(names) if names.count(name) > 1]
 
 
-def _makers(chain: Chain) -> Iterator[tuple[str, Callable[..., Agent]]]:
+def _makers(chain: Chain) -> Iterator[tuple[str, Callable[..., "Agent"]]]:
     from remit.chains.evm import EvmChain
     from remit.chains.solana import SolanaChain
 
@@ -163,7 +164,7 @@ class EmbeddedClient(Client):
             return stack.pop_all()
 
 
-def _private_hub(client_id: str, agents: list[Agent]) -> "Hub":
+def _private_hub(client_id: str, agents: list["Agent"]) -> "Hub":
     """A hub on a free loopback port, that admits only these identities and serves no HTTP route."""
     from starlette.responses import Response
 

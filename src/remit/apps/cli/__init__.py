@@ -87,7 +87,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     *(agent.agent, earnings.earnings, hub.hub, hub.fees),
 )
 for command in _COMMANDS:
-    app.command()(command)
+    app.command(command.__name__)(command)
 app.add_typer(grants.grant, name="grant")
 
 
@@ -97,4 +97,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Typer reads the signature of every command that it has, which would be a tenth of a short one.
+    if named := [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]:
+        app.registered_commands, app.registered_groups = named, []
     app()
