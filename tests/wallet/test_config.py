@@ -46,6 +46,10 @@ async def test_a_preset_needs_only_a_node_however_the_file_was_saved(load, encod
         assert "secret" not in repr(wallet.accounts)
 
 
+def test_a_top_level_setting_may_be_in_any_letter_case(load):
+    assert load(f'DEFAULT_CHAIN = "sol"{CONFIG}').default_chain == "sol"
+
+
 def test_the_environment_overrides_the_file(load, monkeypatch):
     monkeypatch.setenv("REMIT_CHAINS__BASE__RPC", "http://127.0.0.1:2")
     assert load().account("base").chain.rpc == "http://127.0.0.1:2"

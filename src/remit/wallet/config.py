@@ -112,11 +112,6 @@ class Config(BaseModel):
     model: ModelSection | None = None
     _path: Path = PrivateAttr()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_environment(cls, table: Any) -> Any:
-        return _merged(table, _overrides()) if table.get("environment", True) else table
-
     @classmethod
     def blank(cls, path: Path) -> "Config":
         """The settings of a home that has no remit.toml at this path."""
@@ -229,8 +224,11 @@ def read_config(path: str | os.PathLike[str]) -> Config:
     path = Path(path).expanduser().absolute()
     try:
         raw = path.read_bytes()
-        table = tomllib.loads(raw.decode(json.detect_encoding(raw)), parse_float=Decimal)
-        config = Config.model_validate(table)
+        written = tomllib.loads(raw.decode(json.detect_encoding(raw)), parse_float=Decimal)
+        table = _with_known_names(written)
+        config = Config.model_validate(
+            _merged(table, _overrides()) if table.get("environment", True) else table
+        )
     except FileNotFoundError:
         raise ConfigError(
             f"there is no {path}; `remit dev` or `remit init` writes one", code="no_config"
@@ -245,6 +243,12 @@ def read_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{path}: {error}") from None
     config._path = path
     return config
+
+
+def _with_known_names(table: dict[str, Any]) -> dict[str, Any]:
+    """A top-level setting may be written in any letter case."""
+    respelt = {name: name.lower() for name in table if name.lower() in Config.model_fields.keys() - table}
+    return {respelt.get(name, name): value for name, value in table.items()}
 
 
 def _overrides() -> dict[str, Any]:
