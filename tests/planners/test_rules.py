@@ -40,6 +40,11 @@ def test_a_word_that_changes_the_meaning_is_never_skipped():
                 assert "steps" not in plan_by_rules(changed, CONTEXT), changed
 
 
+@pytest.mark.parametrize("words", ["pay the rent", "send the money to bob", "send half of the profit to bob"])
+def test_a_noun_that_is_no_token_is_left_to_another_planner(words):
+    assert list(plan_by_rules(words, CONTEXT)) == ["declined"]
+
+
 def test_case_spacing_and_manners_change_nothing():
     for case in ANSWERED:
         if '"' in case.words or "://" in case.words or "?" in case.words:

@@ -62,6 +62,9 @@ class Listing(BaseModel):
     def find_token(self, symbol: str) -> str | None:
         return next((t for each in self.chains for t in each.tokens if is_same(t, symbol)), None)
 
+    def knows(self, symbol: str) -> bool:
+        return is_same(symbol, "ether") or self.find_token(symbol) is not None
+
     def chain(self, name: str) -> str:
         if found := self.find_chain(name) if self.chains else name:
             return found

@@ -43,6 +43,8 @@ def _with_listed_names(clause: Clause, listing: Listing) -> Clause:
         do = "bridge" if is_chain else "send"
     if not (clause.amount or clause.share or clause.wanted):
         raise NoPlan("question", "What is the most that it may cost?" if do == "pay" else "How much?")
+    if clause.of == "result" and clause.token and listing.chains and not listing.knows(clause.token):
+        raise NoPlan("declined", f'I cannot tell what "the {clause.token}" is.')  # As in "pay the rent".
     token, buy = (name and listing.token(name) for name in (clause.token, clause.buy))
     chain = THERE if is_same(clause.chain, THERE) else clause.chain and listing.chain(clause.chain)
     if clause.wanted:
