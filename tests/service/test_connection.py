@@ -89,3 +89,12 @@ async def test_the_token_goes_only_to_a_server_whose_certificate_is_trusted(tmp_
     monkeypatch.setenv("SSL_CERT_FILE", str(cert))
     async with link_to(OK, hangs_up=True, tls=tls) as (link, _):
         assert await link.get("pending") == []
+
+
+def test_the_link_works_on_uvloop():
+    async def ask():
+        async with link_to(OK) as (link, _):
+            return await link.get("pending")
+
+    with asyncio.Runner(loop_factory=pytest.importorskip("uvloop").new_event_loop) as runner:
+        assert runner.run(ask()) == []

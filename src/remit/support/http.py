@@ -94,9 +94,7 @@ class Origin:
         with _failures():
             port = self._url.port or (443 if self._tls else 80)
             async with asyncio.timeout(_CONNECT_S):
-                streams = await asyncio.open_connection(
-                    self._url.hostname, port, ssl=self._tls, happy_eyeballs_delay=0.25
-                )
+                streams = await asyncio.open_connection(self._url.hostname, port, ssl=self._tls)
         return _Connection(*streams, h11.Connection(h11.CLIENT))
 
 
