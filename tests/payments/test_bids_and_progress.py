@@ -29,3 +29,14 @@ async def test_progress_reaches_the_timeline_as_one_line_of_text(owner, desk):
         "clerk says: half\\n\\x1b[2Jway",
         "clerk writes: Dear ",
     ]
+
+
+async def test_what_a_caller_does_to_a_run_changes_neither_the_payment_nor_its_record(owner, desk):
+    def redact(run):
+        run.intent["data"].clear()
+        (run.response or {}).get("tx", {}).clear()
+
+    await owner.send(desk, key="k", on_update=redact)
+    stored = await (await owner.desk()).get("k")
+    assert (stored.status, owner.usdc(owner.friend)) == ("confirmed", 5)
+    assert stored.intent["data"] and stored.response["tx"]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
+from pydantic_core import to_jsonable_python
 
 from remit.protocol import format_amount
 from remit.protocol.formats import same_address
@@ -132,6 +133,8 @@ class Run(Record):
     def of(cls, payment: Payment) -> Self:
         receipt, request = payment.shown_receipt, payment.request
         fields: dict[str, Any] = {name: getattr(payment, name) for name in _AS_RECORDED} | dict(payment.story)
+        # Copies, since a caller may edit them, and the record is shared by all who read it.
+        fields |= to_jsonable_python({name: fields[name] for name in ("intent", "response")})
         if request and request.status == "approved" and request.decided_by != POLICY:
             fields["approved_by"] = request.decided_by
         if payment.bundle and (start := payment.bundle.start):
