@@ -116,3 +116,16 @@ def test_an_address_looks_like_another_if_it_shares_its_ends():
     assert looks_like("0x0" + BOB[3:].lower(), BOB)
     assert looks_like(SAL[:4] + "z" * 40, SAL) and looks_like(SAL.lower(), SAL)
     assert not any(looks_like(other, BOB) for other in (BOB, BOB.lower(), SAFE, SAL))
+
+
+def test_an_edit_does_not_disturb_a_reader_who_is_halfway_through():
+    """A batch is judged in a thread, while the console may edit a contact."""
+    wallet = wallet_on()
+    names = iter(wallet.contacts.on(wallet.chains[0]))
+    assert next(names) == "Bob"
+    wallet.contacts.add("carol", SAFE)
+    assert [*names] == ["zoë.eth"]
+    names = iter(wallet.contacts.on(wallet.chains[0]))
+    wallet.contacts.remove("bob")
+    assert [*names] == ["Bob", "zoë.eth", "carol"]
+    assert [*wallet.contacts.on(wallet.chains[0])] == ["zoë.eth", "carol"]

@@ -41,7 +41,7 @@ def looks_like(address: str, known: str) -> bool:
 
 
 class Contacts:
-    """Names are matched in any letter case."""
+    """Names are matched in any letter case. An edit replaces a table, which a thread may be reading."""
 
     def __init__(self, written: WrittenContacts, chains: Sequence[Chain]) -> None:
         self._names: dict[str, str] = {}
@@ -58,13 +58,13 @@ class Contacts:
         if name in self:
             raise ConfigError(f"{where}: is named twice")
         for chain, address in list(_by_chain(entry, self._chains, where)):
-            self._addresses[chain.id][name] = address
+            self._addresses[chain.id] = self._addresses[chain.id] | {name: address}
         self._names[name.casefold()] = name
 
     def remove(self, name: str) -> None:
         known = self._names.pop(name.casefold(), "")
-        for addresses in self._addresses.values():
-            addresses.pop(known, None)
+        for chain_id, addresses in self._addresses.items():
+            self._addresses[chain_id] = {each: at for each, at in addresses.items() if each != known}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names.values())
