@@ -242,3 +242,18 @@ async def test_a_batch_is_pending_while_a_row_can_land_though_its_new_rows_are_r
     owner.evm.resume_mining()
     run = await desk.resume("k")
     assert (run.status, run.progress.paid, run.can_retry) == ("stopped", 1, True)
+
+
+@pytest.mark.parametrize("stop", ["freeze", "cancel"])
+async def test_nothing_is_signed_after_a_stop_in_the_middle_of_a_wave(owner, desk, monkeypatch, stop):
+    monkeypatch.setattr(bundles, "_WAVE", 4)
+    rows, other, signed = strangers(12), await owner.desk(), []
+
+    async def stop_at_the_sixth():
+        signed.append(None)
+        if len(signed) == 6:
+            await (other.cancel("k", by="me") if stop == "cancel" else other.wallet.control.freeze(by="me"))
+
+    owner.before_signing(stop_at_the_sixth)
+    run = await desk.send_batch(rows, key="k", confirm=yes, wait_s=5)
+    assert (run.status, owner.nonce(), sum(map(bool, paid(owner, rows)))) == ("stopped", 5, 5)
