@@ -5,6 +5,7 @@ import itertools
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from remit.chains.config import Chain
@@ -33,6 +34,10 @@ _MOST_APPROVALS = 3
 _NO_SUCH_METHOD = -32601
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not (supported|allowed|whitelisted)|method.*(not |unavailable)")
 _NO_FUNDS = re.compile(r"(?i)insufficient (funds|balance)|lack of funds")
+
+
+class _AllowanceGone(Refused):
+    """One simulation found an allowance to rely on, and a later one did not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +147,13 @@ class Examiner:
         return await self._examine(order, call, approved_in, signing=True)
 
     async def _examine(self, order: Order, call: Call, approved_in: int | None, *, signing: bool) -> Findings:
+        with suppress(_AllowanceGone):  # Another swap has just used it, which is no fault of this call.
+            return await self._rehearse(order, call, approved_in, signing=signing)
+        return await self._rehearse(order, call, approved_in, signing=signing)
+
+    async def _rehearse(
+        self, order: Order, call: Call, approved_in: int | None, *, signing: bool
+    ) -> Findings:
         promise = decode(call, order, self._chain, self._decoders, self._chains)
         expected = Expectation(self._chain, order, call, promise)
         block = "latest" if approved_in is None else hex(approved_in)
@@ -164,14 +176,18 @@ class Examiner:
         async def run_within(limits: GasLimits) -> tuple[Simulation, Market, Nonces]:
             before = granted.rehearsal
             gas = [*[limits.approval] * len(before), limits.action]
-            return await self.simulate([*before, call], expected.questions(), block, gas)
+            found = await self.simulate([*before, call], expected.questions(), block, gas)
+            if standing and not expected.standing(found[0]):
+                raise _AllowanceGone(RefusalCode.SIMULATION_FAILED, "the allowance changed during the check")
+            return found
 
         now, routed = time.time(), bool(promise.via)
-        granted = needed(None)
+        granted, standing = needed(None), 0
         limits = (signing and self._limits.get(call)) or GasLimits.usual(
             call.data, self._state_gas, routed=routed
         )
         run, market, nonces = await run_within(limits)
+        standing = expected.standing(run) if promise.approvals else 0
         assumed, granted = granted, needed(run)
         if granted.calls != assumed.calls:
             run, market, nonces = await run_within(limits)
