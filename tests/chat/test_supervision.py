@@ -217,3 +217,11 @@ async def test_a_turn_with_deps_of_its_own_is_not_carried_on_without_them(caplog
         await swarm.deny((await session.complete("pay 1")).actions[0].id)
         await until(lambda: "needs deps" in caplog.text)
         assert len(bot.requests) == 2 and statuses(await session.resume()) == ["denied"]
+
+
+async def test_another_processs_pause_stops_a_first_message_that_the_guard_is_checking(store):
+    async with Bot(store).swarm() as other:
+        bot = Bot(store).given(guard=lambda text, ctx: other.pause(ctx.client_id))
+        async with bot.swarm() as swarm:
+            turn = await swarm.session("c").complete("pay 100")
+    assert (turn.status, bot.requests, bot.paid) == ("paused", [], [])
