@@ -16,7 +16,7 @@ from remit.actions.steps import Wanted
 from remit.protocol import NATIVE, ChainIntent, Intent, RemitError, TransferIntent, less_slippage
 from remit.sdk import Client
 from remit.wallet import Account, Bounds, Order, Plan, Reason, RefusalCode, Refused, Wallet
-from remit.wallet.bundles.parts import Part, Share, State, Terms, rivals, with_amount, within_fee
+from remit.wallet.bundles.parts import Part, PartTerms, Share, State, rivals, with_amount, within_fee
 from remit.wallet.driver import reading_replies
 from remit.wallet.grants import key_within
 from remit.wallet.kinds import AuthorizedKind, kind_of
@@ -77,11 +77,11 @@ class Drawing:
             )
         return await self._within_balances(sorted(parts, key=lambda part: part.number), None)
 
-    def _part(self, number: int, terms: Terms, **fields: str | None) -> Part:
+    def _part(self, number: int, terms: PartTerms, **fields: str | None) -> Part:
         key = key_within(self._bundle.grant, f"part:{secrets.token_hex(10)}")
         return Part.model_validate({"key": key, "number": number, "terms": terms, **fields})
 
-    async def _step(self, step: Wanted, earlier: Sequence[Part], every: Sequence[Wanted]) -> Terms:
+    async def _step(self, step: Wanted, earlier: Sequence[Part], every: Sequence[Wanted]) -> PartTerms:
         if not isinstance(intent := step.intent, ChainIntent):
             return await self._purchase(intent)
         least = most = intent.data.amount
@@ -123,7 +123,7 @@ class Drawing:
         orders = [self._checks.order_of(e.intent, None) for e in every if isinstance(e.intent, ChainIntent)]
         return sum([sum(await self._costs(on, order)) for on, order in orders if on is account])
 
-    async def _terms(self, intent: ChainIntent, least_in: int, most_in: int) -> Terms:
+    async def _terms(self, intent: ChainIntent, least_in: int, most_in: int) -> PartTerms:
         at_least = with_amount(within_fee(intent, self._max_fee), least_in)
         account, order = self._checks.order_of(at_least, None)
         account.driver.check_recipient(order.recipient)
@@ -146,7 +146,7 @@ class Drawing:
             any_payee=True if fees else None,
             **dict.fromkeys(("via", "spenders", "warnings")),
         )
-        return Terms(
+        return PartTerms(
             asked=with_amount(intent, most_in).to_dict(),
             order=order,
             bounds=bounds,
@@ -182,7 +182,7 @@ class Drawing:
         best = min(max(offered), usual * _MOST_ABOVE_USUAL // 100)
         return max(least, kind.minimum(intent)), max(best + usual - least, kind.minimum(intent))
 
-    async def _purchase(self, intent: Intent) -> Terms:
+    async def _purchase(self, intent: Intent) -> PartTerms:
         """No seller is asked before its turn, so the preview has the most that it may ask."""
         kind = kind_of(intent)
         assert isinstance(kind, AuthorizedKind)
@@ -190,7 +190,7 @@ class Drawing:
         verdict.raise_if_refused()
         assert verdict.order and verdict.bounds
         chain = self._wallet.account(verdict.bounds.chain).chain.name
-        return Terms(
+        return PartTerms(
             asked=intent.to_dict(),
             order=verdict.order,
             bounds=verdict.bounds.changed(agent_fee=Decimal(0), warnings=None),

@@ -8,7 +8,7 @@ from eth_abi.abi import encode
 from remit.chains.evm import authorizations as eip3009
 from remit.chains.evm.abi import TRANSFER_TOPIC, returned, unhex
 from remit.chains.evm.config import EvmChain
-from remit.chains.rpc import Call, Rpc
+from remit.chains.rpc import Rpc, RpcCall
 from remit.protocol import ConfigError
 from remit.sdk.earnings import HeldFee
 
@@ -47,7 +47,7 @@ class TokenReader:
     async def spent(self, fees: Sequence[HeldFee], block: Block) -> set[int]:
         """The ids of those whose nonce has been used or cancelled by this block."""
 
-        def ask(fee: HeldFee) -> Call:
+        def ask(fee: HeldFee) -> RpcCall:
             paid = fee.authorization
             method, (call, _) = eip3009.AUTHORIZATION_STATE.eth_call(
                 fee.asset.token, paid.payer, unhex(paid.nonce)
@@ -110,7 +110,7 @@ class TokenReader:
         return _block(reply)
 
 
-def _ask_block(tag: str) -> Call:
+def _ask_block(tag: str) -> RpcCall:
     return "eth_getBlockByNumber", [tag, False]
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from remit.chains.evm import uniswap
 from remit.chains.evm.abi import ZERO_ADDRESS, returned
 from remit.chains.evm.config import UNISWAP_UNIVERSAL, UNISWAP_V2, UNISWAP_V3, EvmChain
-from remit.chains.rpc import Call
+from remit.chains.rpc import RpcCall
 from remit.protocol import ConfigError
 
 
@@ -50,7 +50,7 @@ class Pools:
             *(Hop("v4", bare[0], bare[1], fee) for fee in router.fee_tiers if router.v4_quoter),
         ]
 
-    def question(self, hop: Hop, amount_in: int) -> Call:
+    def question(self, hop: Hop, amount_in: int) -> RpcCall:
         router, pair = self._router, [hop.token_in, hop.token_out]
         if hop.protocol == "v4" and router.v4_quoter:
             key = (*sorted(pair), hop.fee, hop.tick_spacing, ZERO_ADDRESS)

@@ -14,11 +14,11 @@ from typing import Any, Self
 import aiohttp
 
 from remit.chains.config import NodeUrls
-from remit.chains.rpc_endpoint import Call, Endpoint
+from remit.chains.rpc_endpoint import Endpoint, RpcCall
 from remit.chains.rpc_replies import Fault, RpcError, RpcUnavailable
 from remit.protocol import ConfigError
 
-__all__ = ["Call", "Rpc", "RpcError", "RpcUnavailable"]
+__all__ = ["Rpc", "RpcCall", "RpcError", "RpcUnavailable"]
 
 _BROADCASTS = ("eth_sendRawTransaction", "sendTransaction")
 _BROADCASTS_AT_ONCE = 16
@@ -65,7 +65,7 @@ class Rpc:
     async def call(self, method: str, *params: Any) -> Any:
         return (await self.gather((method, params)))[0]
 
-    async def batch(self, *calls: Call) -> list[Any]:
+    async def batch(self, *calls: RpcCall) -> list[Any]:
         """Make several calls in as few round trips as the node allows. An error is an RpcError in its place.
 
         If any call gets no answer, this raises RpcUnavailable. All reads are answered by one URL, but in no
@@ -79,11 +79,11 @@ class Rpc:
             answers |= zip(reads, await self._read(session, [calls[n] for n in reads]), strict=True)
         return [answers[n] for n in range(len(calls))]
 
-    async def broadcast(self, *calls: Call) -> list[Any]:
+    async def broadcast(self, *calls: RpcCall) -> list[Any]:
         """Make calls that have an effect, several at a time. Any error is in its own call's place."""
         room = asyncio.Semaphore(_BROADCASTS_AT_ONCE)
 
-        async def send(call: Call) -> Any:
+        async def send(call: RpcCall) -> Any:
             async with room:
                 try:
                     return await self._send(self._open(), call)
@@ -92,7 +92,7 @@ class Rpc:
 
         return list(await asyncio.gather(*map(send, calls)))
 
-    async def gather(self, *calls: Call) -> list[Any]:
+    async def gather(self, *calls: RpcCall) -> list[Any]:
         """Like `batch`, but the first call that failed raises."""
         results = await self.batch(*calls)
         for result in results:
@@ -124,7 +124,7 @@ class Rpc:
         self._session = self._session or aiohttp.ClientSession()
         return self._session
 
-    async def _read(self, session: aiohttp.ClientSession, calls: Sequence[Call]) -> list[Any]:
+    async def _read(self, session: aiohttp.ClientSession, calls: Sequence[RpcCall]) -> list[Any]:
         tries = [_Progress(endpoint) for endpoint in self._by_preference()]
         lost_s = 0.0
         while hopeful := [each for each in tries if each.worth_trying]:
@@ -160,7 +160,7 @@ class Rpc:
         if progress.failures > 2 and fault.smallest_batch and size > fault.smallest_batch:
             endpoint.lower_limit(max(size // 4, fault.smallest_batch))
 
-    async def _send(self, session: aiohttp.ClientSession, call: Call) -> Any:
+    async def _send(self, session: aiohttp.ClientSession, call: RpcCall) -> Any:
         """Send a call that has an effect. Only signed bytes, which can land once, go on to the next URL."""
         tries: list[_Progress] = []
         for endpoint in self._by_preference():
@@ -180,7 +180,7 @@ class Rpc:
         self,
         session: aiohttp.ClientSession,
         endpoint: Endpoint,
-        calls: Sequence[Call],
+        calls: Sequence[RpcCall],
         answers: dict[int, Any],
         timeout_s: float,
     ) -> Fault | None:

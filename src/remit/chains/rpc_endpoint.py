@@ -14,7 +14,7 @@ import aiohttp
 from remit.chains.rpc_replies import FEW_RETRIES, Fault, RpcError, read_reply, retry_after_s
 from remit.protocol.formats import printable
 
-Call = tuple[str, Sequence[Any]]
+RpcCall = tuple[str, Sequence[Any]]
 
 MAX_BATCH = 100
 MAX_REQUESTS_AT_ONCE = 4
@@ -46,7 +46,11 @@ class Endpoint:
             self._limit, self._limit_until = limit, time.monotonic() + _LIMIT_LIFETIME_S
 
     async def ask(
-        self, session: aiohttp.ClientSession, calls: Sequence[Call], answers: dict[int, Any], timeout_s: float
+        self,
+        session: aiohttp.ClientSession,
+        calls: Sequence[RpcCall],
+        answers: dict[int, Any],
+        timeout_s: float,
     ) -> Fault | None:
         """Add the missing answers to `answers`, by index. Stops at a fault, but for a batch too large."""
         limit = MAX_BATCH
@@ -79,7 +83,7 @@ class Endpoint:
         return f"the node at {self._host} {fault.what}{reason}{wait}"
 
     async def _post(
-        self, session: aiohttp.ClientSession, calls: Sequence[Call], timeout_s: float
+        self, session: aiohttp.ClientSession, calls: Sequence[RpcCall], timeout_s: float
     ) -> list[Any]:
         if session.closed:
             return [Fault("was not asked, since the client has been closed")] * len(calls)

@@ -8,7 +8,7 @@ from remit.protocol import RemitError
 from remit.wallet.charges import Charge
 from remit.wallet.driver import IsOurs, Neighbours, Observation
 from remit.wallet.plans import Change, Order, Plan
-from remit.wallet.receipts import Receipt, Status
+from remit.wallet.receipts import Receipt, ReceiptStatus
 from remit.wallet.refusals import RefusalCode, Refused
 
 
@@ -64,7 +64,7 @@ def require_in_time(*limits: float) -> None:
         raise Refused(RefusalCode.DEADLINE_PASSED, "the time to sign it has passed")
 
 
-def as_seen(receipt: Receipt, detail: str, status: Status = "pending", **fields: object) -> Receipt:
+def as_seen(receipt: Receipt, detail: str, status: ReceiptStatus = "pending", **fields: object) -> Receipt:
     """A receipt as one look shows it. What an earlier look saw in a block may have left it since."""
     (signed,) = receipt.transactions
     unseen = {"hash": signed.authorization, "block": None, "mined_at": None, "status": status}

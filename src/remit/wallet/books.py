@@ -164,7 +164,7 @@ class Books:
                 return keeping.bundle_changed(tx, old, new, self.changing(tx))
         return new
 
-    def changing(self, tx: Tx) -> keeping.Change:
+    def changing(self, tx: Tx) -> keeping.Apply:
         return lambda key, event: self.change(tx, key, [(event, None)])
 
     @asynccontextmanager

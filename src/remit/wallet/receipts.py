@@ -9,7 +9,7 @@ from remit.protocol import NATIVE
 from remit.protocol.wire import Omittable
 from remit.wallet.plans import Order, Plan, Record, Units
 
-Status = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due"]
+ReceiptStatus = Literal["pending", "confirmed", "reverted", "expired", "cancelled", "replaced", "refund_due"]
 """Not knowing is `pending`. Every other status is final, and funds moved only with those of `FUNDS_LEFT`."""
 FUNDS_LEFT = ("confirmed", "refund_due")
 
@@ -22,7 +22,7 @@ class Transaction(Record):
     raw: str = Field("", repr=False)
     """As the node takes it: hex on EVM, base64 on Solana. An authorization is JSON, for its payee."""
     max_fee: Units
-    status: Status = "pending"
+    status: ReceiptStatus = "pending"
     fee: Units | None = None
     """What it paid, once it is in a block."""
     block: int | None = None
@@ -73,7 +73,7 @@ class Receipt(Record):
     sign_by: float
     """The action is never first signed after this time: its price and approval have gone stale."""
     approved_by: str | None = None
-    status: Status = "pending"
+    status: ReceiptStatus = "pending"
     detail: str = ""
     """Why it ended as it did, or what it is waiting for."""
     transactions: tuple[Transaction, ...] = ()
@@ -82,7 +82,7 @@ class Receipt(Record):
     rent: Units | None = None
     """What it really paid to open accounts, once it is confirmed. None means as planned."""
     paid_at: float | None = None
-    given_up: tuple[Status, str] | None = None
+    given_up: tuple[ReceiptStatus, str] | None = None
     """How it will end, and why, unless an action that is signed already lands. Once set, none is signed."""
     lane: str | None = None
     """What it takes turns at with the account's other payments, such as an allowance, while it needs that."""

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 from remit.chains.evm.abi import Call, Function, returned
 from remit.chains.evm.config import EvmChain
-from remit.chains.rpc import Call as RpcCall
-from remit.chains.rpc import RpcError, RpcUnavailable
+from remit.chains.rpc import RpcCall, RpcError, RpcUnavailable
 
 GAS_PRICE_ORACLE = "0x420000000000000000000000000000000000000f"
 L1_BLOCK = "0x4200000000000000000000000000000000000015"

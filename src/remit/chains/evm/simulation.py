@@ -7,8 +7,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple, Self
 
 from remit.chains.evm.abi import ERROR, TRANSFER_TOPIC, ZERO_ADDRESS, Call, Function, unhex, words
-from remit.chains.rpc import Call as RpcCall
-from remit.chains.rpc import RpcUnavailable
+from remit.chains.rpc import RpcCall, RpcUnavailable
 from remit.protocol import NATIVE
 from remit.protocol.formats import printable
 

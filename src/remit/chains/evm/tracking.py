@@ -9,8 +9,7 @@ from eth_utils.crypto import keccak
 from remit.chains.evm.abi import TRANSFER_TOPIC, WITHDRAWAL_TOPIC, Call, unhex
 from remit.chains.evm.config import EvmChain
 from remit.chains.evm.fees import fee_paid
-from remit.chains.rpc import Call as RpcCall
-from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
+from remit.chains.rpc import Rpc, RpcCall, RpcError, RpcUnavailable
 from remit.protocol import NATIVE
 
 _V4_SWAP_TOPIC = "0x" + keccak(b"Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)").hex()

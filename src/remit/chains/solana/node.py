@@ -13,7 +13,7 @@ from solders.instruction import Instruction
 from solders.pubkey import Pubkey
 
 from remit.chains.config import Token
-from remit.chains.rpc import Call, Rpc, RpcError
+from remit.chains.rpc import Rpc, RpcCall, RpcError
 from remit.chains.solana import messages
 from remit.chains.solana.accounts import MAX_TABLE_BYTES, Asset, read_table
 from remit.chains.solana.config import SolanaChain
@@ -32,28 +32,28 @@ _MAX_KEYS_PER_CALL = 100
 
 def ask_accounts(
     keys: Iterable[Pubkey], limit_bytes: int | None = HEAD_BYTES, commitment: str = "confirmed"
-) -> Call:
+) -> RpcCall:
     part = {"dataSlice": {"offset": 0, "length": limit_bytes}} if limit_bytes else {}
     return "getMultipleAccounts", [[*map(str, keys)], {"encoding": "base64", "commitment": commitment} | part]
 
 
-def no_older_than(slot: int, call: Call) -> Call:
+def no_older_than(slot: int, call: RpcCall) -> RpcCall:
     """The same call, which a node that has not reached this slot must fail rather than answer."""
     method, (*params, options) = call
     return method, [*params, options | {"minContextSlot": slot}]
 
 
-def ask_assets(tokens: Sequence[Token]) -> Call:
+def ask_assets(tokens: Sequence[Token]) -> RpcCall:
     mints = [Pubkey.from_string(token.address) for token in tokens if token.address != NATIVE]
     return ask_accounts([sysvar.CLOCK, *mints], limit_bytes=None)
 
 
-def ask_tables(keys: Iterable[Pubkey]) -> Call:
+def ask_tables(keys: Iterable[Pubkey]) -> RpcCall:
     """Ask for lookup tables at `finalized`, past any fork. The clock keeps the list from being empty."""
     return ask_accounts([sysvar.CLOCK, *keys], MAX_TABLE_BYTES, "finalized")
 
 
-def ask_simulation(message: messages.AnyMessage, watched: Iterable[Pubkey] = ()) -> Call:
+def ask_simulation(message: messages.AnyMessage, watched: Iterable[Pubkey] = ()) -> RpcCall:
     wanted = {"accounts": {"encoding": "base64", "addresses": [*map(str, watched)]}}
     options = {"encoding": "base64", "sigVerify": False, **CONFIRMED, **wanted}
     return "simulateTransaction", [messages.encode_transaction(message, {}), options]

@@ -14,13 +14,13 @@ from remit.wallet.kinds.batch import rows_of
 from remit.wallet.payments import UNSIGNED, Payment, Stage
 from remit.wallet.refusals import RefusalCode, Refused
 
-Change = Callable[[str, on.Event], Payment]
+Apply = Callable[[str, on.Event], Payment]
 """Applies an event to the record under a key, in the same transaction."""
 
 _STUCK_AMONG = 32
 
 
-def part_changed(tx: Tx, old: Payment, new: Payment, change: Change) -> None:
+def part_changed(tx: Tx, old: Payment, new: Payment, change: Apply) -> None:
     if old.stage in UNSIGNED and new.stage not in UNSIGNED:
         spending.release(tx, [new.key])
     if new.part_of is None or (before := store.find(tx, new.key)) is None:
@@ -35,7 +35,7 @@ def part_changed(tx: Tx, old: Payment, new: Payment, change: Change) -> None:
             review(tx, bundle, change)
 
 
-def bundle_changed(tx: Tx, old: Payment, new: Payment, change: Change) -> Payment:
+def bundle_changed(tx: Tx, old: Payment, new: Payment, change: Apply) -> Payment:
     """Returns the record as it stands afterwards."""
     assert old.bundle and new.bundle
     if new.kind == BATCH and old.asked["data"] != new.asked["data"]:
@@ -50,7 +50,7 @@ def bundle_changed(tx: Tx, old: Payment, new: Payment, change: Change) -> Paymen
     return review(tx, new, change)
 
 
-def review(tx: Tx, bundle: Payment, change: Change) -> Payment:
+def review(tx: Tx, bundle: Payment, change: Apply) -> Payment:
     """Withdraw what may no longer be signed, and bring a bundle's record up to date with its parts."""
     assert bundle.bundle
     if bundle.bundle.stopping or (bundle.kind == PLAN and store.parts_of(tx, bundle.key, *MISSED)):
@@ -64,7 +64,7 @@ def review(tx: Tx, bundle: Payment, change: Change) -> Payment:
     return change(bundle.key, on.Tallied(_progress(tx, bundle), problem, by_owner))
 
 
-def _withdraw(tx: Tx, bundle: Payment, change: Change) -> None:
+def _withdraw(tx: Tx, bundle: Payment, change: Apply) -> None:
     due = store.parts_of(tx, bundle.key, State.DUE)
     store.save(tx, bundle.key, [part.changed(state=State.DRAWN, start=None) for part in due])
     spending.release(tx, [part.key for part in due])

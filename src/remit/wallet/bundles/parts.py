@@ -36,7 +36,7 @@ class Share(Record):
         return f"{much} of what step {self.of} delivers" if self.of else f"{much} of the balance"
 
 
-class Terms(Record):
+class PartTerms(Record):
     """A part at its worst. With a share, the intent and the order have the most that can leave."""
 
     asked: dict[str, Any]
@@ -117,7 +117,7 @@ class Part(Record):
     """Its payment's. It is random, and each drawing gives a new one."""
     number: int
     """A step's place in its plan, or a row's line in its file."""
-    terms: Terms
+    terms: PartTerms
     id: str | None = None
     contact: str | None = None
     memo: str | None = None

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from remit.protocol import format_amount
 from remit.protocol.formats import printable, same_address
-from remit.wallet.bundles.parts import BINDING, Part, State, Terms, label_of
+from remit.wallet.bundles.parts import BINDING, Part, PartTerms, State, label_of
 from remit.wallet.bundles.state import PLAN
 from remit.wallet.directory import Directory
 from remit.wallet.kinds import kind_named
@@ -22,7 +22,7 @@ def life_s(kind: str, parts: Sequence[Part]) -> float:
     return APPROVAL_TTL_S + (_FURTHER_STEP_S * max(len(parts) - 1, 0) if kind == PLAN else 0)
 
 
-def summary_of(wallet: Directory, terms: Terms) -> str:
+def summary_of(wallet: Directory, terms: PartTerms) -> str:
     """What one part does."""
     order, bounds, token = terms.order, terms.bounds, terms.order.token_in
     verb = kind_named(order.kind).verb.capitalize()

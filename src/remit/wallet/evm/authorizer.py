@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from remit.chains.evm import authorizations as eip3009
 from remit.chains.evm.abi import BALANCE_OF, returned, unhex
 from remit.chains.evm.config import EvmChain
-from remit.chains.rpc import Call, Rpc, RpcError
+from remit.chains.rpc import Rpc, RpcCall, RpcError
 from remit.chains.signer import Signer, sign_typed_data
 from remit.wallet.authorizer import Authorizer, as_seen, plan_of, require_funds, require_in_time, unused
 from remit.wallet.charges import Charge
@@ -124,7 +124,7 @@ class EvmAuthorizer(Authorizer):
             for each, log, state in zip(spent, logs, replies[len(spent) :], strict=True)
         }
 
-    def _ask_logs(self, receipt: Receipt, head: int) -> Call:
+    def _ask_logs(self, receipt: Receipt, head: int) -> RpcCall:
         """Only over the blocks of its life, since nodes cap the range."""
         first, pace_s = receipt.plan.call["block"], self._chain.block_time_s
         last = min(head, first + int(2 * (receipt.plan.life_s or 0) / pace_s) + 10) if pace_s else head
@@ -173,7 +173,7 @@ def _unlogged(receipt: Receipt, final_state: object, head: _Block, final: _Block
     return Observation(seen, Finding.SEEN)
 
 
-def _ask_block(tag: str) -> Call:
+def _ask_block(tag: str) -> RpcCall:
     return "eth_getBlockByNumber", [tag, False]
 
 
@@ -181,7 +181,7 @@ def _block(reply: Any) -> _Block:
     return _Block(int(reply["number"], 16), int(reply["timestamp"], 16), reply["hash"]) if reply else _Block()
 
 
-def _ask_state(receipt: Receipt, block: int) -> Call:
+def _ask_state(receipt: Receipt, block: int) -> RpcCall:
     order, nonce = receipt.order, unhex(receipt.transactions[0].authorization or "")
     method, (call, _) = eip3009.AUTHORIZATION_STATE.eth_call(order.token_in.address, order.account, nonce)
     return method, [call, hex(block)]

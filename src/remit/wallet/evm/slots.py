@@ -9,7 +9,7 @@ from remit.chains.evm.abi import APPROVE, Call, unhex
 from remit.protocol import NATIVE
 from remit.wallet.driver import Neighbours
 from remit.wallet.plans import Order, Plan, Record
-from remit.wallet.receipts import Receipt, Status, Transaction
+from remit.wallet.receipts import Receipt, ReceiptStatus, Transaction
 
 WAITING = "waiting for a block"
 
@@ -75,7 +75,7 @@ class Slot:
         return next((variant for variant in self.variants if variant.block is not None), None)
 
     @property
-    def outcome(self) -> Status:
+    def outcome(self) -> ReceiptStatus:
         """As the chain stands now. Until the slot is final, a reorganisation can change it."""
         if (mined := self.mined) is None:
             return "replaced" if self.final else "pending"
@@ -120,7 +120,7 @@ def to_cancel(receipt: Receipt, slots: Sequence[Slot]) -> list[Slot]:
     return [s for s in hanging(slots) if receipt.given_up and s.variants[-1].role in ("approve", "action")]
 
 
-def ending(receipt: Receipt, slots: Sequence[Slot]) -> tuple[Status, str] | None:
+def ending(receipt: Receipt, slots: Sequence[Slot]) -> tuple[ReceiptStatus, str] | None:
     """How a payment with nothing in flight turns out, or None if its action is still to be signed."""
     if action := last(slots, "action"):
         why = _WHY.get(action.outcome)

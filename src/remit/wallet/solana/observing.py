@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from remit.chains.rpc import Call, Rpc, RpcError
+from remit.chains.rpc import Rpc, RpcCall, RpcError
 from remit.chains.solana import SolanaChain
 from remit.chains.solana.programs import WRAPPED_SOL
 from remit.protocol import NATIVE
 from remit.protocol.formats import printable
 from remit.wallet.driver import Finding, Observation
-from remit.wallet.receipts import Receipt, Status
+from remit.wallet.receipts import Receipt, ReceiptStatus
 from remit.wallet.solana.examine import failed_guard
 
 HISTORY = {"searchTransactionHistory": True}
@@ -85,12 +85,12 @@ async def _expire(
     return observed
 
 
-def _ask_statuses(hashes: Sequence[str]) -> list[Call]:
+def _ask_statuses(hashes: Sequence[str]) -> list[RpcCall]:
     parts = (hashes[at : at + _STATUSES_PER_CALL] for at in range(0, len(hashes), _STATUSES_PER_CALL))
     return [("getSignatureStatuses", [part, HISTORY]) for part in parts]
 
 
-def _ask_record(chain: SolanaChain, name: str) -> Call:
+def _ask_record(chain: SolanaChain, name: str) -> RpcCall:
     options = {"encoding": "base64", "commitment": chain.commitment, "maxSupportedTransactionVersion": 0}
     return "getTransaction", [name, options]
 
@@ -120,7 +120,7 @@ def _landed(receipt: Receipt, status: Any, record: Any) -> Receipt:
     return _ended(receipt, "confirmed", "", **paid)
 
 
-def _ended(receipt: Receipt, status: Status, detail: str, **fields: object) -> Receipt:
+def _ended(receipt: Receipt, status: ReceiptStatus, detail: str, **fields: object) -> Receipt:
     sent = receipt.transactions[0].changed(status=status, **fields)
     return receipt.changed(status=status, detail=detail, transactions=(sent,))
 
