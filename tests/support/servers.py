@@ -79,6 +79,7 @@ class Postgres:
 
     def start(self):
         command = [self.bin / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        command += ["-c", "fsync=off"]  # Tests kill processes, which loses nothing that the kernel holds.
         self.process = subprocess.Popen(command, **self.options)
 
         def ready():
