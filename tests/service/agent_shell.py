@@ -19,10 +19,10 @@ import remit.apps.cli
 from remit import Desk
 
 
-async def a_dozen_at_once(amount, to):
+async def fifty_at_once(amount, to):
     async with Desk.connect(os.environ["REMIT_URL"], os.environ["REMIT_TOKEN"]) as desk:
         asked = {"amount": amount, "token": "USDC", "to": to}
-        runs = await asyncio.gather(*(desk.request("send", asked, key=f"rush-{n}") for n in range(12)))
+        runs = await asyncio.gather(*(desk.request("send", asked, key=f"rush-{n}") for n in range(50)))
     return [run.status for run in runs]
 
 
@@ -38,7 +38,7 @@ if __name__ == "__main__":
     os.setuid(nobody.pw_uid)
     for command, *arguments in map(json.loads, sys.stdin):
         if command == "rush":
-            print(json.dumps([0, asyncio.run(a_dozen_at_once(*arguments))]), flush=True)
+            print(json.dumps([0, asyncio.run(fifty_at_once(*arguments))]), flush=True)
         else:
             done = CliRunner().invoke(
                 remit.apps.cli.app, [command, *arguments, "--json"], catch_exceptions=False

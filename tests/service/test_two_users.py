@@ -91,7 +91,7 @@ def test_an_agents_shell_has_its_allowance_and_nothing_more(net, stack):
     )
     assert agent("status", "mine", code=2)["error"]["code"] == "not_found"
 
-    assert sorted(agent("rush", "4", "bob")) == ["confirmed"] * 3 + ["refused"] * 9
+    assert sorted(agent("rush", "4", "bob")) == ["confirmed"] * 3 + ["refused"] * 47
     assert (paid(BOB), paid(STRANGER)) == (17, 0)
 
     owner("freeze")
