@@ -55,6 +55,14 @@ def test_the_environment_overrides_the_file(load, monkeypatch):
     assert load().account("base").chain.rpc == "http://127.0.0.1:2"
 
 
+async def test_the_environment_overrides_a_name_that_has_capitals(load, monkeypatch):
+    monkeypatch.setenv("REMIT_POLICY__LIMITS__USDC__PER_DAY", "5")
+    monkeypatch.setenv("REMIT_CHAINS__SOL__RPC", "http://127.0.0.1:2")
+    async with load(CONFIG.replace("usdc =", "USDC =").replace("chains.sol", "chains.Sol")) as wallet:
+        assert wallet.account("Sol").chain.rpc == "http://127.0.0.1:2"
+        assert await wallet.budget("Sol") == {"USDC": 5_000_000}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

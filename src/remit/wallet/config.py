@@ -262,9 +262,12 @@ def _overrides() -> dict[str, Any]:
 
 
 def _merged(table: Any, over: Any) -> Any:
+    """A variable's name is read in lower case, so it overrides a table's entry in any letter case."""
     if not (isinstance(table, dict) and isinstance(over, dict)):
         return over
-    return table | {name: _merged(table.get(name), value) for name, value in over.items()}
+    spelt = {name.lower(): name for name in table} | {name: name for name in table}
+    named = {spelt.get(name, name): value for name, value in over.items()}
+    return table | {name: _merged(table.get(name), value) for name, value in named.items()}
 
 
 def unlock_keys(config: Config, password: Password = None) -> Keyring:
