@@ -257,3 +257,21 @@ async def test_nothing_is_signed_after_a_stop_in_the_middle_of_a_wave(owner, des
     owner.before_signing(stop_at_the_sixth)
     run = await desk.send_batch(rows, key="k", confirm=yes, wait_s=5)
     assert (run.status, owner.nonce(), sum(map(bool, paid(owner, rows)))) == ("stopped", 5, 5)
+
+
+async def test_a_row_that_an_interrupted_process_leaves_is_paid_by_one_that_runs_on(owner, monkeypatch):
+    monkeypatch.setattr(bundles, "_AT_ONCE", 1)
+    rows, desks, calls = strangers(4), [await owner.desk(), await owner.desk()], []
+
+    async def let_another_join_and_then_interrupt():
+        if len(calls) == 1:
+            calls.append(asyncio.create_task(desks[1].send_batch(rows, key="k", confirm=yes)))
+            await asyncio.sleep(0.3)
+        elif not calls[0].cancelling():
+            calls[0].cancel()
+            await asyncio.sleep(0.1)
+
+    owner.before_signing(let_another_join_and_then_interrupt)
+    calls.append(asyncio.create_task(desks[0].send_batch(rows, key="k", confirm=yes)))
+    await asyncio.wait(calls[:1])
+    assert ((await calls[1]).status, paid(owner, rows)) == ("confirmed", [1, 2, 3, 4])

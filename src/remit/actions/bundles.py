@@ -19,6 +19,7 @@ from remit.wallet.books import Claim
 from remit.wallet.bundles import rows, store
 from remit.wallet.bundles.parts import BINDING, PAID, Part, State
 from remit.wallet.bundles.state import PLAN
+from remit.wallet.endings import INTERRUPTED
 from remit.wallet.kinds.batch import rows_of
 from remit.wallet.kinds.plan import PlanData
 from remit.wallet.payments import Payment, Stage
@@ -139,7 +140,7 @@ class BundleErrand(Errand):
         while wave := await self._send_wave():
             await _all(*(self._carry(each.key, 0) for each in before if each.receipt))
             before = wave
-        live = [part.key for part in await self._live() if part.transaction or not part.problem]
+        live = [part.key for part in await self._live() if part.transaction or not _has_met_outage(part)]
         await _all(*(self._carry(key, self._wait_s) for key in dict.fromkeys((*live, *self._deliveries))))
 
     async def _send_wave(self) -> list[Payment] | None:
@@ -195,6 +196,11 @@ class BundleErrand(Errand):
             await asyncio.sleep(_COUNT_EVERY_S)
             with suppress(StorageError):
                 await self._count()
+
+
+def _has_met_outage(part: Part) -> bool:
+    """Such a row waits for the next call. One that another process has merely left need not."""
+    return part.problem is not None and part.problem.code != INTERRUPTED.code
 
 
 def _as_resolved(part: Part) -> Wanted:

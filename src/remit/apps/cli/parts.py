@@ -31,7 +31,7 @@ class Tally:
         elif not has_bar and (progress.paid or progress.pending or progress.failed):
             halves = 2 * (progress.paid + progress.failed) + progress.pending
             lines[halves * _LINES_FOR_A_BATCH // (2 * progress.total)] = progress.text
-        if run.problem:
+        if run.problem and run.problem.code != "interrupted":  # That part is being carried on.
             lines[run.problem.message] = f"Note: {run.problem.message}"
         fresh = [text for mark, text in lines.items() if mark not in self._told]
         self._told.update(lines)
