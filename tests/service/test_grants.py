@@ -95,6 +95,8 @@ async def test_a_grant_sees_nobody_elses_requests_under_any_name(owner):
         assert await code_of(agent.cancel(name)) == await code_of(agent.resume(name)) == "not_found"
     assert await agent.pending() == await agent.history(grant="other") == []
     assert [(await agent.run(intent)).status for _ in range(2)] == ["confirmed"] * 2
+    assert [len(await agent.history(grant=name)) for name in ("agent", "other")] == [1, 0]
+    assert [run async for run in agent.export(grant="other")] == []
     assert owner.paid() == 2
 
 

@@ -96,13 +96,14 @@ class GrantDesk:
         return await self._all_paced(await self._desk.pending(grant=self.grant))
 
     async def history(self, *, limit: int = 50, offset: int = 0, **filters: Unpack[Filters]) -> list[Run]:
-        filters["grant"] = self.grant
+        if not self._narrow(filters):
+            return []
         return await self._all_paced(await self._desk.history(limit=limit, offset=offset, **filters))
 
     async def export(self, **filters: Unpack[Filters]) -> AsyncIterator[Run]:
-        filters["grant"] = self.grant
-        async for run in self._desk.export(**filters):
-            yield await self._paced(run)
+        if self._narrow(filters):
+            async for run in self._desk.export(**filters):
+                yield await self._paced(run)
 
     async def notice_page(self, after: int | None) -> NoticePage:
         page = await self.wallet.outbox.page(after, self.grant)
@@ -120,6 +121,11 @@ class GrantDesk:
     def name(self) -> str:
         """Who the record says has asked."""
         return f"grant {self.grant}"
+
+    def _narrow(self, filters: Filters) -> bool:
+        """Keep a search to this grant. False if it asks for another, so that nothing can match."""
+        asked, filters["grant"] = filters.get("grant"), self.grant
+        return not asked or asked == self.grant
 
     def _as_granted(self, options: RunOptions) -> RunOptions:
         return options | {
