@@ -4,7 +4,7 @@ import asyncio
 import csv
 import json
 import secrets
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from urllib.parse import urlsplit
 
 import pytest
@@ -136,13 +136,13 @@ async def test_a_batch_outlasts_a_lost_reply_and_a_restart(owner, monkeypatch):
     token, seen, lost = await owner.grant(network_fees={"ETH": "1"}), [], []
     request = http.Origin.request
 
-    @asynccontextmanager
     async def lose_one(origin, method, target, *rest):
-        async with request(origin, method, target, *rest) as reply:
-            if target.endswith("batches/intent") and not lost:
-                lost.append(reply)
-                raise http.NoAnswer
-            yield reply
+        reply = await request(origin, method, target, *rest)
+        if target.endswith("batches/intent") and not lost:
+            lost.append(reply)
+            origin.release(reply)
+            raise http.NoAnswer
+        return reply
 
     monkeypatch.setattr(http.Origin, "request", lose_one)
     owner.net.evm.pause_mining()

@@ -98,3 +98,15 @@ def test_the_link_works_on_uvloop():
 
     with asyncio.Runner(loop_factory=pytest.importorskip("uvloop").new_event_loop) as runner:
         assert runner.run(ask()) == []
+
+
+def test_streams_that_are_left_unfinished_end_quietly_with_their_loop():
+    errors, streams = [], []
+
+    async def read_a_line_of_each():
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
+        async with link_to(b"HTTP/1.1 200 OK\r\n\r\none\ntwo\n", hangs_up=True) as (link, _):
+            streams.extend(link.lines("runs.jsonl") for _ in range(20))
+            return {await anext(stream) for stream in streams}
+
+    assert (asyncio.run(read_a_line_of_each()), errors) == ({b"one"}, [])

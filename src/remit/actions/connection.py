@@ -4,8 +4,8 @@ import asyncio
 import ipaddress
 import json
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -13,6 +13,7 @@ from remit.protocol import ConfigError, ProtocolError, RemitError
 from remit.protocol.formats import printable
 from remit.support.http import NoAnswer, Origin, Reply, Untrusted
 
+URL_ADVICE = "the service's URL is the one that `remit serve` prints, like http://127.0.0.1:8720"
 _PATIENCE_S = 5
 _MAX_REPLY_BYTES = 64 * 2**20
 """Of a JSON reply, or of one line of a stream."""
@@ -49,7 +50,8 @@ class ServiceLink:
 
     async def lines(self, path: str, **query: Any) -> AsyncIterator[bytes]:
         rest = b""
-        async with self._exchange("GET", f"{path}?{urlencode(query)}") as reply:
+        with self._reading(reply := await self._send("GET", f"{path}?{urlencode(query)}")):
+            await self._require_ok(reply, "GET")
             async for chunk in reply.chunks():
                 *whole, rest = (rest + chunk).split(b"\n")
                 if len(rest) > _MAX_REPLY_BYTES:
@@ -62,7 +64,8 @@ class ServiceLink:
         deadline, pause_s, in_doubt = time.monotonic() + _PATIENCE_S, 0.1, False
         while True:
             try:
-                async with self._exchange(method, path, body) as reply:
+                with self._reading(reply := await self._send(method, path, body)):
+                    await self._require_ok(reply, method)
                     return await self._json_in(reply)
             except RemitError as error:
                 is_lost = isinstance(error, ServiceUnavailable)
@@ -75,19 +78,28 @@ class ServiceLink:
             await asyncio.sleep(pause_s)
             pause_s *= 2
 
-    @asynccontextmanager
-    async def _exchange(self, method: str, path: str, body: bytes = b"") -> AsyncIterator[Reply]:
+    async def _send(self, method: str, path: str, body: bytes = b"") -> Reply:
         try:
-            async with self._origin.request(method, f"/v1/{path}", self._headers, body) as reply:
-                if reply.status != 200:
-                    raise await self._error_in(reply, method)
-                yield reply
+            return await self._origin.request(method, f"/v1/{path}", self._headers, body)
         except Untrusted:
             raise ConfigError(
                 f"the certificate of {self.url} is not trusted; SSL_CERT_FILE can name it"
             ) from None
         except NoAnswer:
-            raise ServiceUnavailable(f"the wallet's service at {self.url} does not answer") from None
+            raise self._silent() from None
+
+    @contextmanager
+    def _reading(self, reply: Reply) -> Iterator[None]:
+        try:
+            yield
+        except NoAnswer:
+            raise self._silent() from None
+        finally:
+            self._origin.release(reply)
+
+    async def _require_ok(self, reply: Reply, method: str) -> None:
+        if reply.status != 200:
+            raise await self._error_in(reply, method)
 
     async def _json_in(self, reply: Reply) -> Any:
         body = bytearray()
@@ -118,6 +130,9 @@ class ServiceLink:
         }
         return kinds.get(reply.status, RemitError)(message, code=code)
 
+    def _silent(self) -> RemitError:
+        return ServiceUnavailable(f"the wallet's service at {self.url} does not answer")
+
     def _too_large(self) -> RemitError:
         return ServiceUnavailable(f"an answer of {self.url} is over {_MAX_REPLY_BYTES} bytes")
 
@@ -129,12 +144,11 @@ def _checked(url: str) -> str:
     """A token is money, so it goes in clear to this machine only."""
     try:
         parts = urlsplit(url := url.strip().rstrip("/"))
+        _ = parts.port  # Reading it checks it.
     except ValueError:
         parts = urlsplit("")
-    if parts.scheme not in ("http", "https") or not parts.hostname or set(url) & set("#?@"):
-        raise ConfigError(
-            "the service's URL is the one that `remit serve` prints, like http://127.0.0.1:8720"
-        )
+    if parts.scheme not in ("http", "https") or not parts.hostname or set(url) & set("#?@ "):
+        raise ConfigError(URL_ADVICE)
     is_local = parts.hostname == "localhost"
     with suppress(ValueError):
         is_local = ipaddress.ip_address(parts.hostname).is_loopback

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Self, Union, Unpack
 from uuid import uuid4
 
 from remit.actions.arguments import arguments_for
-from remit.actions.connection import ServiceLink, ServiceUnavailable
+from remit.actions.connection import URL_ADVICE, ServiceLink, ServiceUnavailable
 from remit.actions.held import Holdings
 from remit.actions.requests import Values
-from remit.actions.runs import OnUpdate, Run
+from remit.actions.runs import OFFLINE, OnUpdate, Run
 from remit.actions.shorthands import Shorthands
 from remit.chains.config import Chain
-from remit.protocol import Intent, RemitError
+from remit.protocol import ConfigError, Intent, ProtocolError, RemitError
 from remit.wallet.bundles.state import BATCH
 from remit.wallet.contacts import Contacts
 from remit.wallet.directory import Directory, Holder
@@ -83,8 +83,10 @@ class RemoteDesk(Shorthands):
             told = await self._service.get("wallet")
             self.wallet = RemoteWallet(told, self._service.url)
             self.grant = told["grant"] and told["grant"]["name"]
-        except BaseException:
+        except BaseException as error:
             await self.close()
+            if isinstance(error, ProtocolError):  # The call has no arguments, so its path is wrong.
+                raise ConfigError(f"there is no wallet at {self._service.url}; {URL_ADVICE}") from None
             raise
         self.loop = asyncio.get_running_loop()
         return self
@@ -209,10 +211,10 @@ class RemoteDesk(Shorthands):
     ) -> Run:
         """A batch's rows are fetched once, at the end. If the service has gone by then, they are left out."""
         run = await self._poll(path, body | {"brief": True}, wait_s, on_update, is_new)
-        if run.kind == BATCH:
-            with suppress(RemitError):
-                return await self.get(run.key) or run
-        return run
+        try:
+            return (await self.get(run.key) or run) if run.kind == BATCH else run
+        except RemitError:
+            return _out_of_date(run)
 
     async def _poll(
         self, path: str, body: dict[str, Any], wait_s: float | None, on_update: OnUpdate | None, is_new: bool
@@ -233,9 +235,9 @@ class RemoteDesk(Shorthands):
         except ServiceUnavailable as error:
             hint = f"; it may have been taken, so ask again under the key {body['key']}" if is_new else ""
             raise ServiceUnavailable(error.message + hint) from None
-        progress = None
+        progress, latest = None, Run.model_validate(reply)
         while True:
-            run, asked_at = Run.model_validate(reply), time.monotonic()
+            run, asked_at = latest, time.monotonic()
             if is_usual_wait and run.progress != progress:
                 began, progress = asked_at, run.progress
             for count, step in enumerate(run.timeline, 1):
@@ -252,11 +254,19 @@ class RemoteDesk(Shorthands):
             try:
                 wait = max(min(began + wait_s - asked_at, poll_s), 0)
                 reply = await self._service.post("run/resume", {"key": run.key, "wait": wait, "brief": True})
-            except RemitError as error:
-                if not (run.progress and isinstance(error, ServiceUnavailable)):  # Those outlast a restart.
-                    return run  # It is the service's to finish, and what it last said is still true.
-            if reply["status"] == run.status:
+                latest = Run.model_validate(reply)
+            except ServiceUnavailable:  # It may be restarting.
+                latest = _out_of_date(run)
+            except RemitError:
+                return run  # It is the service's to finish, and what it last said is still true.
+            if latest.status == run.status:
                 await asyncio.sleep(min(max(asked_at + _LEAST_PAUSE_S - time.monotonic(), 0), left_s))
+
+
+def _out_of_date(run: Run) -> Run:
+    text = "The wallet's service does not answer, so it may have got further than is shown here"
+    step = Step(at=time.time(), kind=OFFLINE, text=text)
+    return run if run.is_out_of_date else run.changed(timeline=(*run.timeline, step))
 
 
 def _query(filters: "Filters") -> dict[str, Any]:

@@ -22,6 +22,8 @@ from remit.wallet.refusals import Problem
 from remit.wallet.replies import Reply
 from remit.wallet.verdicts import POLICY
 
+OFFLINE = "offline"
+
 
 class RunPart(Record):
     """A step of a plan, or a row of a batch."""
@@ -162,6 +164,11 @@ class Run(Record):
     def is_settling(self) -> bool:
         """Whether a seller has been dealt with, so that only the chain is left to wait for."""
         return self.status == "pending" and self.reply is not None and not self.awaits_reply
+
+    @property
+    def is_out_of_date(self) -> bool:
+        """Whether the wallet's service stopped answering, so that this is only the last that it said."""
+        return any(step.kind == OFFLINE for step in self.timeline)
 
     @property
     def body(self) -> str | None:

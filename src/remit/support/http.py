@@ -7,7 +7,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -40,6 +40,8 @@ class _Connection(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """Give it to `Origin.release` when it has been read, or is not wanted."""
+
     status: int
     connection: _Connection
 
@@ -55,10 +57,7 @@ class Origin:
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
         self._idle: list[tuple[float, _Connection]] = []
 
-    @asynccontextmanager
-    async def request(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> AsyncIterator[Reply]:
+    async def request(self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> Reply:
         """`target` is added to the URL's own path."""
         _, writer, http = connection = self._reuse() or await self._connect()
         try:
@@ -69,13 +68,22 @@ class Origin:
                 writer.write(http.send(head) + http.send(h11.Data(body)) + http.send(h11.EndOfMessage()))
             while isinstance(event := await connection.next_event(), h11.InformationalResponse):
                 pass
-            yield Reply(event.status_code, connection)
-        finally:
-            if http.our_state is http.their_state is h11.DONE:
-                http.start_next_cycle()
-                self._idle.append((time.monotonic(), connection))
-            else:
-                writer.transport.abort()
+        except BaseException:
+            writer.transport.abort()
+            raise
+        return Reply(event.status_code, connection)
+
+    def release(self, reply: Reply) -> None:
+        """Keep its connection if it was read to the end.
+
+        An async context manager would not do: a closing loop may end it before the generator that uses it.
+        """
+        _, writer, http = reply.connection
+        if http.our_state is http.their_state is h11.DONE:
+            http.start_next_cycle()
+            self._idle.append((time.monotonic(), reply.connection))
+        else:
+            writer.transport.abort()
 
     def close(self) -> None:
         while self._idle:

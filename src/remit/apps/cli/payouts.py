@@ -103,6 +103,9 @@ def _pay(path: Path, values: Values, call: Call) -> Exit:
         nonlocal is_written
         if run.problem and run.problem.code == RefusalCode.ALREADY_SENT:
             return {"results": None}  # They would show paid rows as skipped.
+        if run.is_out_of_date:
+            note("The results are not written, for lack of an answer. The same command writes them.", "red")
+            return {"results": None}
         if intent is None or (rows := results_of(desk.wallet, intent, run)) is None:
             note("The results are not written, since this key now stands for other rows.", "red")
             return {"results": None}
@@ -112,7 +115,8 @@ def _pay(path: Path, values: Values, call: Call) -> Exit:
             note(f"Error: cannot write the results: {error.strerror}. The same command writes them.", "red")
             return {"results": None}
         is_written = True
-        stale = ", and the same command brings them up to date" if run.status in UNFINISHED else ""
+        may_change = run.status in UNFINISHED or (run.status == "stopped" and run.can_retry)
+        stale = ", and the same command brings them up to date" if may_change else ""
         note(f"The results are in {printable(str(results.path), 4096)}{stale}")
         return {"results": str(results.path)}
 

@@ -15,6 +15,7 @@ from remit.apps.cli.common import Exit, config_path, emit, note, person, remote,
 from remit.apps.cli.endings import advice, exit_code, in_words
 from remit.apps.cli.parts import Tally, activity, list_parts
 from remit.apps.cli.passwords import keystore_password
+from remit.protocol import RemitError
 from remit.protocol.formats import printable
 from remit.support.tasks import start_thread
 from remit.wallet import Approval, RefusalCode, Refused, Verdict
@@ -29,7 +30,11 @@ _UNBOUNDED = {
     RefusalCode.NO_PRICE_FLOOR: ("swap", "a price floor in the policy"),
     RefusalCode.BRIDGE_FEE_NOT_COVERED: ("bridge", "a max_bridge_fee in the policy that covers the fee"),
 }
-_COLOURS = {"refused": "red", "failed": "red", "stale": "yellow", "waiting": "yellow", "checked": "green"}
+_COLOURS = {
+    **dict.fromkeys(("refused", "failed"), "red"),
+    **dict.fromkeys(("stale", "waiting", "offline"), "yellow"),
+    "checked": "green",
+}
 
 
 def paragraphs(text: str) -> str:
@@ -69,6 +74,16 @@ async def read_line(prompt: str) -> str | None:
     if not (typed and os.isatty(0)):
         note()
     return typed.decode(errors="replace").strip() if typed else None
+
+
+async def _look_up(desk: "AnyDesk", key: str) -> Run | None:
+    """An outage must not hide the key, which the person may never have seen."""
+    try:
+        return await desk.get(key)
+    except RemitError as error:
+        note(f"Its status is not known: {printable(error.message, _OUTCOME_CHARS)}")
+        note(f"It may still be paid, so do not send it anew. Follow it: remit status {quote(key)}")
+        return None
 
 
 def _has_parts(verdict: Verdict) -> bool:
@@ -120,7 +135,7 @@ class Terminal:
         except asyncio.CancelledError:
             self.rest()
             note("\nInterrupted.")
-            left = await desk.get(key) if (key := key or self._key) else None
+            left = await _look_up(desk, key) if (key := key or self._key) else None
             if left and left.progress and left.progress.has_moved_funds:
                 note(printable(left.progress.text, _OUTCOME_CHARS))
             if left and keep:

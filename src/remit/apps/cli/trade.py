@@ -185,7 +185,12 @@ def retry(
     def ask_for(desk: "AnyDesk", **options: Any) -> Awaitable["Run"]:
         return desk.retry(key, by=person(), min_out=min_out, wait_s=wait_s, **options)
 
-    raise typer.Exit(Call(key, yes, unattended, wait_s, home, as_json).carry_out(ask_for))
+    def remind(_: object, run: "Run") -> dict[str, Any]:
+        if run.kind == "batch":
+            note("To bring a file of results up to date, run its `remit send --csv` again.")
+        return {}
+
+    raise typer.Exit(Call(key, yes, unattended, wait_s, home, as_json).carry_out(ask_for, remind))
 
 
 def check(
