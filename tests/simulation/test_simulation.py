@@ -44,5 +44,5 @@ def test_no_seed_with_bridges_breaks_a_rule():
 
 
 def test_no_seed_with_plans_and_batches_breaks_a_rule():
-    reached = reached_unbroken(play([1, 5, 15], BundlePlay))
+    reached = reached_unbroken(play([1, 5, 15, 136], BundlePlay))  # The disk fills as a step begins.
     assert reached >= {"plan confirmed", "plan stopped", "batch confirmed", "batch stopped"}

@@ -131,6 +131,8 @@ class Starter:
             payment = self._payment_for(due[0], earlier, bundle, now).changed(runner=claim.runner)
             records.save(tx, None, payment, now)
             store.save(tx, bundle.key, [due[0].following(payment, None)])
+            if bundle.kind == PLAN:
+                keeping.review(tx, self.books.change(tx, bundle.key, []), self.books.changing(tx))
             return payment
 
         # If this is lost, the part is still due. Its signature is synced, and this with it.
