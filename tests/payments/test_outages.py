@@ -6,6 +6,7 @@ import sqlite3
 
 import pytest
 
+from remit import RemitError
 from remit.storage.sqlite import SqliteDatabase
 from tests.payments.kit import roles
 
@@ -96,6 +97,41 @@ async def test_a_node_that_is_wholly_behind_never_gets_a_used_nonce(owner):
     await owner.send(desk, "6", key="k", wait_s=0)
     owner.proxy.rewrite = None
     assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 11)
+
+
+async def test_servers_at_different_heights_behind_one_url_never_get_a_used_nonce(owner, skip_ahead):
+    def partly_behind(call, reply):
+        if call["method"] == "eth_getTransactionCount" and not call["params"][1].startswith("0x"):
+            return reply | {"result": "0x0"}
+        return reply | {"result": None} if call["method"] == "eth_getTransactionReceipt" else None
+
+    owner.use_proxy()
+    desk = await owner.desk()
+    await owner.send(desk)
+    skip_ahead(5)
+    owner.evm.mine()
+    owner.proxy.rewrite = partly_behind
+    await owner.send(desk, "6", key="k", wait_s=0)
+    owner.proxy.rewrite = None
+    assert ((await desk.resume("k")).status, owner.usdc(owner.friend)) == ("confirmed", 11)
+
+
+async def test_a_payment_whose_receipt_comes_late_cannot_be_resolved_as_unpaid(owner):
+    def first_is_late(call, reply):
+        if call["method"] != "eth_getTransactionReceipt":
+            return None
+        owner.proxy.rewrite = None
+        return reply | {"result": None}
+
+    owner.use_proxy()
+    desk = await owner.desk()
+    owner.evm.pause_mining()
+    await owner.send(desk, key="k", wait_s=0)
+    owner.evm.resume_mining()
+    owner.proxy.rewrite = first_is_late
+    with pytest.raises(RemitError, match="can still tell"):
+        await desk.resolve("k", happened=False, by="owner")
+    assert (await desk.resume("k")).status == "confirmed"
 
 
 @pytest.mark.parametrize("goes_on", [True, False])

@@ -56,7 +56,6 @@ class LastFinal(NamedTuple):
 
     mined_at: float
     nonce: int
-    hash: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,12 +69,10 @@ def update(tx: Tx, old: Payment | None, new: Payment) -> None:
         else:
             tx.run("DELETE FROM wallet_authorizations WHERE key = ?", new.key)
     final = [
-        LastFinal(t.mined_at, t.nonce, t.hash)
-        for t in receipt.transactions
-        if t.mined_at and t.nonce is not None
+        LastFinal(t.mined_at, t.nonce) for t in receipt.transactions if t.mined_at and t.nonce is not None
     ]
     if final and max(final) > (_last_final(tx, account) or ()):
-        sql = "UPDATE wallet_accounts SET final_at = ?, final_nonce = ?, final_hash = ? WHERE account = ?"
+        sql = "UPDATE wallet_accounts SET final_at = ?, final_nonce = ? WHERE account = ?"
         tx.run(sql, *max(final), account)
 
 
@@ -107,5 +105,5 @@ def _unmined(nonces: dict[int, tuple[bool, int, int]]) -> set[int]:
 
 
 def _last_final(tx: Tx, account: str) -> LastFinal | None:
-    row = tx.one("SELECT final_at, final_nonce, final_hash FROM wallet_accounts WHERE account = ?", account)
+    row = tx.one("SELECT final_at, final_nonce FROM wallet_accounts WHERE account = ?", account)
     return LastFinal(*row) if row and row[0] is not None else None

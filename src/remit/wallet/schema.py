@@ -47,7 +47,7 @@ SCHEMA = Schema(
             sort TEXT NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (sort, name));
         CREATE TABLE wallet_accounts (
             account TEXT PRIMARY KEY, turn BIGINT NOT NULL, landings BIGINT NOT NULL DEFAULT 0,
-            final_at DOUBLE PRECISION, final_nonce BIGINT, final_hash TEXT);
+            final_at DOUBLE PRECISION, final_nonce BIGINT);
         CREATE TABLE wallet_nonces (
             key TEXT NOT NULL, nonce BIGINT NOT NULL, account TEXT NOT NULL, mined INTEGER NOT NULL,
             token TEXT NOT NULL, units TEXT NOT NULL, fee TEXT NOT NULL, PRIMARY KEY (key, nonce));

@@ -162,9 +162,10 @@ async def find_spender(rpc: Rpc, account: str, nonce: int, settled: int) -> Spen
     return Spender()
 
 
-async def is_lost(rpc: Rpc, name: str, mined_at: float) -> bool:
-    """Whether a node lacks a mined transaction although it has newer blocks. One that lags has none."""
-    block, receipt = await rpc.gather(
-        ("eth_getBlockByNumber", ["latest", False]), ("eth_getTransactionReceipt", [name])
-    )
-    return receipt is None and int(block["timestamp"], 16) > mined_at
+async def is_lost(rpc: Rpc, account: str, nonce: int, mined_at: float) -> bool:
+    """Whether a nonce that was spent is unspent in a newer block. A node that lags has no such block."""
+    block = await rpc.call("eth_getBlockByNumber", "latest", False)
+    if int(block["timestamp"], 16) <= mined_at:
+        return False
+    # By number, since the next call may reach a server that is further behind.
+    return int(await rpc.call("eth_getTransactionCount", account, block["number"]), 16) <= nonce

@@ -77,6 +77,9 @@ class Observer:
             return None
         try:
             spender = await find_spender(self._rpc, self._account, slot.nonce, seen.settled)
+            is_own = spender and any(variant.hash == spender.hash for variant in slot.variants)
+            if spender and is_own and await self._rpc.call("eth_getTransactionReceipt", spender.hash):
+                return slot  # The receipt was only late, and the next look will have it.
         except RpcError:  # The node has dropped the state or the block.
             return None
         except RpcUnavailable:
@@ -85,7 +88,7 @@ class Observer:
             return None
         if spender is None:
             return slot
-        if spender.hash is None or any(variant.hash == spender.hash for variant in slot.variants):
+        if spender.hash is None or is_own:
             return None
         calls = ((each, Unsigned.from_raw(each.raw, self._account).call) for each in slot.variants)
         twin = next((variant for variant, call in calls if spender.makes(call)), None)

@@ -117,15 +117,15 @@ class Signing:
         self, receipt: Receipt, call: Call, slots: list[Slot], others: Neighbours
     ) -> tuple[Findings, Price, int, int | None]:
         """A simulation to sign on, a price, a nonce, and the block that holds the approvals, if any."""
-        if others.is_as_examined and (found := self._examiner.planned(receipt.intent_id, call)):
+        found = self._examiner.planned(receipt.intent_id, call) if others.is_as_examined else None
+        if found and (nonce := _sure_nonce(found.nonces, others)) is not None:
             with suppress(Refused):  # It may count a transaction twice, so it never has the last word.
-                price = self._price(receipt, slots, others, found, found.nonces.mined)
-                return found, price, await self._free_nonce(found.nonces, others), None
+                return found, self._price(receipt, slots, others, found, found.nonces.mined), nonce, None
         head, nonces = await self._head()
+        nonce = await self._free_nonce(nonces, others)  # First, since it may take long.
         approved_in = max(head, *(slot.mined.block or 0 for slot in slots if slot.mined)) if slots else None
         found = await self._examiner.examine(receipt.order, call, approved_in=approved_in)
-        price = self._price(receipt, slots, others, found, nonces.mined)
-        return found, price, await self._free_nonce(nonces, others), approved_in
+        return found, self._price(receipt, slots, others, found, nonces.mined), nonce, approved_in
 
     def _price(
         self, receipt: Receipt, slots: list[Slot], others: Neighbours, found: Findings, mined_count: int
@@ -223,13 +223,22 @@ class Signing:
         A node may lag, so a nonce that the wallet has seen in a final block is used again only if the chain
         has clearly lost that block, as a test chain does when it is reset.
         """
-        nonce, final = max(nonces.free, others.next_nonce), others.last_final
-        if final and nonce <= final.nonce and not await is_lost(self._rpc, final.hash, final.mined_at):
-            return final.nonce + 1
-        return nonce
+        if (nonce := _sure_nonce(nonces, others)) is not None:
+            return nonce
+        final = others.last_final
+        assert final
+        if await is_lost(self._rpc, self._signer.address, final.nonce, final.mined_at):
+            return max(nonces.free, others.next_nonce)
+        return final.nonce + 1
 
     async def _market(self, call: Call) -> Market:
         return Market.read(self._chain, await self._rpc.batch(*Market.requests(self._chain, call)))
+
+
+def _sure_nonce(nonces: Nonces, others: Neighbours) -> int | None:
+    """None if the node offers a nonce that the wallet has seen in a final block."""
+    nonce = max(nonces.free, others.next_nonce)
+    return None if others.last_final and nonce <= others.last_final.nonce else nonce
 
 
 def _most_fee(slots: Sequence[Slot]) -> int:
