@@ -58,9 +58,10 @@ async def test_a_connection_is_used_again_while_the_server_keeps_it(hangs_up, co
         (b"HTTP/1.1 307 Moved\r\nLocation: /other\r\n\r\n", "answered HTTP 307"),
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n[]", "does not answer"),
         (b"HTTP/1.1 200 OK\r\n\r\n" + b" " * 101, "over 100 bytes"),
+        (b"HTTP/1.1 200 OK\r\n\r\n[", "does not answer|not as Remit does"),
         (b"SSH-2.0\r\n", "does not answer"),
     ],
-    ids=["a redirect", "cut short", "too large", "not HTTP"],
+    ids=["a redirect", "cut short", "too large", "cut short by a proxy", "not HTTP"],
 )
 async def test_a_bad_answer_is_named_and_leads_to_no_other_request(answer, said):
     async with link_to(answer, hangs_up=True) as (link, ports):

@@ -35,6 +35,7 @@ class ServiceLink:
         if not (token and token.isascii() and token.isprintable()):
             raise ConfigError("the token is empty or malformed; `remit grant add` prints one")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers["Accept-Encoding"] = "identity"
         self._origin = Origin(self.url)
 
     async def close(self) -> None:
@@ -58,6 +59,8 @@ class ServiceLink:
                     raise self._too_large()
                 for line in whole:
                     yield line
+        if rest:
+            raise self._silent()
 
     async def _call(self, method: str, path: str, repeat: bool, body: bytes = b"") -> Any:
         """Once a POST may have been acted on, no later error is passed off as its answer."""

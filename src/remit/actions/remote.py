@@ -213,8 +213,8 @@ class RemoteDesk(Shorthands):
         run = await self._poll(path, body | {"brief": True}, wait_s, on_update, is_new)
         try:
             return (await self.get(run.key) or run) if run.kind == BATCH else run
-        except RemitError:
-            return _out_of_date(run)
+        except RemitError as error:
+            return _out_of_date(run, error)
 
     async def _poll(
         self, path: str, body: dict[str, Any], wait_s: float | None, on_update: OnUpdate | None, is_new: bool
@@ -255,16 +255,16 @@ class RemoteDesk(Shorthands):
                 wait = max(min(began + wait_s - asked_at, poll_s), 0)
                 reply = await self._service.post("run/resume", {"key": run.key, "wait": wait, "brief": True})
                 latest = Run.model_validate(reply)
-            except ServiceUnavailable:  # It may be restarting.
-                latest = _out_of_date(run)
+            except ServiceUnavailable as error:  # It may be restarting.
+                latest = _out_of_date(run, error)
             except RemitError:
                 return run  # It is the service's to finish, and what it last said is still true.
             if latest.status == run.status:
                 await asyncio.sleep(min(max(asked_at + _LEAST_PAUSE_S - time.monotonic(), 0), left_s))
 
 
-def _out_of_date(run: Run) -> Run:
-    text = "The wallet's service does not answer, so it may have got further than is shown here"
+def _out_of_date(run: Run, error: RemitError) -> Run:
+    text = f"It may have got further than is shown here, since {error.message}"
     step = Step(at=time.time(), kind=OFFLINE, text=text)
     return run if run.is_out_of_date else run.changed(timeline=(*run.timeline, step))
 

@@ -62,7 +62,8 @@ class Origin:
         _, writer, http = connection = self._reuse() or await self._connect()
         try:
             with _failures():
-                own = {"Host": self._url.netloc.encode("idna").decode(), "Content-Length": str(len(body))}
+                host = ":".join(part.encode("idna").decode() for part in self._url.netloc.split(":"))
+                own = {"Host": host, "Content-Length": str(len(body))}
                 path = quote(self._url.path, safe="/%") + target
                 head = h11.Request(method=method, target=path, headers=[*own.items(), *headers.items()])
                 writer.write(http.send(head) + http.send(h11.Data(body)) + http.send(h11.EndOfMessage()))

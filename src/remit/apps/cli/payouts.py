@@ -104,7 +104,7 @@ def _pay(path: Path, values: Values, call: Call) -> Exit:
         if run.problem and run.problem.code == RefusalCode.ALREADY_SENT:
             return {"results": None}  # They would show paid rows as skipped.
         if run.is_out_of_date:
-            note("The results are not written, for lack of an answer. The same command writes them.", "red")
+            note(f"The results are not written. {run.timeline[-1].text}", "red")
             return {"results": None}
         if intent is None or (rows := results_of(desk.wallet, intent, run)) is None:
             note("The results are not written, since this key now stands for other rows.", "red")
