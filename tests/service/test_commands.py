@@ -69,7 +69,7 @@ async def test_results_are_left_as_they_were_if_the_rows_cannot_be_fetched(owner
     (sheet := tmp_path / "pay.csv").write_text("to,amount,token\nbob,1,USDC\n")
     (results := tmp_path / "pay.k.results.csv").write_text("earlier results")
     command = await start(url, token, "send", "--csv", sheet, "--key", "k", "--wait", 4)
-    await until_said(command, "Worked out")
+    await until_said(command, "Reserved the budget")
     await stop()
     said = (await command.communicate())[1].decode()
     assert command.returncode == 4 and "The results are not written" in said
