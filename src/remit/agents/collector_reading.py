@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 from eth_abi.abi import encode
 
 from remit.chains.evm import authorizations as eip3009
-from remit.chains.evm.abi import TRANSFER_TOPIC, returned, unhex
+from remit.chains.evm.abi import TRANSFER_TOPIC, returned
 from remit.chains.evm.config import EvmChain
+from remit.chains.evm.tracking import ask_block
 from remit.chains.rpc import Rpc, RpcCall
 from remit.protocol import ConfigError
 from remit.sdk.earnings import HeldFee
@@ -35,7 +36,7 @@ class TokenReader:
     async def tips(self) -> tuple[Block, Block]:
         """The newest block, and the newest that is final."""
         chain, finality = self._chain, self._chain.finality
-        number, latest = await self._node.gather(("eth_chainId", []), _ask_block("latest"))
+        number, latest = await self._node.gather(("eth_chainId", []), ask_block("latest"))
         if int(number, 16) != chain.number:
             raise ConfigError(f"the node of {chain.name} is on chain {int(number, 16)}", code="wrong_chain")
         head = _block(latest)
@@ -49,10 +50,7 @@ class TokenReader:
 
         def ask(fee: HeldFee) -> RpcCall:
             paid = fee.authorization
-            method, (call, _) = eip3009.AUTHORIZATION_STATE.eth_call(
-                fee.asset.token, paid.payer, unhex(paid.nonce)
-            )
-            return method, [call, hex(block.number)]
+            return eip3009.ask_state(fee.asset.token, paid.payer, paid.nonce, block.number)
 
         states = await self._node.gather(*map(ask, fees)) if fees else []
         return {fee.id for fee, state in zip(fees, states, strict=True) if returned(state)[0]}
@@ -106,12 +104,8 @@ class TokenReader:
         return late
 
     async def _at(self, tag: str | int) -> Block:
-        (reply,) = await self._node.gather(_ask_block(tag if isinstance(tag, str) else hex(tag)))
+        (reply,) = await self._node.gather(ask_block(tag if isinstance(tag, str) else hex(tag)))
         return _block(reply)
-
-
-def _ask_block(tag: str) -> RpcCall:
-    return "eth_getBlockByNumber", [tag, False]
 
 
 def _block(reply: Any) -> Block:

@@ -9,7 +9,15 @@ from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
 from remit.protocol.amounts import Number, Quantity
 from remit.protocol.deals import Quote
 from remit.protocol.errors import ProtocolError
-from remit.protocol.formats import Base64, EvmAddress, HexData, PublicKey, SolanaSignature, Uuid
+from remit.protocol.formats import (
+    Base64,
+    EvmAddress,
+    HexData,
+    PublicKey,
+    SolanaSignature,
+    Uuid,
+    with_checksum,
+)
 from remit.protocol.wire import Omittable, WireModel, load_json
 
 if TYPE_CHECKING:
@@ -88,10 +96,8 @@ class EthTxResponse(BaseResponse):
 
     def to_web3(self) -> dict[str, Any]:
         """The transaction as web3 and eth-account take it, less nonce and fees. This checks nothing."""
-        from eth_utils.address import to_checksum_address
-
         tx = self.tx
-        fields = {"to": to_checksum_address(tx.to), "data": tx.data, "value": tx.value, "gas": tx.gas_limit}
+        fields = {"to": with_checksum(tx.to), "data": tx.data, "value": tx.value, "gas": tx.gas_limit}
         return fields | ({"chainId": self.metadata.chain_id} if self.metadata else {})
 
 

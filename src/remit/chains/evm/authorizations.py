@@ -11,6 +11,7 @@ from remit.chains.config import Token
 from remit.chains.evm.abi import Function, unhex
 from remit.chains.evm.transactions import checked_signature
 from remit.chains.evm.typed_data import TypedData, signing_bytes, struct_hash
+from remit.chains.rpc import RpcCall
 from remit.protocol import ConfigError
 from remit.protocol.formats import with_checksum
 
@@ -33,6 +34,12 @@ _TYPES = {
     for struct, fields in (("EIP712Domain", _DOMAIN), ("TransferWithAuthorization", _TERMS))
 }
 _TRANSFER = Function("transferWithAuthorization", *_TERMS.values(), "uint8", "bytes32", "bytes32")
+
+
+def ask_state(token: str, payer: str, nonce: str, block: int) -> RpcCall:
+    """The call that reads whether a nonce has been used or cancelled by this block."""
+    method, (call, _) = AUTHORIZATION_STATE.eth_call(token, payer, unhex(nonce))
+    return method, [call, hex(block)]
 
 
 def domain_of(chain_number: int, token: Token) -> dict[str, Any]:

@@ -3,11 +3,10 @@
 from typing import Any
 
 import rlp
-from eth_utils.address import to_checksum_address
 
 from remit.chains.rpc import Rpc, RpcError, RpcUnavailable
 from remit.protocol import ConfigError, RemitError
-from remit.protocol.formats import check_evm_address, is_http_url, same_address
+from remit.protocol.formats import check_evm_address, is_http_url, same_address, with_checksum
 
 _TYPE = b"\x02"
 _FIELDS = (
@@ -36,7 +35,7 @@ class RemoteSigner:
         if not is_http_url(url):
             raise ConfigError("a remote signer's URL begins with http:// or https://, and names a host")
         try:
-            self.address: str = to_checksum_address(check_evm_address(address))
+            self.address: str = with_checksum(check_evm_address(address))
         except ValueError as error:
             raise ConfigError(f"a remote signer's address {error}") from None
         self._url = url
@@ -75,7 +74,7 @@ class RemoteSigner:
             for name, value in zip(_FIELDS[:-1], fields, strict=False)
         }
         # Clef turns down an address without its checksum.
-        return request | {"type": "0x2", "from": self.address, "to": to_checksum_address(request["to"])}
+        return request | {"type": "0x2", "from": self.address, "to": with_checksum(request["to"])}
 
     async def _ask(self, method: str, clefs_method: str, params: list[object]) -> Any:
         try:

@@ -15,6 +15,11 @@ from remit.protocol import NATIVE
 _V4_SWAP_TOPIC = "0x" + keccak(b"Swap(bytes32,address,int128,int128,uint160,uint128,int24,uint24)").hex()
 
 
+def ask_block(tag: str) -> RpcCall:
+    """The call that reads a block without its transactions, by its tag or its number in hex."""
+    return "eth_getBlockByNumber", [tag, False]
+
+
 class Nonces(NamedTuple):
     """How far an account's transactions have got, as a node sees it."""
 
@@ -111,7 +116,7 @@ async def look(
         *Nonces.requests(account),
         *(("eth_getTransactionByHash", [name]) for name in unmined),
         *(("eth_getTransactionReceipt", [name]) for name in hashes),
-        ("eth_blockNumber", []) if isinstance(tag, int) else ("eth_getBlockByNumber", [tag, False]),
+        ("eth_blockNumber", []) if isinstance(tag, int) else ask_block(tag),
     )
     if int(chain_id, 16) != chain.number:
         raise RpcUnavailable(f"the node of {chain.name} is now on the chain eip155:{int(chain_id, 16)}")
@@ -126,7 +131,7 @@ async def look(
     # A node can serve a receipt from a block that it has since abandoned.
     final = {name: landing for name, landing in landed.items() if landing.block <= settled}
     if numbers := sorted({landing.block for landing in final.values()} - blocks.keys()):
-        found = await rpc.gather(*(("eth_getBlockByNumber", [hex(number), False]) for number in numbers))
+        found = await rpc.gather(*(ask_block(hex(number)) for number in numbers))
         blocks |= zip(numbers, found, strict=True)
     for name, landing in final.items():
         if (block := blocks[landing.block]) and block["hash"] == landing.block_hash:

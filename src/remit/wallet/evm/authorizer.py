@@ -7,8 +7,9 @@ from json import dumps
 from typing import Any, NamedTuple
 
 from remit.chains.evm import authorizations as eip3009
-from remit.chains.evm.abi import BALANCE_OF, returned, unhex
+from remit.chains.evm.abi import BALANCE_OF, returned
 from remit.chains.evm.config import EvmChain
+from remit.chains.evm.tracking import ask_block
 from remit.chains.rpc import Rpc, RpcCall, RpcError
 from remit.chains.signer import Signer, sign_typed_data
 from remit.wallet.authorizer import Authorizer, as_seen, plan_of, require_funds, require_in_time, unused
@@ -59,7 +60,7 @@ class EvmAuthorizer(Authorizer):
     async def proceed(self, receipt: Receipt, neighbours: Neighbours) -> Receipt:
         order, token, number = receipt.order, receipt.order.token_in, self._chain.number
         latest, mined, held = await self._rpc.gather(
-            _ask_block("latest"),
+            ask_block("latest"),
             ("eth_getTransactionCount", [order.account, "latest"]),
             BALANCE_OF.eth_call(token.address, order.account),
         )
@@ -82,12 +83,12 @@ class EvmAuthorizer(Authorizer):
         """Four round trips at most. States are read at the head, since nodes drop those of older blocks."""
         finality = self._chain.finality
         tags = ["latest", *([finality] if isinstance(finality, str) else [])]
-        chain_id, *tips = await self._rpc.gather(("eth_chainId", []), *map(_ask_block, tags))
+        chain_id, *tips = await self._rpc.gather(("eth_chainId", []), *map(ask_block, tags))
         require_chain(self._chain, chain_id)
         head = max(map(_block, tips))
         settled = _block(tips[-1]).number if isinstance(finality, str) else head.number - finality + 1
         tip, *states = await self._rpc.gather(
-            _ask_block(hex(max(settled, 0))), *(_ask_state(each, head.number) for each in receipts)
+            ask_block(hex(max(settled, 0))), *(_ask_state(each, head.number) for each in receipts)
         )
         final = _block(tip if settled >= 0 else None)
         # A spent authorization stays spent, so one that is unused at the head was unused in the final block.
@@ -115,7 +116,7 @@ class EvmAuthorizer(Authorizer):
         # A node can serve a log from a block that it has since abandoned.
         unsure = [log for log in logs if log and log["blockHash"] != final.hash]
         numbers = [*{log["blockNumber"] for log in unsure if int(log["blockNumber"], 16) <= final.number}]
-        found = await self._rpc.gather(*map(_ask_block, numbers)) if numbers else []
+        found = await self._rpc.gather(*map(ask_block, numbers)) if numbers else []
         blocks = {block.hash: block for block in (final, *map(_block, found))}
         return {
             each.key: _logged(each, log, blocks.get(log["blockHash"]))
@@ -173,15 +174,10 @@ def _unlogged(receipt: Receipt, final_state: object, head: _Block, final: _Block
     return Observation(seen, Finding.SEEN)
 
 
-def _ask_block(tag: str) -> RpcCall:
-    return "eth_getBlockByNumber", [tag, False]
-
-
 def _block(reply: Any) -> _Block:
     return _Block(int(reply["number"], 16), int(reply["timestamp"], 16), reply["hash"]) if reply else _Block()
 
 
 def _ask_state(receipt: Receipt, block: int) -> RpcCall:
-    order, nonce = receipt.order, unhex(receipt.transactions[0].authorization or "")
-    method, (call, _) = eip3009.AUTHORIZATION_STATE.eth_call(order.token_in.address, order.account, nonce)
-    return method, [call, hex(block)]
+    order, nonce = receipt.order, receipt.transactions[0].authorization or ""
+    return eip3009.ask_state(order.token_in.address, order.account, nonce, block)

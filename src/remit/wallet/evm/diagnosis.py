@@ -8,6 +8,7 @@ from remit.chains.evm.abi import DECIMALS, ZERO_ADDRESS, Call, Function, returne
 from remit.chains.evm.config import UNISWAP_UNIVERSAL, UNISWAP_V2, UNISWAP_V3, EvmChain, Router
 from remit.chains.evm.fees import GAS_PRICE_ORACLE
 from remit.chains.evm.simulation import Simulation, code_size
+from remit.chains.evm.tracking import ask_block
 from remit.chains.rpc import Rpc, RpcError
 from remit.protocol import RemitError
 from remit.wallet.evm.decoders import with_built_in
@@ -119,9 +120,7 @@ async def _node_problems(chain: EvmChain, rpc: Rpc) -> list[str]:
         "eth_getTransactionByHash": [nobodys],
         "eth_getTransactionReceipt": [nobodys],
     }
-    head, final, *replies = await rpc.batch(
-        *(("eth_getBlockByNumber", [each, False]) for each in ("latest", tag)), *following.items()
-    )
+    head, final, *replies = await rpc.batch(*map(ask_block, ("latest", tag)), *following.items())
     problems = [
         f"the node fails {method}, without which no payment can be followed: {reply.message}"
         for method, reply in zip(following, replies, strict=True)

@@ -14,6 +14,7 @@ from remit.chains.config import Chain
 from remit.chains.evm.abi import BALANCE_OF, returned, unhex
 from remit.chains.evm.across import FILL_STATUSES, FILLED, Deposit, Relay
 from remit.chains.evm.config import EvmChain
+from remit.chains.evm.tracking import ask_block
 from remit.chains.rpc import Rpc, RpcUnavailable
 from remit.protocol import ConfigError, RemitError
 from remit.protocol.formats import same_address
@@ -183,7 +184,7 @@ class _Destination:
     async def _read(self, pools: dict[str, str]) -> None:
         chain, depth = self.chain, self.chain.finality if isinstance(self.chain.finality, int) else 0
         chain_id, block = await self.rpc.gather(
-            ("eth_chainId", []), ("eth_getBlockByNumber", ["latest" if depth else chain.finality, False])
+            ("eth_chainId", []), ask_block("latest" if depth else str(chain.finality))
         )
         require_chain(chain, chain_id)
         if depth > 1:
