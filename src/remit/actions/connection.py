@@ -52,7 +52,6 @@ class ServiceLink:
     async def lines(self, path: str, **query: Any) -> AsyncIterator[bytes]:
         rest = b""
         with self._reading(reply := await self._send("GET", f"{path}?{urlencode(query)}")):
-            await self._require_ok(reply, "GET")
             async for chunk in reply.chunks():
                 *whole, rest = (rest + chunk).split(b"\n")
                 if len(rest) > _MAX_REPLY_BYTES:
@@ -68,7 +67,6 @@ class ServiceLink:
         while True:
             try:
                 with self._reading(reply := await self._send(method, path, body)):
-                    await self._require_ok(reply, method)
                     return await self._json_in(reply)
             except RemitError as error:
                 is_lost = isinstance(error, ServiceUnavailable)
@@ -82,14 +80,19 @@ class ServiceLink:
             pause_s *= 2
 
     async def _send(self, method: str, path: str, body: bytes = b"") -> Reply:
+        """A reply with the status 200, to be read within `_reading`. Any other is raised as its error."""
         try:
-            return await self._origin.request(method, f"/v1/{path}", self._headers, body)
+            reply = await self._origin.request(method, f"/v1/{path}", self._headers, body)
         except Untrusted:
             raise ConfigError(
                 f"the certificate of {self.url} is not trusted; SSL_CERT_FILE can name it"
             ) from None
         except NoAnswer:
             raise self._silent() from None
+        if reply.status != 200:
+            with self._reading(reply):
+                raise await self._error_in(reply, method)
+        return reply
 
     @contextmanager
     def _reading(self, reply: Reply) -> Iterator[None]:
@@ -99,10 +102,6 @@ class ServiceLink:
             raise self._silent() from None
         finally:
             self._origin.release(reply)
-
-    async def _require_ok(self, reply: Reply, method: str) -> None:
-        if reply.status != 200:
-            raise await self._error_in(reply, method)
 
     async def _json_in(self, reply: Reply) -> Any:
         body = bytearray()

@@ -94,7 +94,7 @@ class WalletTools:
     def __init__(
         self, desk: AnyKindOfDesk, framework: str, only: Collection[str] | None, wait_s: float
     ) -> None:
-        if not isinstance(desk, Desk | RemoteDesk | BlockingDesk):
+        if not isinstance(desk, AnyKindOfDesk):
             raise ConfigError("wallet_tools takes a desk first, such as BlockingDesk.from_config(path)")
         if wait_s != 0 and not is_duration(wait_s):
             raise ConfigError("wait_s should be a number of seconds")

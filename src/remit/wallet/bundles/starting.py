@@ -132,7 +132,7 @@ class Starter:
             records.save(tx, None, payment, now)
             store.save(tx, bundle.key, [due[0].following(payment, None)])
             if bundle.kind == PLAN:
-                keeping.review(tx, self.books.change(tx, bundle.key, []), self.books.changing(tx))
+                self._review(tx, bundle.key)
             return payment
 
         # If this is lost, the part is still due. Its signature is synced, and this with it.
@@ -142,11 +142,10 @@ class Starter:
 
     async def review(self, key: str) -> Payment:
         """A bundle's record, with the newest count of its parts."""
+        return await self.books.write(lambda tx: self._review(tx, key), sync=False)
 
-        def work(tx: Tx) -> Payment:
-            return keeping.review(tx, self.books.change(tx, key, []), self.books.changing(tx))
-
-        return await self.books.write(work, sync=False)
+    def _review(self, tx: Tx, key: str) -> Payment:
+        return keeping.review(tx, self.books.change(tx, key, []), self.books.changing(tx))
 
     def _payment_for(self, part: Part, earlier: Sequence[Part], bundle: Payment, now: float) -> Payment:
         """It begins approved, within the part's own bounds, so that any process can carry it out."""
